@@ -1,0 +1,40 @@
+"""Errors that a user can act on. Each message names the cause and the remedy."""
+
+
+class ShiftbossError(Exception):
+    """The base of every error that Shiftboss raises on purpose."""
+
+    code = "error"
+    exit_status = 1
+
+
+class ConfigError(ShiftbossError):
+    """The settings are wrong, or a key is missing or refused."""
+
+    code = "invalid_settings"
+    exit_status = 2
+
+
+class InvalidRequest(ShiftbossError):
+    """A request or an argument cannot be used as it stands."""
+
+    code = "invalid_request"
+    exit_status = 2
+
+
+class NotFound(ShiftbossError):
+    """There is no such job."""
+
+    code = "not_found"
+
+
+class Conflict(ShiftbossError):
+    """The request is sound, but the job's state does not allow it."""
+
+    code = "conflict"
+
+
+class Unavailable(ShiftbossError):
+    """A server, port or program that is needed cannot be reached."""
+
+    code = "unavailable"

@@ -1,0 +1,57 @@
+"""What goes to a model and what comes back, in our own terms and for every provider."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A JSON Schema that the reply should fit, under the name that the server sees."""
+
+    name: str
+    definition: Json
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    messages: list[Json]  # in the Chat Completions form
+    max_output_tokens: int
+    temperature: float | None = None
+    schema: Schema | None = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int  # cached ones included
+    output_tokens: int  # reasoning included
+    cached_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A reply that the provider has billed. Without `usage`, its true cost is unknown."""
+
+    text: str
+    cut_off: bool
+    usage: Usage | None
+
+
+class Fault(StrEnum):
+    """Why a request brought no reply, sorted by what should be done about it."""
+
+    BUSY = "busy"  # rate-limited: wait, then ask again
+    DOWN = "down"  # unreachable, timed out or broken: back off, or fail over
+    LOCKED_OUT = "locked_out"  # wrong key, no credit or no such model: time will not mend it
+    BAD_REQUEST = "bad_request"  # this request will never pass, though others may
+
+
+@dataclass(frozen=True)
+class Failure:
+    fault: Fault
+    message: str  # names cause and remedy, and holds no key
+    maybe_billed: bool = False  # the request was sent, and no refusal came back
+    retry_after: float | None = None  # seconds

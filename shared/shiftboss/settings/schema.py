@@ -1,0 +1,106 @@
+"""The whole settings file: a team, and the fleet that it runs on."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from shiftboss.settings.team import (
+    Agent,
+    JobBudget,
+    ModelName,
+    Name,
+    Seconds,
+    Section,
+    Supervisor,
+    Team,
+    Tokens,
+    Usd,
+    Validation,
+)
+
+DEFAULT_PROVIDER = "openai"
+
+
+class Provider(Section):
+    base_url: str = "https://api.openai.com/v1"
+    api_key: str = Field(default="", repr=False)
+    timeout_seconds: Seconds = 120
+    api: Literal["chat", "responses"] = "chat"
+
+
+class Model(Section):
+    provider: str | None = None
+    input_usd_per_million: Usd | None = None
+    output_usd_per_million: Usd | None = None
+    context_tokens: Tokens | None = None
+    failover: tuple[ModelName, ...] = ()
+
+
+class PeriodBudget(Section):
+    max_cost_usd: Usd | None = None
+    per_agent_usd: dict[Name, Usd] = {}
+
+
+class Budget(JobBudget):
+    hour: PeriodBudget = PeriodBudget()
+    day: PeriodBudget = PeriodBudget()
+    month: PeriodBudget = PeriodBudget()
+
+
+class Fleet(Section):
+    redis_url: str | None = Field(default=None, repr=False)
+    database_url: str | None = Field(default=None, repr=False)
+    data_dir: Path = Path(".shiftboss")
+    concurrency: int = Field(default=64, ge=1, le=10_000)
+    lease_seconds: float = Field(default=30, ge=1, le=3600)
+    grace_seconds: float = Field(default=60, ge=0, le=86_400)
+
+
+class Observability(Section):
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+
+class Settings(Section):
+    providers: dict[str, Provider] = {}
+    models: dict[ModelName, Model] = {}
+    supervisor: Supervisor
+    agents: tuple[Agent, ...] = Field(min_length=1)
+    budget: Budget = Budget()
+    fleet: Fleet = Fleet()
+    observability: Observability = Observability()
+
+    @cached_property
+    def team(self) -> Team:
+        per_job = self.budget.model_dump(include=set(JobBudget.model_fields))
+        agents = tuple(self._with_defaults(agent) for agent in self.agents)
+        return Team(supervisor=self.supervisor, agents=agents, budget=JobBudget(**per_job))
+
+    def _with_defaults(self, agent: Agent) -> Agent:
+        inherited = self.supervisor.validation.model_dump(include=set(Validation.model_fields))
+        validation = Validation(**inherited | agent.validation.model_dump(exclude_unset=True))
+        own = agent.temperature
+        temperature = self.supervisor.temperature if own is None else own
+        return agent.model_copy(update={"validation": validation, "temperature": temperature})
+
+    def model(self, name: str) -> Model:
+        return self.models.get(name) or Model()
+
+    def provider_name(self, model: str) -> str:
+        """A model that names no provider belongs to the only one there is, or else to `openai`."""
+        only = next(iter(self.providers)) if len(self.providers) == 1 else DEFAULT_PROVIDER
+        return self.model(model).provider or only
+
+    @cached_property
+    def models_in_use(self) -> frozenset[str]:
+        named = self.team.models
+        return named.union(*(self.model(name).failover for name in named))
+
+    @property
+    def database_url(self) -> str:
+        return self.fleet.database_url or f"sqlite:///{self.fleet.data_dir / 'shiftboss.db'}"
+
+    def to_json(self) -> str:
+        """For handing to a child process. It holds keys, so it is never logged or stored."""
+        return self.model_dump_json(exclude_unset=True)

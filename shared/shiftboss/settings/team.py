@@ -1,0 +1,114 @@
+"""A team's settings: what a job takes when it starts, and keeps while it runs. No keys."""
+
+import hashlib
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+SUPERVISOR = "supervisor"  # planning, judging and synthesis are billed under this name
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+ModelName = Annotated[str, Field(min_length=1, max_length=200)]
+Usd = Annotated[float, Field(ge=0, le=10_000_000)]
+Tokens = Annotated[int, Field(gt=0, le=10**12)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Score = Annotated[float, Field(ge=0, le=10)]
+Temperature = Annotated[float, Field(ge=0, le=2)]
+Trigger = Literal["budget_exceeded", "max_retries"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class RetryPolicy(Section):
+    max_retries_per_subtask: int = Field(default=2, ge=0, le=100)
+    backoff_seconds: tuple[Annotated[float, Field(ge=0, le=86_400)], ...] = (1, 3)
+
+
+class Validation(Section):
+    method: Literal["llm-as-judge", "rules"] = "llm-as-judge"
+    model: ModelName | None = None
+    acceptance_threshold: Score = 7
+    criteria: str = ""
+    max_tokens: Tokens = 1000
+
+
+class SupervisorValidation(Validation):
+    final: bool = False
+
+
+class Escalation(Section):
+    trigger: tuple[Trigger, ...] = ("budget_exceeded", "max_retries")
+    fallback_model: ModelName | None = None
+    target: Literal["partial"] = "partial"
+
+    @field_validator("trigger", mode="before")
+    @classmethod
+    def _split_at_bars(cls, value: object) -> object:
+        return [part.strip() for part in value.split("|")] if isinstance(value, str) else value
+
+
+class Supervisor(Section):
+    model: ModelName
+    temperature: Temperature | None = None
+    prompt: str = ""
+    mode: Literal["plan"] = "plan"
+    max_planning_tokens: Tokens = 2000
+    max_synthesis_tokens: Tokens = 2000
+    max_subtasks: int = Field(default=20, ge=1, le=1000)
+    retry_policy: RetryPolicy = RetryPolicy()
+    validation: SupervisorValidation = SupervisorValidation()
+    escalation: Escalation = Escalation()
+
+
+class Agent(Section):
+    name: Name
+    description: str = ""
+    capabilities: tuple[str, ...] = ()
+    model: ModelName
+    prompt: str = ""
+    temperature: Temperature | None = None
+    validation: Validation = Validation()  # only the keys that were written count
+    max_tokens_per_call: Tokens = 4000
+    timeout_seconds: Seconds = 300
+    cost_weight: float = Field(default=1, gt=0)
+
+
+class JobBudget(Section):
+    max_cost_usd: Usd = 2
+    max_total_tokens: Tokens = 500_000
+    warning_threshold: Share = 0.8
+    per_agent_cap_pct: Share = 1
+
+
+class Team(Section):
+    """Made by `Settings.team`, so each agent's temperature and validation are already merged."""
+
+    supervisor: Supervisor
+    agents: tuple[Agent, ...]
+    budget: JobBudget
+
+    @cached_property
+    def version(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+
+    @cached_property
+    def by_name(self) -> dict[str, Agent]:
+        return {agent.name: agent for agent in self.agents}
+
+    def judge(self, validation: Validation) -> str | None:
+        """The model that judges under these rules, or None if rules alone decide."""
+        return None if validation.method == "rules" else validation.model or self.supervisor.model
+
+    @cached_property
+    def models(self) -> frozenset[str]:
+        """Every model that the team names, without their failovers."""
+        named = {self.supervisor.model, self.supervisor.escalation.fallback_model}
+        if self.supervisor.validation.final:
+            named.add(self.supervisor.validation.model)
+        for agent in self.agents:
+            named |= {agent.model, self.judge(agent.validation)}
+        return frozenset(model for model in named if model)
