@@ -23,6 +23,11 @@ from shiftboss.settings.team import (
 DEFAULT_PROVIDER = "openai"
 
 
+def sqlite_url(file: Path) -> str:
+    """Escapes the two characters that SQLAlchemy would not read as part of the path."""
+    return "sqlite:///" + str(file).replace("%", "%25").replace("?", "%3F")
+
+
 class Provider(Section):
     base_url: str = "https://api.openai.com/v1"
     api_key: str = Field(default="", repr=False)
@@ -99,7 +104,7 @@ class Settings(Section):
 
     @property
     def database_url(self) -> str:
-        return self.fleet.database_url or f"sqlite:///{self.fleet.data_dir / 'shiftboss.db'}"
+        return self.fleet.database_url or sqlite_url(self.fleet.data_dir / "shiftboss.db")
 
     def to_json(self) -> str:
         """For handing to a child process. It holds keys, so it is never logged or stored."""

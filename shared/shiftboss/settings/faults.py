@@ -1,0 +1,67 @@
+"""Collects what is wrong with a settings file, so that one error can list it all."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from shiftboss.errors import ConfigError
+
+Key = tuple[str | int, ...]  # the way to a value, as in ("agents", 0, "model")
+
+
+class Faults:
+    """Messages never quote a value that could be a key or a password: the line points to it."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.lines: dict[Key, int] = {}
+        self._by_key: dict[Key, str] = {}
+        self._by_line: list[tuple[int, str]] = []
+        self._excused: set[Key] = set()
+
+    def line(self, key: Key) -> int:
+        """A key that was not written gets the line of the section that lacks it."""
+        while key and key not in self.lines:
+            key = key[:-1]
+        return self.lines.get(key, 1)
+
+    def add(self, key: Key, message: str, *, shown_as: Key | None = None) -> None:
+        """Only a key's first fault is kept, as the later ones follow from it."""
+        if key not in self._excused:
+            self._by_key.setdefault(key, f"{dotted(shown_as or key)}: {message}")
+
+    def add_line(self, line: int, message: str) -> None:
+        self._by_line.append((line, message))
+
+    def excuse(self, key: Key) -> None:
+        """Say nothing about this key: another fault already explains its absence."""
+        self._excused.add(key)
+
+    def error(self) -> ConfigError:
+        found = self._by_line + [
+            (self.line(key), message)
+            for key, message in self._by_key.items()
+            if not any(key[:depth] in self._by_key for depth in range(len(key)))
+        ]
+        rows = [f"{self.source}, line {line}: {message}" for line, message in sorted(set(found))]
+        return ConfigError("\n".join(rows))
+
+    def __bool__(self) -> bool:
+        return bool(self._by_key or self._by_line)
+
+
+def dotted(key: Key) -> str:
+    text = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)
+    return text.removeprefix(".") or "the file"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    by_lower = {choice.lower(): choice for choice in choices}
+    matches = get_close_matches(word.lower(), by_lower, n=1, cutoff=0.7)
+    return by_lower[matches[0]] if matches else None
+
+
+def one_of(word: str, choices: Iterable[str]) -> str:
+    """The remedy for a word that is not among the choices."""
+    names = list(dict.fromkeys(choices))
+    guess = nearest(word, names)
+    return f"Did you mean {guess}?" if guess else f"Use one of: {', '.join(names)}."

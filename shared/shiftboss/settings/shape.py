@@ -1,0 +1,133 @@
+"""Fits what was read to the schema's shape: its sections, lists and keys.
+
+A value of the wrong shape is reported and replaced with an empty one of the right shape, so the
+later checks can still run, and need not test types.
+"""
+
+import re
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from shiftboss.settings import unsupported
+from shiftboss.settings.faults import Faults, Key, dotted, nearest
+from shiftboss.settings.scalars import fit_scalar
+from shiftboss.settings.schema import Settings
+from shiftboss.settings.team import Section
+
+_TRIGGER = ("supervisor", "escalation", "trigger")
+_HOLD_SECRETS = ("providers", "fleet")
+
+
+def fit_settings(document: Any, faults: Faults) -> dict[str, Any]:
+    return _fit_section(document, Settings, (), faults)
+
+
+def _fit(value: Any, annotation: Any, key: Key, faults: Faults) -> Any:
+    kind = _bare(annotation)
+    if _is_section(kind):
+        return _fit_section(value, kind, key, faults)
+    if get_origin(kind) is dict:
+        inner = get_args(kind)[1]
+        return {
+            name: _fit(item, inner, (*key, name), faults)
+            for name, item in _mapping(value, key, faults).items()
+        }
+    if get_origin(kind) is tuple:
+        inner, items = get_args(kind)[0], _list(value, key, faults)
+        return [_fit(item, inner, (*key, index), faults) for index, item in enumerate(items)]
+    return fit_scalar(value, kind, key, faults)
+
+
+def _fit_section(value: Any, section: type[Section], key: Key, faults: Faults) -> dict[str, Any]:
+    fitted = {}
+    written = _mapping(value, key, faults)
+    for name, item in written.items():
+        here = (*key, name)
+        if field := section.model_fields.get(name):
+            if not _is_absent(name, item, field.annotation):
+                fitted[name] = _fit(item, field.annotation, here, faults)
+        elif unsupported.is_unsupported_key(here):
+            if not unsupported.asks_for_nothing(here, item):
+                faults.add(here, unsupported.REFUSAL)
+        elif item is None and (cause := _explain_fragment(name, key)):
+            faults.add(here, cause, shown_as=key or ("the file",))
+        else:
+            guess = nearest(name, section.model_fields)
+            faults.add(here, _explain_unknown(name, guess, section))
+            if guess and guess not in written:
+                faults.excuse((*key, guess))
+    return fitted
+
+
+def _is_absent(name: str, value: Any, annotation: Any) -> bool:
+    """Nothing after the colon means the default. Not so for a number: it could mean no limit."""
+    if value is None or (isinstance(value, str) and not value.strip()):
+        if NoneType in get_args(annotation) or name.endswith(("_url", "_dir")):
+            return True
+        return value is None and _bare(annotation) not in (int, float)
+    return False
+
+
+def _mapping(value: Any, key: Key, faults: Faults) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return value
+    if value is not None:
+        faults.add(
+            key, "must be a section. Write `key: value` lines, with a space after the colon."
+        )
+    return {}
+
+
+def _list(value: Any, key: Key, faults: Faults) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    if key == _TRIGGER and isinstance(value, str):
+        return list(value.split("|"))
+    faults.add(key, "must be a list. Write [first, second], or start each item with a dash.")
+    return []
+
+
+def _explain_fragment(name: str, section: Key) -> str | None:
+    """Inside { }, a slip turns part of a value into a key. It may be secret, so it is not shown."""
+    if name.isdigit():
+        return "a comma splits a number. Use a decimal point, and no thousands separator."
+    if ":" in name:
+        return "a key runs into its value. Put a space after the colon."
+    if not re.fullmatch(r"[\w-]+", name) or (section and section[0] in _HOLD_SECRETS):
+        return "holds a word that is not a setting. Remove it, or quote the text it is part of."
+    return None
+
+
+def _explain_unknown(name: str, guess: str | None, section: type[Section]) -> str:
+    if name != name.strip():
+        return "has a no-break space beside its name. Use ordinary spaces."
+    hints = [f"Did you mean {guess}?"] if guess else []
+    if homes := [home for home, kind in _sections(Settings, ()) if name in kind.model_fields]:
+        places = " or ".join(dotted(home) for home in homes if home)
+        hints.append(f"It belongs under {places}." if places else "It belongs at the top level.")
+    remedy = " ".join(hints) or f"Remove it, or use one of: {', '.join(section.model_fields)}."
+    return f"is not a setting here. {remedy}"
+
+
+def _sections(annotation: Any, key: Key) -> Iterator[tuple[Key, type[Section]]]:
+    kind = _bare(annotation)
+    if _is_section(kind):
+        yield key, kind
+        for name, field in kind.model_fields.items():
+            yield from _sections(field.annotation, (*key, name))
+    elif get_origin(kind) is dict:
+        yield from _sections(get_args(kind)[1], (*key, "<name>"))
+    elif get_origin(kind) is tuple:
+        yield from _sections(get_args(kind)[0], key)
+
+
+def _bare(annotation: Any) -> Any:
+    """The type without its limits and without `| None`."""
+    while get_origin(annotation) in (Annotated, Union, UnionType):
+        annotation = get_args(annotation)[0]
+    return annotation
+
+
+def _is_section(kind: Any) -> bool:
+    return get_origin(kind) is None and issubclass(kind, Section)
