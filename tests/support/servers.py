@@ -1,0 +1,226 @@
+"""Real Redis and PostgreSQL servers that a test owns, and so may crash."""
+
+import os
+import pwd
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psycopg
+import redis
+from platformdirs import site_cache_path
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from shiftboss_ops.embedded.programs import fetch_package
+from shiftboss_ops.embedded.redis_server import redis_program
+from tests.support.waiting import wait_for
+
+POSTGRES_FOLDERS = [
+    "usr/lib/postgresql/*/bin",
+    "usr/pgsql-*/bin",
+    "opt/homebrew/opt/postgresql*/bin",
+    "usr/local/opt/postgresql*/bin",
+]
+
+
+def free_port():
+    """A loopback port below those that the kernel hands out, so it stays free over a restart."""
+    for port in random.SystemRandom().sample(range(15_000, 32_000), 100):
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("Found no free port on 127.0.0.1.")
+
+
+class RedisServer:
+    """A Redis on a port of its own, which keeps nothing unless told to `save_snapshot()`."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(
+            self.url, decode_responses=True, socket_timeout=10, retry=Retry(NoBackoff(), 1)
+        )
+        self.process = None
+        self._dump = self.folder / "dump.rdb"
+        self._log = self.folder / "redis.log"
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self, snapshot=None):
+        """Start empty, or with the contents of an earlier `save_snapshot()`."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._dump.unlink(missing_ok=True)
+        if snapshot is not None:
+            self._dump.write_bytes(snapshot)
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                [redis_program(), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""],
+                cwd=self.folder,
+                env=os.environ | {"LC_ALL": "C"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        wait_for(self._ready, "Redis to start")
+
+    def kill(self):
+        """End the server as a crash would, even if it is frozen."""
+        if self.process is not None:
+            self.process.kill()
+            self.process.wait()
+        self.client.connection_pool.disconnect()
+
+    def stop(self):
+        self.kill()
+        self._dump.unlink(missing_ok=True)
+
+    def restart(self, snapshot=None):
+        """Kill the server if it runs, and start it on the same port."""
+        self.kill()
+        self.start(snapshot)
+
+    def save_snapshot(self):
+        """The server's contents now, for a later `restart(snapshot)` to go back to."""
+        self.client.save()
+        return self._dump.read_bytes()
+
+    def freeze(self):
+        """Keep connections open but answer nothing, until `thaw()`."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def _ready(self):
+        assert self.process.poll() is None, f"Redis ended:\n{self._log.read_text()}"
+        with suppress(redis.ConnectionError):
+            return self.client.ping()
+        return False
+
+
+class PostgresServer:
+    """A PostgreSQL cluster on a port of its own. Its data lasts until `stop()`."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.port = free_port()
+        self.process = None
+        self._cluster = None
+        self._log = self.folder / "postgres.log"
+        self._programs = _postgres_programs()
+        # PostgreSQL refuses to run as root.
+        self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        if self._cluster is None:
+            self._create_cluster()
+        settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": self.port,
+            "unix_socket_directories": "",
+            "max_connections": 200,
+            "fsync": "off",
+        }
+        self.process = self._run("postgres", *(f"--{k}={v}" for k, v in settings.items()))
+        wait_for(self._ready, "PostgreSQL to start", seconds=60)
+
+    def crash(self):
+        """Stop at once, with no checkpoint, so that the next start has to recover."""
+        if self.process is not None:
+            self.process.send_signal(signal.SIGQUIT)
+            self.process.wait()
+
+    def restart(self):
+        """Crash the server if it runs, and start it on the same port and data."""
+        self.crash()
+        self.start()
+
+    def stop(self):
+        """End the server and delete its data."""
+        self.crash()
+        if self._cluster is not None:
+            shutil.rmtree(self._cluster, ignore_errors=True)
+            self._cluster = None
+
+    def new_database(self):
+        """Create an empty database and return its URL."""
+        name = f"test_{uuid.uuid4().hex[:12]}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, database):
+        return f"postgresql://shiftboss@127.0.0.1:{self.port}/{database}"
+
+    def _create_cluster(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        # Another account cannot reach into pytest's folders, which are private to root.
+        parent = "/tmp" if self._account else self.folder
+        self._cluster = Path(tempfile.mkdtemp(prefix="shiftboss-postgres-", dir=parent)).resolve()
+        if self._account:
+            os.chown(self._cluster, self._account.pw_uid, self._account.pw_gid)
+        options = ["--username=shiftboss", "--auth=trust", "--encoding=UTF8", "--no-sync"]
+        assert self._run("initdb", *options).wait() == 0, f"initdb failed:\n{self._log.read_text()}"
+
+    def _run(self, program, *arguments):
+        identity = {}
+        if account := self._account:
+            identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+        with self._log.open("a") as log:
+            return subprocess.Popen(
+                [self._programs / program, "-D", self._cluster, *arguments],
+                cwd=self._cluster,
+                env={"PATH": os.defpath, "LC_ALL": "C"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                **identity,
+            )
+
+    def _ready(self):
+        assert self.process.poll() is None, f"PostgreSQL ended:\n{self._log.read_text()}"
+        with suppress(psycopg.OperationalError):
+            psycopg.connect(self._url("postgres"), connect_timeout=5).close()
+            return True
+        return False
+
+
+def _postgres_programs():
+    on_path = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []
+    installed = [f for pattern in POSTGRES_FOLDERS for f in sorted(Path("/").glob(pattern))[::-1]]
+    for folder in on_path + installed:
+        if (folder / "initdb").exists() and (folder / "postgres").exists():
+            return folder
+    # Root's own cache is closed to the account that will run the server.
+    cache = site_cache_path("shiftboss") if os.geteuid() == 0 else None
+    return fetch_package("postgresql", cache=cache)
