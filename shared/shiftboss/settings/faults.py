@@ -27,7 +27,8 @@ class Faults:
     def add(self, key: Key, message: str, *, shown_as: Key | None = None) -> None:
         """Only a key's first fault is kept, as the later ones follow from it."""
         if key not in self._excused:
-            self._by_key.setdefault(key, f"{dotted(shown_as or key)}: {message}")
+            label = dotted(key if shown_as is None else shown_as)
+            self._by_key.setdefault(key, f"{label}: {message}")
 
     def add_line(self, line: int, message: str) -> None:
         self._by_line.append((line, message))

@@ -45,7 +45,7 @@ class Model(Section):
 
 class PeriodBudget(Section):
     max_cost_usd: Usd | None = None
-    per_agent_usd: dict[Name, Usd] = {}
+    per_agent_usd: dict[Name, Usd] = Field(default_factory=dict)
 
 
 class Budget(JobBudget):
@@ -68,8 +68,8 @@ class Observability(Section):
 
 
 class Settings(Section):
-    providers: dict[str, Provider] = {}
-    models: dict[ModelName, Model] = {}
+    providers: dict[str, Provider] = Field(default_factory=dict)
+    models: dict[ModelName, Model] = Field(default_factory=dict)
     supervisor: Supervisor
     agents: tuple[Agent, ...] = Field(min_length=1)
     budget: Budget = Budget()

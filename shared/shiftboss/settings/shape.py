@@ -32,6 +32,7 @@ def _fit(value: Any, annotation: Any, key: Key, faults: Faults) -> Any:
         return {
             name: _fit(item, inner, (*key, name), faults)
             for name, item in _mapping(value, key, faults).items()
+            if item is not None or not _is_section(inner)
         }
     if get_origin(kind) is tuple:
         inner, items = get_args(kind)[0], _list(value, key, faults)
@@ -50,8 +51,8 @@ def _fit_section(value: Any, section: type[Section], key: Key, faults: Faults) -
         elif unsupported.is_unsupported_key(here):
             if not unsupported.asks_for_nothing(here, item):
                 faults.add(here, unsupported.REFUSAL)
-        elif item is None and (cause := _explain_fragment(name, key)):
-            faults.add(here, cause, shown_as=key or ("the file",))
+        elif (item is None or ":" in name) and (cause := _explain_fragment(name, key)):
+            faults.add(here, cause, shown_as=key)
         else:
             guess = nearest(name, section.model_fields)
             faults.add(here, _explain_unknown(name, guess, section))

@@ -33,6 +33,8 @@ def explain_syntax(error: YAMLError, text: str) -> tuple[int, str]:
     mark = error.problem_mark
     if text[: mark.index + 1].endswith("${"):
         return mark.line + 1, 'inside { } or [ ], a variable needs quotes. Write "${NAME}".'
+    if text.startswith("```", mark.index):
+        return mark.line + 1, "this is a Markdown code fence. Remove the lines that start with ```."
     for number, row in enumerate(text.split("\n")[: mark.line + 1], start=1):
         if number >= mark.line and (cause := _wrong_space(row)):
             return number, cause
