@@ -1,0 +1,52 @@
+# A fresh clone needs only make and Python 3.11 or newer: each target sets up what it uses.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.DEFAULT_GOAL := help
+.PHONY: help demo demo-local test lint lock
+.SILENT:
+
+help: ## List these targets
+	awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
+
+demo: .venv/.installed ## Run an example task on an embedded fleet
+	$(BIN)/shiftboss demo
+
+demo-local: .venv/.installed ## The demo on a real open model, fetched once, with no key
+	$(BIN)/shiftboss demo --local
+
+test: .venv/.installed-dev ## Run the tests; pass pytest options as ARGS="-k ledger"
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/.installed-dev ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: $(BIN)/uv ## Pin pyproject.toml's dependencies; ARGS=--upgrade moves the pins too
+	$(UV) pip compile pyproject.toml --universal --python-version 3.11 --all-extras --group dev \
+		--custom-compile-command "make lock" --output-file requirements.lock $(ARGS) >/dev/null
+
+# uv does not read pip's settings, so hand it pip's mirror unless it has been given its own.
+UV = mirror="$${UV_INDEX_URL:-$${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-url 2>/dev/null)}}"; \
+	if [ -n "$$mirror" ]; then export UV_INDEX_URL="$$mirror"; fi; $(BIN)/uv --quiet
+INSTALL = $(UV) pip install --python $(BIN)/python --compile-bytecode
+
+$(BIN)/uv:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "Shiftboss needs Python 3.11 or newer, but $(PYTHON) is $$($(PYTHON) -V 2>/dev/null || echo missing)." >&2; \
+		echo "Name another one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	echo "Creating .venv" >&2
+	$(PYTHON) -m venv .venv >&2
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock uv >&2
+
+.venv/.installed: requirements.lock pyproject.toml | $(BIN)/uv
+	echo "Installing Shiftboss into .venv" >&2
+	$(INSTALL) --constraint requirements.lock --editable '.[all]' >&2
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	echo "Installing the development tools into .venv" >&2
+	$(INSTALL) --requirement requirements.lock >&2
+	touch $@
