@@ -28,7 +28,15 @@ class Request:
 class Usage:
     input_tokens: int  # cached ones included
     output_tokens: int  # reasoning included
-    cached_tokens: int = 0
+    cached_tokens: int = 0  # input read from the provider's cache
+    cache_write_tokens: int = 0  # input written to it, which some providers price higher
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str  # never empty, and unique in its reply
+    name: str
+    arguments: str  # JSON text, as the model wrote it
 
 
 @dataclass(frozen=True)
@@ -36,8 +44,9 @@ class Reply:
     """A reply that the provider has billed. Without `usage`, its true cost is unknown."""
 
     text: str
-    cut_off: bool
+    cut_off: bool  # not a whole answer: it met the output limit or a filter, or is a refusal
     usage: Usage | None
+    tool_calls: tuple[ToolCall, ...] = ()
 
 
 class Fault(StrEnum):
