@@ -1,0 +1,107 @@
+"""What a script is given, what it may answer, and the script that plays when there is no other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from shiftboss.llm.messages import Json
+
+Role = Literal["plan", "verdict", "attempt", "synthesis"]
+
+
+@dataclass(frozen=True)
+class ModelCall:
+    """One request to the scripted model. A token is four bytes of text."""
+
+    role: Role
+    model: str
+    prompt: str  # the text of all its messages
+    request: Json = field(repr=False)  # the body as it was sent
+    input_tokens: int
+    output_tokens: int = 0  # until the script has answered
+
+
+@dataclass(frozen=True)
+class ScriptedReply:
+    """A reply with a fault in it. A `status` or an `error_code` makes it an unbilled error."""
+
+    text: str = ""
+    status: int = 200
+    error_code: str | None = None  # such as "insufficient_quota"
+    retry_after: float | None = None  # seconds
+    drop: bool = False  # bill the call, then close the connection without a word
+    omit_usage: bool = False
+    output_tokens: int | None = None  # bill this many, whatever the text and the limit
+
+
+Script = Callable[[ModelCall], ScriptedReply | str | Json | None]
+
+
+def schema_of(request: Json) -> Json:
+    """The JSON Schema that a request asks for, or an empty one."""
+    wanted = (request.get("response_format") or {}).get("json_schema") or {}
+    return wanted.get("schema") or {}
+
+
+def agents_in(plan_schema: Json) -> list[str]:
+    """The names that a plan may give its subtasks to."""
+    node = plan_schema
+    for step in ("properties", "subtasks", "items", "properties", "agent"):
+        node = _resolve(node.get(step, {}), plan_schema)
+    return [node["const"]] if "const" in node else list(node.get("enum", ()))
+
+
+def default_reply(call: ModelCall) -> str | Json:
+    """Play a job that goes well: a subtask for each of up to three agents, and every score a 9."""
+    schema = schema_of(call.request)
+    if call.role == "plan":
+        subtasks: list[Json] = [
+            {
+                "id": f"t{n}",
+                "agent": name,
+                "instruction": f"Do the {name}'s part.",
+                "depends_on": [],
+            }
+            for n, name in enumerate(agents_in(schema)[:3], start=1)
+        ]
+        return {"subtasks": subtasks}
+    if call.role == "verdict":
+        return {"feedback": "It does what was asked.", "score": 9}
+    if schema:
+        sample: Json = example(schema, schema)
+        return sample
+    if call.role == "synthesis":
+        return "This scripted answer stands in for the specialists' work, merged into one."
+    return "This scripted output stands in for a specialist's work on one subtask."
+
+
+def example(schema: Json, root: Json) -> Any:
+    """A small value of the shape that a schema describes. Patterns and formats are not heeded."""
+    schema = _resolve(schema, root)
+    if "const" in schema or "enum" in schema:
+        return schema["const"] if "const" in schema else schema["enum"][0]
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return None if {"type": "null"} in options else example(options[0], root)
+    kind = schema.get("type", "object" if "properties" in schema else "string")
+    match kind[0] if isinstance(kind, list) else kind:
+        case "object":
+            return {key: example(part, root) for key, part in schema.get("properties", {}).items()}
+        case "array":
+            return [
+                example(schema.get("items", {}), root) for _ in range(schema.get("minItems", 0))
+            ]
+        case "integer" | "number":
+            return schema.get("minimum", schema.get("maximum", 1))
+        case "boolean":
+            return True
+        case "null":
+            return None
+    return "scripted".ljust(schema.get("minLength", 0), ".")[: schema.get("maxLength")]
+
+
+def _resolve(schema: Json, root: Json) -> Json:
+    if "$ref" not in schema:
+        return schema
+    for step in schema["$ref"].split("/")[1:]:
+        root = root[step]
+    return root
