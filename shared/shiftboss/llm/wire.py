@@ -72,6 +72,7 @@ class _Line(httpcore2.SyncBackend):
 
     def exchange(self, request: httpx2.Request) -> httpx2.Response:
         self._deadline = time.monotonic() + request.extensions["timeout"]["read"]
+        content = request.read()
         self._sent = False
         status, headers, body = 0, [], bytearray()
         try:
@@ -79,7 +80,7 @@ class _Line(httpcore2.SyncBackend):
                 request.method,
                 str(request.url),
                 headers=request.headers.raw,
-                content=self._noting_when_sent(request.read()),
+                content=self._noting_when_sent(content) if content else None,
             ) as response:
                 status = response.status
                 headers = [pair for pair in response.headers if pair[0].lower() in _HEADERS_READ]
