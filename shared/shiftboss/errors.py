@@ -6,6 +6,7 @@ class ShiftbossError(Exception):
 
     code = "error"
     exit_status = 1
+    http_status = 500
 
 
 class ConfigError(ShiftbossError):
@@ -20,21 +21,32 @@ class InvalidRequest(ShiftbossError):
 
     code = "invalid_request"
     exit_status = 2
+    http_status = 422
+
+
+class Forbidden(ShiftbossError):
+    """The caller may not do this."""
+
+    code = "forbidden"
+    http_status = 403
 
 
 class NotFound(ShiftbossError):
     """There is no such job."""
 
     code = "not_found"
+    http_status = 404
 
 
 class Conflict(ShiftbossError):
     """The request is sound, but the job's state does not allow it."""
 
     code = "conflict"
+    http_status = 409
 
 
 class Unavailable(ShiftbossError):
     """A server, port or program that is needed cannot be reached."""
 
     code = "unavailable"
+    http_status = 503

@@ -106,6 +106,14 @@ class Settings(Section):
     def database_url(self) -> str:
         return self.fleet.database_url or sqlite_url(self.fleet.data_dir / "shiftboss.db")
 
+    @property
+    def redis_url(self) -> str:
+        assert self.fleet.redis_url, "a command fills in the embedded server's address first"
+        return self.fleet.redis_url
+
+    def with_fleet(self, **changes: object) -> "Settings":
+        return self.model_copy(update={"fleet": self.fleet.model_copy(update=changes)})
+
     def to_json(self) -> str:
         """For handing to a child process. It holds keys, so it is never logged or stored."""
         return self.model_dump_json(exclude_unset=True)

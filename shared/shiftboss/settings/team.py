@@ -1,6 +1,7 @@
 """A team's settings: what a job takes when it starts, and keeps while it runs. No keys."""
 
 import hashlib
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -104,11 +105,18 @@ class Team(Section):
         return None if validation.method == "rules" else validation.model or self.supervisor.model
 
     @cached_property
+    def supervisor_models(self) -> frozenset[str]:
+        """The models that plan, judge and merge."""
+        named = {self.supervisor.model, *(self.judge(agent.validation) for agent in self.agents)}
+        if self.supervisor.validation.final:
+            named.add(self.judge(self.supervisor.validation))
+        return frozenset(filter(None, named))
+
+    def specialist_models(self, agents: Iterable[str]) -> frozenset[str]:
+        named = (self.by_name[name].model for name in agents)
+        return frozenset(filter(None, [*named, self.supervisor.escalation.fallback_model]))
+
+    @cached_property
     def models(self) -> frozenset[str]:
         """Every model that the team names, without their failovers."""
-        named = {self.supervisor.model, self.supervisor.escalation.fallback_model}
-        if self.supervisor.validation.final:
-            named.add(self.supervisor.validation.model)
-        for agent in self.agents:
-            named |= {agent.model, self.judge(agent.validation)}
-        return frozenset(model for model in named if model)
+        return self.supervisor_models | self.specialist_models(self.by_name)

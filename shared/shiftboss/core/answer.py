@@ -1,0 +1,76 @@
+"""How a job ends: its status, its reason, and an answer that needs no model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shiftboss.core.states import JobStatus, Reason, ReasonCode, SubtaskStatus
+from shiftboss.core.text import clip
+
+
+@dataclass(frozen=True)
+class Subtask:
+    id: str
+    agent: str
+    instruction: str
+    depends_on: Sequence[str]
+    status: SubtaskStatus
+    attempts: int
+    score: float | None
+    output: str | None  # the latest attempt's, accepted or not
+    feedback: str | None
+    reason: Reason | None
+
+    @property
+    def accepted(self) -> bool:
+        return self.status == SubtaskStatus.ACCEPTED
+
+    @property
+    def title(self) -> str:
+        return clip(self.instruction, 100)
+
+    @property
+    def why_missing(self) -> str:
+        if self.reason:
+            return self.reason.message
+        if self.status == SubtaskStatus.SKIPPED:
+            return "It depends on a subtask that failed."
+        return "The job ended before it was done."
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: JobStatus
+    reason: Reason | None
+    answer: str | None
+
+
+def conclude(
+    subtasks: Sequence[Subtask], *, merged: str | None = None, reason: Reason | None = None
+) -> Ending:
+    """Without `merged`, the answer is the accepted outputs one after another."""
+    accepted = [subtask for subtask in subtasks if subtask.accepted]
+    missing = [subtask for subtask in subtasks if not subtask.accepted]
+    reason = reason or _first_reason(missing)
+    if not accepted:
+        return Ending(JobStatus.FAILED, reason, None)
+    parts = [merged] if merged else _side_by_side(accepted)
+    if missing:
+        lines = (f"- {each.id} ({each.title}): {each.why_missing}" for each in missing)
+        parts.append("\n".join(["Missing from this answer:", *lines]))
+    status = JobStatus.PARTIAL if missing or reason else JobStatus.SUCCEEDED
+    return Ending(status, reason, "\n\n".join(parts))
+
+
+def _side_by_side(accepted: Sequence[Subtask]) -> list[str]:
+    if len(accepted) == 1:
+        return [accepted[0].output or ""]
+    return [f"## {each.id}: {each.title}\n\n{each.output}" for each in accepted]
+
+
+def _first_reason(missing: Sequence[Subtask]) -> Reason | None:
+    """A lack of money comes before other causes, since a resume cannot pass without more."""
+    failures = [(each.id, each.reason) for each in missing if each.reason]
+    if not failures:
+        return None
+    id, reason = min(failures, key=lambda each: each[1].code != ReasonCode.BUDGET_EXCEEDED)
+    return Reason(reason.code, f"Subtask {id}: {reason.message}")

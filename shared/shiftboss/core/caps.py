@@ -1,0 +1,114 @@
+"""The ledger's scopes, and the cap on each."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Final
+
+from shiftboss.core.controls import EVERYTHING, Controls, describe, target
+from shiftboss.core.money import Cost, dollars, to_micro, to_usd
+from shiftboss.core.periods import Period
+from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
+from shiftboss.settings.schema import Budget, PeriodBudget
+from shiftboss.settings.team import SUPERVISOR
+
+UNLIMITED: Final = 10**14 - 1  # the most that Redis's JSON writes with every digit
+
+
+def shared_scope(period: Period, target: str, time: float) -> str:
+    return f"{period}:{period.around(time).name}:{target}"
+
+
+def job_scope(job_id: str, round: int, agent: str | None = None) -> str:
+    """Each resume opens a new round, whose accounts start at zero under caps less the old spend."""
+    return f"job:{job_id}:{round}" + (f":{agent}" if agent else "")
+
+
+def scopes_of(job_id: str, round: int, agent: str, time: float) -> list[str]:
+    """Every scope that a call counts in, capped or not. The job's own comes first."""
+    targets = (EVERYTHING, target(agent=agent))
+    shared = [shared_scope(period, name, time) for period in Period for name in targets]
+    return [job_scope(job_id, round), job_scope(job_id, round, agent), *shared]
+
+
+@dataclass(frozen=True)
+class OwnCap:
+    """A cap on one job, or on one agent within it. At this cap, work ends."""
+
+    scope: str
+    limit: Cost
+    carried: Cost  # spent in earlier rounds
+    agent: str | None = None
+
+    @property
+    def room(self) -> Cost:
+        return self.limit - self.carried
+
+    def reason(self, *, in_tokens: bool) -> Reason:
+        key = "max_total_tokens" if in_tokens else "max_cost_usd"
+        usd = dollars(to_usd(self.limit.micro_usd))
+        amount = f"{self.limit.tokens:,} tokens" if in_tokens else usd
+        whose = f"The share of {self.agent}" if self.agent else "The job's cap"
+        keys = f"{key} or per_agent_cap_pct" if self.agent else key
+        message = f"{whose}, {amount}, cannot pay for the next call. Raise {keys} and resume."
+        return Reason(ReasonCode.BUDGET_EXCEEDED, message)
+
+    def __str__(self) -> str:
+        return f"the share of {self.agent} in the job's budget" if self.agent else "the job's cap"
+
+
+@dataclass(frozen=True)
+class SharedCap:
+    """A cap on all jobs together. At this cap, work waits."""
+
+    scope: str
+    limit: Cost
+    period: Period
+    target: str
+
+    @property
+    def room(self) -> Cost:
+        return self.limit
+
+    @property
+    def holdup(self) -> Holdup:
+        remedy = f"Wait for the next {self.period} (UTC), or raise it with `shiftboss budget set`."
+        return Holdup(Blocker.BUDGET, f"Too little is left of {self}. {remedy}")
+
+    def __str__(self) -> str:
+        amount = dollars(to_usd(self.limit.micro_usd))
+        return f"the cap of {amount} per {self.period} for {describe(self.target)}"
+
+
+Cap = OwnCap | SharedCap
+
+
+def own_caps(
+    job_id: str, round: int, agent: str, *, limit: Cost, share: float, carried: Mapping[str, Cost]
+) -> list[OwnCap]:
+    caps = [OwnCap(job_scope(job_id, round), limit, sum(carried.values(), Cost()))]
+    if agent != SUPERVISOR and share < 1:
+        part = Cost(int(limit.micro_usd * share), int(limit.tokens * share))
+        caps.append(
+            OwnCap(job_scope(job_id, round, agent), part, carried.get(agent, Cost()), agent)
+        )
+    return caps
+
+
+def shared_caps(budget: Budget, controls: Controls, time: float) -> list[SharedCap]:
+    """The file's caps, with those that an operator has set in their place."""
+    caps = []
+    for key, micro_usd in (dict(_written_caps(budget)) | controls.caps).items():
+        name, _, whom = key.partition(":")
+        period = Period(name)
+        scope = shared_scope(period, whom, time)
+        caps.append(SharedCap(scope, Cost(micro_usd, UNLIMITED), period, whom))
+    return caps
+
+
+def _written_caps(budget: Budget) -> Iterator[tuple[str, int]]:
+    for period in Period:
+        written: PeriodBudget = getattr(budget, period)
+        if written.max_cost_usd is not None:
+            yield f"{period}:{EVERYTHING}", to_micro(written.max_cost_usd)
+        for agent, usd in written.per_agent_usd.items():
+            yield f"{period}:{target(agent=agent)}", to_micro(usd)

@@ -1,0 +1,105 @@
+"""What the whole fleet must know at once: pauses, changed caps, and the health of models."""
+
+from pydantic import BaseModel
+
+from shiftboss.core.states import Blocker, Holdup
+
+FIRST_COOLDOWN_SECONDS = 1
+LONGEST_COOLDOWN_SECONDS = 30
+EVERYTHING = "fleet"
+
+
+def target(*, agent: str | None = None, model: str | None = None) -> str:
+    """The name of whatever a pause or a cap applies to."""
+    return f"agent:{agent}" if agent else f"model:{model}" if model else EVERYTHING
+
+
+def describe(target: str) -> str:
+    return "the fleet" if target == EVERYTHING else target.replace(":", " ", 1)
+
+
+class Breaker(BaseModel):
+    """A model that gets no call until `until`."""
+
+    until: float
+    message: str
+    cooldown: float = 0  # above 0 the model is down: after `until`, one call may probe it
+    locked_out: bool = False
+
+    @property
+    def down(self) -> bool:
+        return self.cooldown > 0
+
+
+class Overrun(BaseModel):
+    """How far a model has billed past our bounds. Its later holds allow for as much."""
+
+    output_factor: float = 1
+    extra_input_tokens: int = 0
+
+
+class Controls(BaseModel):
+    """Stored as one value. Each method that changes it says whether it did."""
+
+    revision: int = 0
+    eased_at: int = 0  # the last revision that may let parked steps go on
+    paused: set[str] = set()
+    caps: dict[str, int] = {}  # "<period>:<target>" -> micro-dollars, in place of the file's
+    breakers: dict[str, Breaker] = {}
+    overruns: dict[str, Overrun] = {}
+
+    def ease(self) -> bool:
+        self.eased_at = self.revision + 1
+        return True
+
+    def pause_of(self, *targets: str) -> Holdup | None:
+        """The pause that covers the fleet or one of these targets, if there is one."""
+        paused = (name for name in (EVERYTHING, *targets) if name in self.paused)
+        return next(map(self.pause_on, paused), None)
+
+    @staticmethod
+    def pause_on(name: str) -> Holdup:
+        flag = "" if name == EVERYTHING else f" --{describe(name)}"
+        remedy = f"`shiftboss unpause{flag}` carries on."
+        return Holdup(Blocker.PAUSE, f"Calls are paused for {describe(name)}. {remedy}")
+
+    def slow_down(self, model: str, message: str, *, until: float) -> bool:
+        """Honour a Retry-After."""
+        breaker = self.breakers.get(model) or Breaker(until=0, message=message)
+        if until <= breaker.until:
+            return False
+        self.breakers[model] = breaker.model_copy(update={"until": until})
+        return True
+
+    def trip(self, model: str, message: str, *, now: float, locked_out: bool) -> bool:
+        """Mark a model as down. False if that was known, for the same kind of cause."""
+        known = self.breakers.get(model) or Breaker(until=0, message=message)
+        if known.down and (known.locked_out or not locked_out):
+            return False
+        self.breakers[model] = Breaker(
+            until=max(known.until, now + FIRST_COOLDOWN_SECONDS),
+            message=message,
+            cooldown=FIRST_COOLDOWN_SECONDS,
+            locked_out=locked_out,
+        )
+        return True
+
+    def take_probe(self, model: str, *, now: float) -> bool:
+        """Claim the one call that may try a model that is down, and put off the next."""
+        breaker = self.breakers.get(model)
+        if breaker is None or not breaker.down or breaker.until > now:
+            return False
+        breaker.cooldown = min(2 * breaker.cooldown, LONGEST_COOLDOWN_SECONDS)
+        breaker.until = now + breaker.cooldown
+        return True
+
+    def recover(self, model: str) -> bool:
+        return self.breakers.pop(model, None) is not None and self.ease()
+
+    def allow_for(self, model: str, seen: Overrun) -> bool:
+        known = self.overruns.get(model) or Overrun()
+        self.overruns[model] = Overrun(
+            output_factor=max(known.output_factor, seen.output_factor),
+            extra_input_tokens=max(known.extra_input_tokens, seen.extra_input_tokens),
+        )
+        return self.overruns[model] != known

@@ -1,0 +1,96 @@
+"""A plan: how it is asked for, read and checked."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from shiftboss.core.text import clip, find_object, storable, strict_object
+from shiftboss.settings.team import Team
+
+SUBTASK_ID = re.compile(r"\w[\w .-]{0,63}")
+Text = Annotated[str, AfterValidator(storable)]
+
+
+class PlannedSubtask(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    id: Text
+    agent: Text
+    instruction: Text
+    depends_on: tuple[Text, ...] = ()
+
+
+Plan = Sequence[PlannedSubtask]
+SUBTASKS = TypeAdapter(list[PlannedSubtask])
+
+
+class UnsoundPlan(Exception):
+    def __init__(self, faults: list[str]) -> None:
+        super().__init__(" ".join(faults))
+        self.faults = faults
+
+
+def plan_schema(agents: Collection[str]) -> dict[str, Any]:
+    text = {"type": "string"}
+    subtask = strict_object(
+        id=text,
+        agent={"type": "string", "enum": list(agents)},
+        instruction=text,
+        depends_on={"type": "array", "items": text},
+    )
+    return strict_object(subtasks={"type": "array", "items": subtask})
+
+
+def read_plan(reply: str, *, cut_off: bool) -> Plan:
+    if cut_off:
+        raise UnsoundPlan(["The plan was cut off at the output limit. Write a shorter one."])
+    found = find_object(reply, "subtasks")
+    if found is None:
+        raise UnsoundPlan(['The reply is not a JSON object with a "subtasks" list.'])
+    try:
+        return SUBTASKS.validate_python(found["subtasks"])
+    except ValidationError as error:
+        places = ((".".join(map(str, ("subtasks", *e["loc"]))), e["msg"]) for e in error.errors())
+        raise UnsoundPlan([f"{place}: {fault}." for place, fault in places][:10]) from None
+
+
+def check_plan(plan: Plan, team: Team) -> Plan:
+    """Raise UnsoundPlan with every fault, each worded so that its author can mend it."""
+    agents, max_subtasks = team.by_name, team.supervisor.max_subtasks
+    if not plan:
+        raise UnsoundPlan(["The plan has no subtasks. It needs at least one."])
+    if len(plan) > max_subtasks:
+        raise UnsoundPlan([f"The plan has {len(plan)} subtasks. Use at most {max_subtasks}."])
+    ids = Counter(subtask.id for subtask in plan)
+    faults = [f"The id {_shown(id)} is used {n} times." for id, n in ids.items() if n > 1]
+    for subtask in plan:
+        faults += _faults_of(subtask, agents, ids)
+    try:
+        TopologicalSorter({subtask.id: subtask.depends_on for subtask in plan}).prepare()
+    except CycleError as cycle:
+        faults.append(f"The dependencies form a cycle: {' -> '.join(map(_shown, cycle.args[1]))}.")
+    if faults:
+        raise UnsoundPlan(faults)
+    return plan
+
+
+def _faults_of(subtask: PlannedSubtask, agents: Collection[str], ids: Collection[str]) -> list[str]:
+    faults = []
+    if not SUBTASK_ID.fullmatch(subtask.id):
+        faults.append("needs a short id of letters and digits, such as t1")
+    if subtask.agent not in agents:
+        valid = ", ".join(agents)
+        faults.append(f"names the unknown agent {_shown(subtask.agent)}. Choose from: {valid}")
+    if not subtask.instruction.strip():
+        faults.append("has no instruction")
+    if missing := [_shown(id) for id in subtask.depends_on if id not in ids]:
+        faults.append(f"depends on {', '.join(missing)}, which the plan does not have")
+    return [f"Subtask {_shown(subtask.id)} {fault}." for fault in faults]
+
+
+def _shown(name: str) -> str:
+    return repr(clip(name, 70))

@@ -1,0 +1,7 @@
+"""The names of the queues."""
+
+SUPERVISOR_QUEUE = "supervisor"
+
+
+def agent_queue(agent: str) -> str:
+    return f"agent.{agent}"

@@ -1,0 +1,72 @@
+"""Verdicts on outputs, and what follows from them."""
+
+from dataclasses import dataclass
+
+from shiftboss.core.states import Reason, ReasonCode
+from shiftboss.core.text import clip, find_object, storable, strict_object
+from shiftboss.settings.team import Supervisor
+
+# Feedback comes first: a model that reasons before it scores judges better.
+VERDICT_SCHEMA = strict_object(feedback={"type": "string"}, score={"type": "integer"})
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    feedback: str = ""
+    score: float | None = None  # None unless a judge gave one
+
+
+def apply_rules(output: str, *, cut_off: bool) -> Verdict:
+    """The checks that cost nothing."""
+    if cut_off:
+        return Verdict(False, "The output was cut off before its end. Write a shorter one.")
+    if not output.strip():
+        return Verdict(False, "The output was empty. Write the result itself.")
+    return Verdict(True)
+
+
+def read_verdict(reply: str, *, cut_off: bool, threshold: float) -> Verdict | None:
+    """None if the judge's reply holds no score from 0 to 10."""
+    found = None if cut_off else find_object(reply, "score")
+    if found is None:
+        return None
+    try:
+        score = float(str(found["score"]))
+    except ValueError:
+        return None
+    if not 0 <= score <= 10:
+        return None
+    return Verdict(score >= threshold, storable(str(found.get("feedback") or "")), score)
+
+
+@dataclass(frozen=True)
+class Accept: ...
+
+
+@dataclass(frozen=True)
+class Retry:
+    after_seconds: float
+    model: str | None = None  # instead of the agent's own
+
+
+@dataclass(frozen=True)
+class GiveUp:
+    reason: Reason
+
+
+def decide(verdict: Verdict, *, retries: int, supervisor: Supervisor) -> Accept | Retry | GiveUp:
+    """`retries` counts the attempts before this one, since the job was started or resumed."""
+    if verdict.passed:
+        return Accept()
+    policy, escalation = supervisor.retry_policy, supervisor.escalation
+    waits = policy.backoff_seconds or (0,)
+    wait = waits[min(retries, len(waits) - 1)]
+    if retries < policy.max_retries_per_subtask:
+        return Retry(wait)
+    may_fall_back = escalation.fallback_model and "max_retries" in escalation.trigger
+    if retries == policy.max_retries_per_subtask and may_fall_back:
+        return Retry(wait, escalation.fallback_model)
+    attempts = f"All {retries + 1} attempts were" if retries else "The only attempt was"
+    message = f"{attempts} rejected. The last feedback: {clip(verdict.feedback, 300)}"
+    return GiveUp(Reason(ReasonCode.MAX_RETRIES, message))
