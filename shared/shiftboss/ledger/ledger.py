@@ -1,0 +1,143 @@
+"""The Lua scripts, as typed methods."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+from shiftboss.core.money import Cost
+from shiftboss.redis_client import connect
+
+ACCOUNT, HOLD = "account:", "hold:"
+
+
+@dataclass(frozen=True)
+class Account:
+    spent: Cost
+    held: Cost
+
+
+@dataclass(frozen=True)
+class Hold:
+    id: str  # the call's
+    amount: Cost
+    scopes: Sequence[str]  # the job's comes first
+    lease: str
+    at: float
+    lost: bool = False  # already counted as spent, and kept in case its usage comes late
+
+
+@dataclass(frozen=True)
+class Aside:
+    """What a subtask will need after this call, for its verdict and its part in the synthesis."""
+
+    subtask: str
+    amount: Cost
+    defer_to: Sequence[str] = ()  # subtasks whose asides this call must leave alone
+
+
+@dataclass(frozen=True)
+class Held:
+    epoch: int
+
+
+@dataclass(frozen=True)
+class Refused:
+    spent: Mapping[str, Cost]
+
+
+@dataclass(frozen=True)
+class NoLedger: ...
+
+
+class Ledger:
+    """Every method raises RedisError while Redis is out of reach."""
+
+    def __init__(self, redis_url: str, fleet_id: str) -> None:
+        self.key = f"ledger:{fleet_id}"
+        self._verify = _source("verify")
+        self._redis = connect(redis_url, on_connect=self._check_connection)
+        self._hold, self._settle, self._load = (
+            self._redis.register_script(_source(name)) for name in ("hold", "settle", "load")
+        )
+
+    def _check_connection(self, connection: Any) -> None:
+        connection.on_connect()
+        connection.send_command("EVAL", self._verify, 1, self.key)
+        connection.read_response()
+
+    def hold(
+        self, hold: Hold, ceilings: Mapping[str, Cost], aside: Aside | None = None
+    ) -> Held | Refused | NoLedger:
+        arguments = [hold.id, _stored(hold), _json(ceilings), _json(aside)]
+        reply = json.loads(self._hold([self.key], arguments))
+        if "epoch" in reply:
+            return Held(reply["epoch"])
+        if "spent" in reply:
+            return Refused({scope: Cost(*amount) for scope, amount in reply["spent"].items()})
+        return NoLedger()
+
+    def settle(self, id: str, cost: Cost, *, lost: bool = False) -> dict[str, tuple[Cost, Cost]]:
+        """Returns what each scope had spent before and after."""
+        reply = json.loads(self._settle([self.key], [id, _json(cost), "lost" if lost else ""]))
+        return {scope: (Cost(*before), Cost(*after)) for scope, (before, after) in reply.items()}
+
+    def load(self, epoch: int, accounts: Mapping[str, Account], holds: Collection[Hold]) -> bool:
+        fields = {ACCOUNT + scope: _json(account) for scope, account in accounts.items()}
+        fields |= {HOLD + hold.id: _stored(hold) for hold in holds}
+        return bool(self._load([self.key], [epoch, _json(fields)]))
+
+    def epoch(self) -> int | None:
+        """None when there is no ledger."""
+        epoch = self._redis.hget(self.key, "epoch")
+        return None if epoch is None else int(epoch)
+
+    def spent(self, scopes: Sequence[str]) -> dict[str, Cost] | None:
+        """None when there is no ledger, which must never read as zero."""
+        epoch, *stored = self._redis.hmget(self.key, ["epoch", *(ACCOUNT + s for s in scopes)])
+        if epoch is None:
+            return None
+        amounts = (_account(each).spent if each else Cost() for each in stored)
+        return dict(zip(scopes, amounts, strict=True))
+
+    def contents(self) -> tuple[dict[str, Account], list[Hold]]:
+        accounts, holds = {}, []
+        for key, stored in self._redis.hgetall(self.key).items():
+            field = str(key)
+            if field.startswith(ACCOUNT):
+                accounts[field.removeprefix(ACCOUNT)] = _account(stored)
+            elif field.startswith(HOLD):
+                hold = json.loads(stored)
+                hold |= {"id": field.removeprefix(HOLD), "amount": Cost(*hold["amount"])}
+                holds.append(Hold(**hold))
+        return accounts, holds
+
+    def forget(self, scopes: Collection[str], holds: Collection[str]) -> None:
+        """Only for accounts and holds that no call can be recorded under any more."""
+        if fields := [ACCOUNT + scope for scope in scopes] + [HOLD + id for id in holds]:
+            self._redis.hdel(self.key, *fields)
+
+    def close(self) -> None:
+        self._redis.close()
+
+
+def _source(name: str) -> str:
+    folder = files(__package__) / "lua"
+    return (folder / "common.lua").read_text() + (folder / f"{name}.lua").read_text()
+
+
+def _plain(value: Any) -> Any:
+    return [value.micro_usd, value.tokens] if isinstance(value, Cost) else vars(value)
+
+
+_json = json.JSONEncoder(default=_plain, separators=(",", ":")).encode
+
+
+def _stored(hold: Hold) -> str:
+    return _json({name: value for name, value in vars(hold).items() if name != "id"})
+
+
+def _account(stored: str | bytes) -> Account:
+    account = json.loads(stored)
+    return Account(Cost(*account["spent"]), Cost(*account["held"]))

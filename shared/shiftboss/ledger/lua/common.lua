@@ -1,0 +1,24 @@
+-- common.lua: goes before every other script.
+-- KEYS[1]  ledger:<fleet id>  One hash, so that it is there whole or not at all. Its fields:
+--   epoch            the epoch in SQL when it was built
+--   run_id           the Redis process that it was built in
+--   account:<scope>  JSON {spent, held, asides: {subtask: amount}}
+--   hold:<call id>   JSON {amount, scopes, lease, at, lost}
+-- An amount is [micro-dollars, tokens], both whole numbers.
+local ledger = KEYS[1]
+
+local function plus(a, b) return {a[1] + b[1], a[2] + b[2]} end
+local function minus(a, b) return {a[1] - b[1], a[2] - b[2]} end
+
+local function read(field)
+  local stored = redis.call("HGET", ledger, field)
+  return stored and cjson.decode(stored)
+end
+
+local function write(field, value)
+  redis.call("HSET", ledger, field, cjson.encode(value))
+end
+
+local function run_id()
+  return string.match(redis.call("INFO", "server"), "run_id:(%x+)")
+end

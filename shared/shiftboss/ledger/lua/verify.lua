@@ -1,0 +1,6 @@
+-- verify.lua: drop a ledger that another Redis process wrote. It came from a snapshot or a
+-- replica, so it may lack recent spending. Every new connection runs this first.
+-- Replies  1 when dropped | 0
+local built_in = redis.call("HGET", ledger, "run_id")
+if built_in and built_in ~= run_id() then return redis.call("DEL", ledger) end
+return 0

@@ -1,0 +1,78 @@
+"""How a job moves through its graph. Each function is a part of a transition."""
+
+from dataclasses import asdict
+from typing import Any
+
+from shiftboss.core.answer import Ending, conclude
+from shiftboss.core.graph import next_moves
+from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.core.states import Reason, StepKind, SubtaskStatus
+from shiftboss.settings.team import Team
+from shiftboss.store import steps, subtasks
+from shiftboss.store.steps import Step
+from shiftboss.store.transition import Transition
+
+STATUS_DURING = {
+    StepKind.ATTEMPT: SubtaskStatus.RUNNING,
+    StepKind.VALIDATE: SubtaskStatus.VALIDATING,
+}
+
+
+def supervisor_step(t: Transition, kind: StepKind, **details: Any) -> Step:
+    """Work on a started job goes before a new plan of the same priority."""
+    priority = t.job.priority + (kind == StepKind.PLAN)
+    return Step(t.job.id, kind, SUPERVISOR_QUEUE, priority, **details)
+
+
+def attempt_step(t: Transition, agent: str, subtask_id: str, attempt: int, **input: Any) -> Step:
+    queue = agent_queue(agent)
+    return Step(t.job.id, StepKind.ATTEMPT, queue, t.job.priority, subtask_id, attempt, input)
+
+
+def advance(t: Transition, team: Team) -> None:
+    """Start the subtasks that can start and skip those that never can. Then merge, or end."""
+    graph = subtasks.read_graph(t.conn, t.job.id)
+    moves = next_moves(graph)
+    for nodes, status in (moves.skip, SubtaskStatus.SKIPPED), (moves.start, SubtaskStatus.RUNNING):
+        subtasks.move(t.conn, t.job.id, [node.id for node in nodes], SubtaskStatus.PENDING, status)
+    for node in moves.skip:
+        t.event("subtask_skipped", node.id)
+    for node in moves.start:
+        t.add_step(attempt_step(t, node.agent, node.id, node.attempts + 1))
+    if not moves.settled:
+        return
+    something_accepted = any(node.status == SubtaskStatus.ACCEPTED for node in graph)
+    if something_accepted and needs_synthesis(team, len(graph)):
+        t.add_step(supervisor_step(t, StepKind.SYNTHESIZE))
+    else:
+        end_job(t)
+
+
+def needs_synthesis(team: Team, subtask_count: int) -> bool:
+    return subtask_count > 1 or team.supervisor.validation.final
+
+
+def fail_step(t: Transition, team: Team, step: Step, reason: Reason) -> None:
+    """A subtask's step takes only its subtask down. The plan or the synthesis ends the job."""
+    if step.subtask_id is None:
+        end_job(t, reason=reason)
+    else:
+        fail_subtask(t, team, step.subtask_id, STATUS_DURING[step.kind], reason)
+
+
+def fail_subtask(
+    t: Transition, team: Team, id: str, source: SubtaskStatus, reason: Reason, **values: Any
+) -> None:
+    values |= subtasks.reason_columns(reason)
+    subtasks.move(t.conn, t.job.id, [id], source, SubtaskStatus.FAILED, **values)
+    t.event("subtask_failed", id, reason=asdict(reason))
+    advance(t, team)
+
+
+def end_job(t: Transition, *, merged: str | None = None, reason: Reason | None = None) -> None:
+    close(t, conclude(subtasks.read_subtasks(t.conn, t.job.id), merged=merged, reason=reason))
+
+
+def close(t: Transition, ending: Ending) -> None:
+    steps.stop_waiting(t.conn, t.job.id)
+    t.set_status(ending.status, ending.reason, answer=ending.answer)

@@ -1,0 +1,75 @@
+"""The sweeper's statements. Each only makes steps ready: a claim is the one way to start work."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, or_, select, tuple_, update
+
+from shiftboss.core.states import CallState, StepState
+from shiftboss.store.database import Now
+from shiftboss.store.jobs import among
+from shiftboss.store.steps import STEP_COLUMNS, Step, unlocked
+from shiftboss.store.tables import calls, steps
+
+RUNNING = steps.c.state == StepState.RUNNING
+READY = steps.c.state == StepState.READY
+
+
+class Unclaimed(NamedTuple):
+    job_id: str
+    name: str
+    queue: str
+    priority: int
+    sent_at: float
+
+    @property
+    def lane(self) -> tuple[str, int]:
+        return self.queue, self.priority
+
+
+def _make_ready(conn: Connection, *which: ColumnElement[bool], **values: Any) -> list[Step]:
+    ready = (
+        update(steps)
+        .where(unlocked(*which))
+        .values(state=StepState.READY, due_at=Now(), lease=None, **values)
+    )
+    return [Step(*row) for row in conn.execute(ready.returning(*STEP_COLUMNS))]
+
+
+def wake_due(conn: Connection, *, eased_at: int, only: str | None) -> list[Step]:
+    """Parked steps whose time has come, or whose obstacle may have been lifted."""
+    due = or_(steps.c.due_at <= Now(), steps.c.revision < eased_at)
+    return _make_ready(conn, steps.c.state == StepState.PARKED, due, among(only, steps.c.job_id))
+
+
+def take_expired(conn: Connection) -> list[Step]:
+    return _make_ready(conn, RUNNING, steps.c.due_at < Now(), lost_leases=steps.c.lost_leases + 1)
+
+
+def give_back(conn: Connection, tokens: Collection[str]) -> list[Step]:
+    """The steps of a process that must leave before they are done."""
+    return _make_ready(conn, RUNNING, steps.c.lease.in_(tokens))
+
+
+def unclaimed(conn: Connection, *, only: str | None) -> list[Unclaimed]:
+    columns = (steps.c.job_id, steps.c.name, steps.c.queue, steps.c.priority, steps.c.due_at)
+    rows = conn.execute(select(*columns).where(READY, among(only, steps.c.job_id)))
+    return [Unclaimed(*row) for row in rows]
+
+
+def mark_resent(conn: Connection, lost: Collection[Unclaimed]) -> list[Step]:
+    keys = [(each.job_id, each.name, each.sent_at) for each in lost]
+    return _make_ready(conn, READY, tuple_(steps.c.job_id, steps.c.name, steps.c.due_at).in_(keys))
+
+
+def charge_orphans(conn: Connection) -> int:
+    """Calls in flight whose lease is gone stay on the bill, as unconfirmed."""
+    owner = select(steps.c.name).where(
+        steps.c.job_id == calls.c.job_id, steps.c.lease == calls.c.lease
+    )
+    orphans = update(calls).where(calls.c.state == CallState.OPEN, ~owner.exists())
+    return conn.execute(orphans.values(state=CallState.LOST)).rowcount
+
+
+def live_leases(conn: Connection) -> set[str]:
+    return set(conn.scalars(select(steps.c.lease).where(RUNNING)))

@@ -1,0 +1,50 @@
+"""Sums over the calls."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, cast, func, select
+
+from shiftboss.core.money import Cost
+from shiftboss.core.periods import Span
+from shiftboss.core.states import CallState
+from shiftboss.store.tables import calls
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Calls of one agent in one state. Freed calls are left out."""
+
+    owner: str  # a job's id or a tenant, as asked for
+    round: int
+    agent: str
+    state: CallState
+    cost: Cost
+    calls: int
+
+    @property
+    def in_flight(self) -> bool:
+        return self.state == CallState.OPEN
+
+
+def _sums(conn: Connection, owner: ColumnElement[str], *which: ColumnElement[bool]) -> list[Sum]:
+    groups = (owner, calls.c.round, calls.c.agent, calls.c.state)
+    usd = cast(func.sum(calls.c.micro_usd), BigInteger)
+    tokens = cast(func.sum(calls.c.input_tokens + calls.c.output_tokens), BigInteger)
+    query = (
+        select(*groups, usd, tokens, func.count())
+        .where(calls.c.state != CallState.FREED, *which)
+        .group_by(*groups)
+    )
+    return [
+        Sum(row[0], row[1], row[2], row[3], Cost(row[4], row[5]), row[6])
+        for row in conn.execute(query)
+    ]
+
+
+def by_job(conn: Connection, ids: Collection[str]) -> list[Sum]:
+    return _sums(conn, calls.c.job_id, calls.c.job_id.in_(ids))
+
+
+def by_tenant(conn: Connection, span: Span) -> list[Sum]:
+    return _sums(conn, calls.c.tenant, calls.c.held_at >= span.start, calls.c.held_at < span.end)

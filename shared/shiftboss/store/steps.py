@@ -1,0 +1,103 @@
+"""Steps' rows: the one kind of work, with its claim, its lease and its journal."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, or_, select, tuple_, update
+
+from shiftboss.core.states import StepKind, StepState
+from shiftboss.store.database import Now
+from shiftboss.store.tables import steps
+
+
+@dataclass(frozen=True)
+class Step:
+    job_id: str
+    kind: StepKind
+    queue: str
+    priority: int  # 0 goes first
+    subtask_id: str | None = None
+    attempt: int | None = None
+    input: Mapping[str, Any] = field(default_factory=dict)
+    journal: Mapping[str, Any] = field(default_factory=dict)  # what it has paid for, by name
+    naps: int = 0  # short waits since its last call
+    provider_errors: int = 0  # since its last reply
+    lost_leases: int = 0
+    deaths: int = 0  # crashes that were surely its own
+
+    @property
+    def name(self) -> str:
+        return step_name(self.kind, self.subtask_id, self.attempt)
+
+
+def step_name(kind: StepKind, subtask_id: str | None, attempt: int | None) -> str:
+    """Unique in its job, and known in advance, so that a chord can name its callback's step."""
+    return f"{kind}:{subtask_id}:{attempt}" if subtask_id else str(kind)
+
+
+STEP_COLUMNS = [steps.c[each.name] for each in fields(Step)]
+THIS = (steps.c.job_id == bindparam("job")) & (steps.c.name == bindparam("step"))
+MINE = steps.c.lease == bindparam("token")
+CLAIM = (
+    update(steps)
+    .where(THIS, or_(steps.c.state == StepState.READY, MINE))
+    .values(state=StepState.RUNNING, lease=bindparam("token"), due_at=Now() + bindparam("seconds"))
+    .returning(*STEP_COLUMNS)
+)
+CHANGE = update(steps).where(THIS, MINE)
+REMOVE = delete(steps).where(THIS, MINE)
+
+
+@dataclass(frozen=True)
+class Lease:
+    """The right to run a step. Every write by its holder is guarded by the token."""
+
+    job_id: str
+    step: str
+    token: str
+
+    @property
+    def guard(self) -> dict[str, str]:
+        return {"job": self.job_id, "step": self.step, "token": self.token}
+
+
+def claim(conn: Connection, lease: Lease, *, seconds: float) -> Step | None:
+    """None if the step is not ready: its message came twice, late or early. Safe to repeat."""
+    row = conn.execute(CLAIM, lease.guard | {"seconds": seconds}).first()
+    return Step(*row) if row else None
+
+
+def change(conn: Connection, lease: Lease, /, **values: Any) -> bool:
+    """False, changing nothing, if the lease is gone."""
+    return conn.execute(CHANGE, lease.guard | values).rowcount == 1
+
+
+def remove(conn: Connection, lease: Lease) -> bool:
+    """Finish the step. False, changing nothing, if the lease is gone."""
+    return conn.execute(REMOVE, lease.guard).rowcount == 1
+
+
+def unlocked(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Matching steps that no transition is changing, so that a bulk update never waits."""
+    key = (steps.c.job_id, steps.c.name)
+    return tuple_(*key).in_(select(*key).where(*conditions).with_for_update(skip_locked=True))
+
+
+def renew(conn: Connection, tokens: Collection[str], *, seconds: float) -> None:
+    held = unlocked(steps.c.state == StepState.RUNNING, steps.c.lease.in_(tokens))
+    conn.execute(update(steps).where(held).values(due_at=Now() + seconds))
+
+
+def stop_waiting(conn: Connection, job_id: str) -> None:
+    """Shelve a job's steps. Those that run will shelve themselves, with what they paid for."""
+    waiting = steps.c.state.in_([StepState.READY, StepState.PARKED])
+    conn.execute(
+        update(steps).where(steps.c.job_id == job_id, waiting).values(state=StepState.STOPPED)
+    )
+
+
+def take_stopped(conn: Connection, job_id: str) -> list[Step]:
+    """Remove a job's shelved steps, and return them."""
+    stopped = delete(steps).where(steps.c.job_id == job_id, steps.c.state == StepState.STOPPED)
+    return [Step(*row) for row in conn.execute(stopped.returning(*STEP_COLUMNS))]

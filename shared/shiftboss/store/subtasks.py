@@ -1,0 +1,92 @@
+"""Subtasks' rows. The caller holds the job's lock for every change."""
+
+from collections.abc import Collection
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, func, insert, select, update
+
+from shiftboss.core.answer import Subtask
+from shiftboss.core.graph import Graph, Node
+from shiftboss.core.plan import Plan
+from shiftboss.core.states import Reason, SubtaskStatus
+from shiftboss.store.tables import subtasks
+
+OF_JOB = subtasks.c.job_id == bindparam("job")
+NAMED = subtasks.c.id.in_(bindparam("ids", expanding=True))
+IN_ORDER = (subtasks.c.revision, subtasks.c.position)
+GRAPH = select(*(subtasks.c[f.name] for f in fields(Node))).where(OF_JOB).order_by(*IN_ORDER)
+WHOLE = select(subtasks).where(OF_JOB).order_by(*IN_ORDER)
+SOME = WHOLE.where(NAMED)
+MOVE = update(subtasks).where(OF_JOB, NAMED, subtasks.c.status == bindparam("source"))
+
+
+def reason_columns(reason: Reason | None) -> dict[str, Any]:
+    return {"reason_code": reason and reason.code, "reason_message": reason and reason.message}
+
+
+def reason_from(row: Any) -> Reason | None:
+    return Reason(row.reason_code, row.reason_message) if row.reason_code else None
+
+
+def add_revision(conn: Connection, job_id: str, plan: Plan) -> None:
+    """Grow the job's graph by a plan."""
+    latest = conn.scalar(select(func.max(subtasks.c.revision)).where(OF_JOB), {"job": job_id})
+    common = {
+        "job_id": job_id,
+        "revision": (latest or 0) + 1,
+        "status": SubtaskStatus.PENDING,
+        "attempts": 0,
+        "output_bytes": 0,
+    }
+    rows = [each.model_dump() | common | {"position": n} for n, each in enumerate(plan)]
+    conn.execute(insert(subtasks), rows)
+
+
+def read_graph(conn: Connection, job_id: str) -> Graph:
+    return [Node(*row) for row in conn.execute(GRAPH, {"job": job_id})]
+
+
+def read_subtasks(
+    conn: Connection, job_id: str, ids: Collection[str] | None = None
+) -> list[Subtask]:
+    query = WHOLE if ids is None else SOME
+    return [
+        Subtask(
+            id=row.id,
+            agent=row.agent,
+            instruction=row.instruction,
+            depends_on=row.depends_on,
+            status=row.status,
+            attempts=row.attempts,
+            score=row.score,
+            output=row.output,
+            feedback=row.feedback,
+            reason=reason_from(row),
+        )
+        for row in conn.execute(query, {"job": job_id, "ids": list(ids or ())})
+    ]
+
+
+def read_brief(conn: Connection, job_id: str, id: str) -> tuple[Graph, Subtask, list[Subtask]]:
+    """The graph, one subtask of it, and that subtask's direct dependencies."""
+    graph = read_graph(conn, job_id)
+    needs = next(node.depends_on for node in graph if node.id == id)
+    found = {each.id: each for each in read_subtasks(conn, job_id, {id, *needs})}
+    return graph, found.pop(id), list(found.values())
+
+
+def move(
+    conn: Connection,
+    job_id: str,
+    ids: Collection[str],
+    source: SubtaskStatus,
+    status: SubtaskStatus,
+    **values: Any,
+) -> None:
+    """Take subtasks from one status to another, or abort the transaction if one is elsewhere."""
+    if not ids:
+        return
+    guard = {"job": job_id, "ids": list(ids), "source": source}
+    if conn.execute(MOVE, guard | values | {"status": status}).rowcount != len(ids):
+        raise RuntimeError(f"Subtasks {list(ids)} of job {job_id} are not all {source}.")

@@ -1,0 +1,195 @@
+"""The tables. Times are seconds since 1970 on the database's clock; money is micro-dollars."""
+
+from enum import StrEnum
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Double,
+    Enum,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
+
+from shiftboss.core.states import (
+    Blocker,
+    CallState,
+    JobStatus,
+    ReasonCode,
+    StepKind,
+    StepState,
+    SubtaskStatus,
+)
+
+metadata = MetaData()
+Serial = BigInteger().with_variant(Integer, "sqlite")
+Json = JSON(none_as_null=True)
+
+
+def _one_of(values: type[StrEnum]) -> Enum:
+    """Stored as plain text, so that a new value needs no migration."""
+    return Enum(
+        values, native_enum=False, length=32, values_callable=lambda _: list(map(str, values))
+    )
+
+
+def _job_id() -> Column[str]:
+    return Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+
+
+# One row. Recording a call takes a share lock on it, so it is only changed by single statements.
+fleet = Table(
+    "fleet",
+    metadata,
+    Column("id", Text, primary_key=True),  # names this database's ledger in Redis
+    Column("epoch", BigInteger, nullable=False),
+    Column("rebuilding_until", Double, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("controls", Json, nullable=False),
+)
+
+# One row, by which supervisors take turns at starting jobs.
+admission = Table(
+    "admission",
+    metadata,
+    Column("turn", BigInteger, primary_key=True, autoincrement=False),
+    Column("blocked_on", _one_of(Blocker)),  # why queued jobs are not being started
+    Column("why", Text),
+)
+
+processes = Table(
+    "processes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("queues", Json, nullable=False),
+    Column("slots", Integer, nullable=False),
+    Column("alive_until", Double, nullable=False),
+)
+
+configs = Table(
+    "configs",
+    metadata,
+    Column("version", Text, primary_key=True),
+    Column("team", Json, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("number", Serial, primary_key=True),  # the order of submission
+    Column("id", Text, nullable=False, unique=True),
+    Column("tenant", Text, nullable=False),
+    Column("team", Text, nullable=False),
+    Column("batch", Text),
+    Column("idempotency_key", Text),
+    Column("priority", Integer, nullable=False),  # 0 goes first
+    Column("request", Json, nullable=False),
+    Column("budget", Json, nullable=False),  # the request's, or the latest resume's
+    Column("status", _one_of(JobStatus), nullable=False),
+    Column("reason_code", _one_of(ReasonCode)),
+    Column("reason_message", Text),
+    Column("answer", Text),
+    Column("config_version", Text),
+    Column("round", Integer, nullable=False),  # how often it was resumed
+    Column("carried", Json, nullable=False),  # agent -> [micro-dollars, tokens] of earlier rounds
+    Column("last_event", Integer, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("deadline_at", Double),  # set only while the job is unfinished
+    Column("finished_at", Double),
+    Index("jobs_by_key", "tenant", "idempotency_key", unique=True),
+    Index("jobs_by_status", "status", "number"),
+    Index("jobs_in_line", "status", "tenant", "priority", "number"),
+    Index("jobs_by_deadline", "deadline_at"),
+    Index("jobs_by_finish", "finished_at"),
+    sqlite_autoincrement=True,
+)
+
+subtasks = Table(
+    "subtasks",
+    metadata,
+    _job_id(),
+    Column("id", Text, primary_key=True),
+    Column("revision", Integer, nullable=False),  # of the plan that added it
+    Column("position", Integer, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("instruction", Text, nullable=False),
+    Column("depends_on", Json, nullable=False),
+    Column("status", _one_of(SubtaskStatus), nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("score", Double),
+    Column("output", Text),
+    Column("output_bytes", Integer, nullable=False),
+    Column("feedback", Text),
+    Column("reason_code", _one_of(ReasonCode)),
+    Column("reason_message", Text),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    _job_id(),
+    Column("name", Text, primary_key=True),
+    Column("kind", _one_of(StepKind), nullable=False),
+    Column("subtask_id", Text),
+    Column("attempt", Integer),
+    Column("queue", Text, nullable=False),
+    Column("priority", Integer, nullable=False),
+    Column("input", Json, nullable=False),
+    Column("journal", Json, nullable=False),
+    Column("state", _one_of(StepState), nullable=False),
+    # When the sweeper should look: it was sent then (ready), its lease ends then (running),
+    # or it wakes then (parked).
+    Column("due_at", Double, nullable=False),
+    Column("lease", Text),
+    Column("blocked_on", _one_of(Blocker)),
+    Column("why", Text),
+    Column("revision", BigInteger),  # of the controls that it is blocked under
+    Column("naps", Integer, nullable=False),
+    Column("provider_errors", Integer, nullable=False),
+    Column("lost_leases", Integer, nullable=False),
+    Column("deaths", Integer, nullable=False),
+    Index("steps_by_state", "state"),
+)
+
+# A call holds no text and has no foreign key: the bill outlives the job.
+calls = Table(
+    "calls",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("job_id", Text, nullable=False),
+    Column("round", Integer, nullable=False),
+    Column("lease", Text, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("team", Text, nullable=False),
+    Column("batch", Text),
+    Column("role", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("subtask_id", Text),
+    Column("attempt", Integer),
+    Column("state", _one_of(CallState), nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),  # these three: the hold, until confirmed
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("micro_usd", BigInteger, nullable=False),
+    Column("held_at", Double, nullable=False),
+    Column("seconds", Double),
+    Index("calls_by_job", "job_id"),
+    Index("calls_by_time", "held_at"),
+    Index("calls_by_state", "state"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _job_id(),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("subtask_id", Text),
+    Column("data", Json, nullable=False),
+)

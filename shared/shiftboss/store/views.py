@@ -1,0 +1,174 @@
+"""Jobs as users see them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from shiftboss import documents
+from shiftboss.core import answer
+from shiftboss.core.money import to_usd
+from shiftboss.core.states import (
+    CHARGED,
+    CallState,
+    Holdup,
+    JobStatus,
+    StepKind,
+    StepState,
+    SubtaskStatus,
+)
+from shiftboss.store import calls, fleet, holdups, spending
+from shiftboss.store.jobs import no_such_job
+from shiftboss.store.spending import Sum
+from shiftboss.store.subtasks import read_subtasks, reason_from
+from shiftboss.store.tables import events, jobs, steps
+
+
+def read_job(conn: Connection, id: str) -> documents.Job:
+    rows = conn.execute(select(jobs).where(jobs.c.id == id)).all()
+    if not rows:
+        raise no_such_job(id)
+    [summary] = _summaries(conn, rows)
+    unclaimed = select(steps.c.subtask_id).where(
+        steps.c.job_id == id, steps.c.kind == StepKind.ATTEMPT, steps.c.state != StepState.RUNNING
+    )
+    in_line = set(conn.scalars(unclaimed))
+    subtasks = [_subtask(each, summary.status, in_line) for each in read_subtasks(conn, id)]
+    return documents.Job(**dict(summary), request=rows[0].request, subtasks=subtasks)
+
+
+def list_jobs(conn: Connection, query: documents.JobQuery) -> documents.JobPage:
+    newest_first = select(jobs).where(*matching(query)).order_by(jobs.c.number.desc())
+    if query.cursor:
+        newest_first = newest_first.where(jobs.c.number < int(query.cursor))
+    rows = conn.execute(newest_first.limit(query.limit + 1)).all()
+    page = rows[: query.limit]
+    cursor = str(page[-1].number) if len(rows) > len(page) else None
+    return documents.JobPage(jobs=_summaries(conn, page), next_cursor=cursor)
+
+
+def matching(wanted: documents.JobFilter) -> list[ColumnElement[bool]]:
+    equal = {
+        jobs.c.status: wanted.status,
+        jobs.c.reason_code: wanted.reason,
+        jobs.c.team: wanted.team,
+        jobs.c.tenant: wanted.tenant,
+    }
+    conditions = [column == value for column, value in equal.items() if value is not None]
+    if wanted.since:
+        since = wanted.since if wanted.since.tzinfo else wanted.since.replace(tzinfo=UTC)
+        conditions.append(jobs.c.created_at >= since.timestamp())
+    return conditions
+
+
+def read_events(conn: Connection, job_id: str, *, after: int = 0) -> list[documents.Event]:
+    query = select(events).where(events.c.job_id == job_id, events.c.seq > after)
+    return [
+        documents.Event(
+            seq=row.seq, at=_time(row.at), type=row.type, subtask=row.subtask_id, data=row.data
+        )
+        for row in conn.execute(query.order_by(events.c.seq))
+    ]
+
+
+def read_trace(conn: Connection, job_id: str) -> documents.Trace:
+    happened = read_events(conn, job_id)
+    if not happened:
+        raise no_such_job(job_id)
+    charged = [
+        documents.Call(
+            **vars(call),
+            subtask=call.subtask_id,
+            usd=to_usd(call.micro_usd),
+            unconfirmed=call.state != CallState.CONFIRMED,
+        )
+        for call in calls.calls_of_job(conn, job_id)
+        if call.state in CHARGED
+    ]
+    return documents.Trace(events=happened, calls=charged)
+
+
+def holdups_of(conn: Connection, statuses: dict[str, JobStatus]) -> dict[str, Holdup]:
+    """Why each of these jobs is not moving. Those that are, or are over, are left out."""
+    unfinished = [id for id, status in statuses.items() if not status.final]
+    if not unfinished:
+        return {}
+    served = fleet.slots_by_queue(conn)
+    of_steps = holdups.of_running_jobs(conn, served, unfinished)
+    in_line = [holdups.of_queued_jobs(conn, served)]
+    found = {
+        id: in_line if statuses[id] == JobStatus.QUEUED else of_steps.get(id, [None])
+        for id in unfinished
+    }
+    return {id: each[0] for id, each in found.items() if each[0] and all(each)}
+
+
+def _summaries(conn: Connection, rows: Sequence[Any]) -> list[documents.JobSummary]:
+    sums: defaultdict[str, list[Sum]] = defaultdict(list)
+    for each in spending.by_job(conn, [row.id for row in rows]):
+        if not each.in_flight:
+            sums[each.owner].append(each)
+    held_up = holdups_of(conn, {row.id: row.status for row in rows})
+    return [
+        documents.JobSummary(
+            id=row.id,
+            status=row.status,
+            reason=reason_from(row),
+            blocked_on=held_up[row.id].blocked_on if row.id in held_up else None,
+            task=row.request["task"],
+            answer=row.answer,
+            tenant=row.tenant,
+            team=row.team,
+            config_version=row.config_version,
+            batch=row.batch,
+            metadata=row.request.get("metadata", {}),
+            cost=_cost(sums[row.id]),
+            created_at=_time(row.created_at),
+            finished_at=row.finished_at and _time(row.finished_at),
+        )
+        for row in rows
+    ]
+
+
+def _cost(sums: Sequence[Sum]) -> documents.Cost:
+    agents = sorted({each.agent for each in sums})
+    return documents.Cost(
+        **dict(_total(sums)),
+        unconfirmed_usd=_total([each for each in sums if each.state != CallState.CONFIRMED]).usd,
+        by_agent={name: _total([each for each in sums if each.agent == name]) for name in agents},
+    )
+
+
+def _total(sums: Sequence[Sum]) -> documents.AgentCost:
+    return documents.AgentCost(
+        usd=to_usd(sum(each.cost.micro_usd for each in sums)),
+        tokens=sum(each.cost.tokens for each in sums),
+        calls=sum(each.calls for each in sums),
+    )
+
+
+def _subtask(
+    subtask: answer.Subtask, job: JobStatus, in_line: Collection[str]
+) -> documents.Subtask:
+    """It shows as running only once a worker has it, and as skipped if the job ended first."""
+    status, score = subtask.status, subtask.score
+    if job.final and not status.final:
+        status = SubtaskStatus.SKIPPED
+    elif status == SubtaskStatus.RUNNING and subtask.id in in_line:
+        status = SubtaskStatus.PENDING
+    return documents.Subtask(
+        id=subtask.id,
+        agent=subtask.agent,
+        instruction=subtask.instruction,
+        depends_on=list(subtask.depends_on),
+        status=status,
+        attempts=subtask.attempts,
+        score=int(score) if score is not None and score.is_integer() else score,
+        output=subtask.output if subtask.accepted else None,
+    )
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
