@@ -1,0 +1,110 @@
+"""Which model may be called now, and what a failed request means for the step and the fleet."""
+
+import logging
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shiftboss.core.controls import Controls, target
+from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
+from shiftboss.llm.messages import Failure, Fault
+from shiftboss.llm.question import Question
+from shiftboss.runtime.interruptions import Park, StepFailed
+from shiftboss.runtime.work import Work
+from shiftboss.store import fleet
+from shiftboss.store.database import patiently
+
+log = logging.getLogger(__name__)
+
+MOST_TRIES = 12
+FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.25, 60
+FAILURES_TO_TRIP = 4  # in a row, in one process
+RECHECK_PAUSE_SECONDS = 3600  # `unpause` wakes the step at once
+
+
+@dataclass(frozen=True)
+class Choice:
+    model: str
+    probe: bool = False  # the model is down, and this call is the one that may try it
+
+
+def steer(work: Work, change: Callable[[Controls], bool]) -> bool:
+    """Change the fleet's controls, and go on under the latest."""
+    changed = patiently(lambda: fleet.change_controls(work.services.db, change))
+    work.controls = patiently(lambda: work.services.controls(work.controls.revision + 1))
+    return changed
+
+
+def choose_model(work: Work, question: Question) -> Choice:
+    """The model that was asked for or, while that is down, a failover. Otherwise park."""
+    if pause := work.controls.pause_of(target(agent=question.agent), target(model=question.model)):
+        raise Park(RECHECK_PAUSE_SECONDS, pause)
+    waits = []
+    for model in work.services.models.choices(question.model):
+        if target(model=model) in work.controls.paused:
+            continue
+        breaker = work.controls.breakers.get(model)
+        if breaker is None or (breaker.until <= work.now and not breaker.down):
+            return Choice(model)
+        if breaker.until <= work.now and _take_probe(work, model):
+            return Choice(model, probe=True)
+        waits.append(work.controls.breakers.get(model) or breaker)
+        if not breaker.down:
+            break  # a model that is merely busy is worth waiting for
+    first = min(waits, key=lambda breaker: breaker.until)
+    seconds = max(0, first.until - work.now) + random.uniform(0, FIRST_BACKOFF_SECONDS)
+    raise Park(seconds, Holdup(Blocker.PROVIDER, first.message))
+
+
+def _take_probe(work: Work, model: str) -> bool:
+    return steer(work, lambda controls: controls.take_probe(model, now=work.now))
+
+
+def after_reply(work: Work, choice: Choice) -> None:
+    work.provider_errors = work.services.models.failures_in_a_row[choice.model] = 0
+    if choice.probe and steer(work, lambda controls: controls.recover(choice.model)):
+        log.info("The model %s answers again.", choice.model)
+
+
+def after_failure(
+    work: Work, question: Question, choice: Choice, failure: Failure
+) -> Park | StepFailed:
+    """A provider's error is not a rejection: it spends no attempt."""
+    reason = Reason(ReasonCode.PROVIDER_ERROR, failure.message)
+    if failure.fault == Fault.BAD_REQUEST:
+        return StepFailed(reason)
+    first_to_know = _tell_the_fleet(work, choice.model, failure)
+    if failure.fault == Fault.LOCKED_OUT and first_to_know and not _has_failover(work, question):
+        return StepFailed(reason, ends_job=True)
+    if failure.maybe_billed or not choice.probe:  # an outage is waited out, if waiting is free
+        work.provider_errors += 1
+    if work.provider_errors >= MOST_TRIES:
+        return StepFailed(Reason(reason.code, f"{MOST_TRIES} requests failed. {failure.message}"))
+    backoff = FIRST_BACKOFF_SECONDS * 2 ** max(0, work.provider_errors - 1)
+    seconds = min(backoff, LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
+    return Park(seconds, Holdup(Blocker.PROVIDER, failure.message))
+
+
+def _tell_the_fleet(work: Work, model: str, failure: Failure) -> bool:
+    """Returns whether this failure tripped the model's breaker."""
+    if failure.retry_after == 0:
+        return False  # the server only wants the request in another form
+    if failure.retry_after:
+        until = work.now + failure.retry_after
+        steer(work, lambda controls: controls.slow_down(model, failure.message, until=until))
+    streaks, locked_out = work.services.models.failures_in_a_row, failure.fault == Fault.LOCKED_OUT
+    streaks[model] += 1
+    if not locked_out and streaks[model] < FAILURES_TO_TRIP:
+        return False
+    tripped = steer(
+        work,
+        lambda controls: controls.trip(model, failure.message, now=work.now, locked_out=locked_out),
+    )
+    if tripped:
+        log.warning("Calls to %s wait until it answers a probe. %s", model, failure.message)
+    return tripped
+
+
+def _has_failover(work: Work, question: Question) -> bool:
+    breakers = (work.controls.breakers.get(m) for m in work.services.models.choices(question.model))
+    return any(breaker is None or not breaker.locked_out for breaker in breakers)

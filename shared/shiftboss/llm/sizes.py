@@ -1,0 +1,60 @@
+"""How many tokens a prompt has, at most and probably, and how to make it fit a context."""
+
+import json
+import string
+from bisect import bisect_left
+from dataclasses import dataclass
+
+from shiftboss.core.fit import FLOOR_TOKENS
+from shiftboss.llm.messages import Json, Schema
+from shiftboss.llm.prompt import Prompt
+
+FRAMING_TOKENS = 64  # what a chat template adds around the messages
+SHORTEST_MATERIAL = 200
+PROSE = (string.ascii_letters + " ").encode()
+DENSE = (string.digits + string.punctuation).encode()
+
+
+def _encoded(messages: list[Json], schema: Schema | None) -> bytes:
+    parts = [*messages, schema.definition] if schema else messages
+    return json.dumps(parts, ensure_ascii=False).encode(errors="replace")
+
+
+def most_tokens(messages: list[Json], schema: Schema | None = None) -> int:
+    """A bound for any tokenizer: no token is shorter than a byte."""
+    return len(_encoded(messages, schema)) + FRAMING_TOKENS
+
+
+def likely_tokens(messages: list[Json]) -> int:
+    """An estimate that errs high. By the bound alone, most of a context would go unused."""
+    text = _encoded(messages, None)
+    rest = text.translate(None, PROSE)
+    other = len(rest.translate(None, DENSE))
+    return (len(text) - len(rest)) * 2 // 7 + (len(rest) - other) + other // 2 + FRAMING_TOKENS
+
+
+@dataclass(frozen=True)
+class Fitted:
+    messages: list[Json]
+    output_tokens: int
+    longest_material: int | None = None  # set if inputs were cut to this many characters
+
+
+def fit_context(prompt: Prompt, output_tokens: int, context_tokens: int | None) -> Fitted | None:
+    """None if the task is too long by itself. Some servers would cut such a prompt silently."""
+    messages, longest = prompt.messages(), None
+    if context_tokens is None or most_tokens(messages) + output_tokens <= context_tokens:
+        return Fitted(messages, output_tokens)
+    room = context_tokens - min(output_tokens, context_tokens // 4)
+    if likely_tokens(messages) > room:
+        lengths = range(SHORTEST_MATERIAL, SHORTEST_MATERIAL + most_tokens(messages))
+        too_long = bisect_left(
+            lengths, True, key=lambda n: likely_tokens(prompt.messages(n)) > room
+        )
+        length = lengths[max(0, too_long - 1)]
+        if (shorter := prompt.messages(length)) != messages:
+            messages, longest = shorter, length
+    left = context_tokens - likely_tokens(messages)
+    if left < min(output_tokens, FLOOR_TOKENS):
+        return None
+    return Fitted(messages, min(output_tokens, left), longest)

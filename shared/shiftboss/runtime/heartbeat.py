@@ -1,0 +1,71 @@
+"""One heartbeat per process: it renews the leases, and tells the fleet which queues are served."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from shiftboss.settings.schema import Settings
+from shiftboss.store import fleet, recovery, steps
+from shiftboss.store.database import Database, DatabaseDown
+from shiftboss.store.steps import Lease, Step
+
+log = logging.getLogger(__name__)
+BEATS_PER_LEASE = 4
+
+
+class Heartbeat:
+    def __init__(self, settings: Settings, name: str, queues: Sequence[str]) -> None:
+        self.name = name
+        self.queues = queues
+        self._slots = settings.fleet.concurrency
+        self._seconds = settings.fleet.lease_seconds
+        # Its own connection, so that it never queues behind the steps that it keeps alive.
+        self._db = Database(settings.database_url, lease_seconds=self._seconds, connections=1)
+        self._tokens: set[str] = set()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
+
+    @contextmanager
+    def renewing(self, lease: Lease) -> Iterator[None]:
+        self._tokens.add(lease.token)
+        try:
+            yield
+        finally:
+            self._tokens.discard(lease.token)
+
+    @property
+    def idle(self) -> bool:
+        return not self._tokens
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> list[Step]:
+        """Leave the fleet. Returns the unfinished steps, which another process may take at once."""
+        self._stopped.set()
+        with suppress(DatabaseDown), self._db.write() as conn:
+            fleet.report_gone(conn, self.name)
+            unfinished = recovery.give_back(conn, self._tokens.copy())
+            recovery.charge_orphans(conn)
+            return unfinished
+        return []
+
+    def _run(self) -> None:
+        pause = 0.0
+        while not self._stopped.wait(pause):
+            try:
+                self._beat()
+                pause = self._seconds / BEATS_PER_LEASE
+            except Exception as error:
+                log.debug("The heartbeat failed: %s", error)
+                pause = min(self._seconds / 10, 1)
+
+    def _beat(self) -> None:
+        with self._db.write() as conn:
+            if tokens := self._tokens.copy():
+                steps.renew(conn, tokens, seconds=self._seconds)
+            if not self._stopped.is_set():
+                fleet.report_alive(
+                    conn, self.name, self.queues, slots=self._slots, seconds=self._seconds
+                )

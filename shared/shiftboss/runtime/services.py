@@ -1,0 +1,42 @@
+"""What one process needs in order to run steps. It holds no state that outlives a step."""
+
+import threading
+from functools import lru_cache
+
+from shiftboss.core.controls import Controls
+from shiftboss.ledger.ledger import Ledger
+from shiftboss.llm.catalogue import Catalogue
+from shiftboss.settings.schema import Settings
+from shiftboss.settings.team import Team
+from shiftboss.store import fleet
+from shiftboss.store.database import Database, patiently
+from shiftboss.transport import Broker
+
+
+class Services:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.lease_seconds = settings.fleet.lease_seconds
+        self.db = Database(settings.database_url, lease_seconds=self.lease_seconds)
+        state = patiently(self._read_state)
+        self.ledger = Ledger(settings.redis_url, state.id)
+        self.broker = Broker(settings.redis_url)
+        self.models = Catalogue(settings)
+        self.draining = threading.Event()
+        self.team = lru_cache(maxsize=64)(self._load_team)
+        self._controls = state.controls
+
+    def controls(self, revision: int) -> Controls:
+        """The controls, no older than this revision. Treat them as read-only."""
+        controls = self._controls
+        if controls.revision < revision:
+            controls = self._controls = self._read_state().controls
+        return controls
+
+    def _read_state(self) -> fleet.FleetState:
+        with self.db.read() as conn:
+            return fleet.read_state(conn)
+
+    def _load_team(self, version: str) -> Team:
+        with self.db.read() as conn:
+            return fleet.load_team(conn, version)

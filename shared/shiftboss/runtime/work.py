@@ -1,0 +1,183 @@
+"""A claimed step: what its handler may read, and how its results are committed."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from redis import RedisError
+from sqlalchemy import Connection, bindparam, select, true
+
+from shiftboss.core.caps import Cap
+from shiftboss.core.fit import crossed
+from shiftboss.core.states import JobStatus, StepState
+from shiftboss.crash_points import reach
+from shiftboss.runtime.interruptions import Park, Superseded
+from shiftboss.runtime.services import Services
+from shiftboss.store import calls, steps
+from shiftboss.store.calls import Call
+from shiftboss.store.database import Now, patiently
+from shiftboss.store.jobs import JOB_COLUMNS, job_from
+from shiftboss.store.steps import Lease, Step
+from shiftboss.store.tables import fleet, jobs
+from shiftboss.store.transition import Transition, transition
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+Change = Callable[[Transition], None]
+
+FIRST_NAP_SECONDS, LONGEST_NAP_SECONDS = 0.05, 2
+LOAD = (
+    select(*JOB_COLUMNS, jobs.c.request, fleet.c.revision, Now().label("now"))
+    .select_from(jobs.join(fleet, true()))
+    .where(jobs.c.id == bindparam("job"))
+)
+
+
+class Work:
+    """A reply is saved together with whatever the step commits next, to spare a transaction."""
+
+    def __init__(self, services: Services, lease: Lease, step: Step, job_row: Any) -> None:
+        self._clock_offset: float = job_row.now - time.monotonic()
+        self.services = services
+        self.lease = lease
+        self.step = step
+        self.job = job_from(job_row)
+        self.request: dict[str, Any] = job_row.request
+        self.team = services.team(self.job.config_version)
+        self.controls = services.controls(job_row.revision)
+        self.naps = step.naps
+        self.provider_errors = step.provider_errors
+        self.callbacks: list[Step] = []  # made ready by this step, for its chord to send
+        self._journal = dict(step.journal)
+        self._replaying = False
+        self._notes: list[tuple[str, dict[str, Any]]] = []
+        self._unsaved: tuple[Call, list[Cap]] | None = None
+
+    @staticmethod
+    def claim(services: Services, lease: Lease) -> "Work | None":
+        def try_once() -> Work | None:
+            with services.db.write() as conn:
+                step = steps.claim(conn, lease, seconds=services.lease_seconds)
+                if step is None:
+                    return None
+                job_row = conn.execute(LOAD, {"job": lease.job_id}).one()
+            return Work(services, lease, step, job_row)
+
+        return patiently(try_once)
+
+    @property
+    def now(self) -> float:
+        """By the database's clock."""
+        return time.monotonic() + self._clock_offset
+
+    def read(self, query: Callable[..., T], *arguments: Any) -> T:
+        """Run one of the store's queries about this job."""
+
+        def try_once() -> T:
+            with self.services.db.read() as conn:
+                return query(conn, self.job.id, *arguments)
+
+        return patiently(try_once)
+
+    def recall(self, name: str) -> Any:
+        """What an earlier run of this step put in the journal under this name, or None."""
+        self._replaying = name in self._journal
+        return self._journal.get(name)
+
+    def remember(self, name: str, value: Any) -> None:
+        self._journal[name] = value
+
+    def note(self, type: str, **data: Any) -> None:
+        """Add an event. One that follows a replayed entry is on record already."""
+        if not self._replaying:
+            self._notes.append((type, data))
+
+    def owe(self, call: Call, caps: list[Cap]) -> None:
+        """Have a call that has ended saved and settled with the next commit."""
+        self._unsaved = (call, caps)
+
+    def checkpoint(self) -> None:
+        """Save the last reply now, before anything slow or costly follows it."""
+        if self._unsaved:
+            self._commit(lambda t: self._change_step(t.conn))
+
+    def finish(self, change: Change) -> None:
+        self._commit(lambda t: steps.remove(t.conn, self.lease), change)
+
+    def fail(self, change: Change) -> None:
+        self._commit(lambda t: self._shelve(t.conn), change)
+
+    def park(self, park: Park, **counters: int) -> None:
+        seconds, holdup = park.seconds, park.holdup
+        if seconds is None:
+            seconds = min(FIRST_NAP_SECONDS * 2 ** min(self.naps, 16), LONGEST_NAP_SECONDS)
+            self.naps += 1
+        values = {
+            "state": StepState.PARKED,
+            "lease": None,
+            "blocked_on": holdup and holdup.blocked_on,
+            "why": holdup and holdup.message,
+            "revision": holdup and self.controls.revision,
+        } | counters
+        self._commit(lambda t: self._change_step(t.conn, due_at=t.now + seconds, **values))
+
+    def _change_step(self, conn: Connection, **values: Any) -> bool:
+        kept = {
+            "journal": self._journal,
+            "naps": self.naps,
+            "provider_errors": self.provider_errors,
+        }
+        return steps.change(conn, self.lease, **kept, **values)
+
+    def _shelve(self, conn: Connection) -> bool:
+        return self._change_step(conn, state=StepState.STOPPED, lease=None)
+
+    def _commit(self, guard: Callable[[Transition], bool], change: Change | None = None) -> None:
+        """Commit, settle, then send. `guard` writes the step's row, if the lease still holds."""
+
+        def try_once() -> Transition | None:
+            with self.services.db.transaction() as conn, transition(conn, self.job.id) as t:
+                if self._unsaved:
+                    calls.save(conn, self._unsaved[0])
+                if t.job.status != JobStatus.RUNNING:
+                    self._shelve(conn)
+                    return None
+                if not guard(t):
+                    return None
+                for type, data in self._notes:
+                    t.event(type, self.step.subtask_id, **data)
+                if change:
+                    change(t)
+                return t
+
+        committed = patiently(try_once)
+        self._notes.clear()
+        if self._unsaved:
+            reach("after_save_before_settle")
+            (call, caps), self._unsaved = self._unsaved, None
+            self._settle(call, caps)
+        if committed is None:
+            raise Superseded
+        reach("after_settle_before_send")
+        self.callbacks += committed.callbacks
+        self.services.broker.send(committed.to_send, now=committed.now)
+        if committed.ended:
+            self.services.broker.wake_admission()
+
+    def _settle(self, call: Call, caps: list[Cap]) -> None:
+        with suppress(RedisError):  # the sweeper settles it from the saved row
+            moved = self.services.ledger.settle(call.id, call.cost)
+            threshold = self.team.budget.warning_threshold
+            for cap in caps:
+                if cap.scope in moved and crossed(cap, *moved[cap.scope], threshold=threshold):
+                    self._warn(f"{threshold:.0%} of {cap} is spent.", cap.scope)
+
+    def _warn(self, message: str, scope: str) -> None:
+        def try_once() -> None:
+            with self.services.db.transaction() as conn, transition(conn, self.job.id) as t:
+                t.event("budget_warning", message=message, scope=scope)
+
+        log.warning("Job %s: %s", self.job.id, message)
+        patiently(try_once)
