@@ -1,0 +1,57 @@
+"""Routes for the fleet as a whole."""
+
+from fastapi import APIRouter
+
+from shiftboss.core.periods import Period
+from shiftboss.documents import BudgetReport, CapTarget, FleetStatus, NewCap, Target
+from shiftboss_orchestrator import operating
+from shiftboss_orchestrator.api.desk import AtDesk
+
+router = APIRouter(prefix="/v1", tags=["fleet"])
+
+
+@router.get("/status")
+def get_status(desk: AtDesk) -> FleetStatus:
+    """What holds work up: pauses, caps, models that are down and queues with no worker."""
+    redis_fault = desk.redis_fault()
+    with desk.db.snapshot() as conn:
+        return operating.fleet_status(conn, desk.settings, redis_fault=redis_fault)
+
+
+@router.post("/pause")
+def pause(desk: AtDesk, whom: Target | None = None) -> FleetStatus:
+    """Start no new model call, at all or for one agent or model. It outlasts restarts."""
+    operating.pause(desk.db, desk.settings, whom or Target())
+    return get_status(desk)
+
+
+@router.post("/unpause")
+def unpause(desk: AtDesk, whom: Target | None = None) -> FleetStatus:
+    """Lift the pause that was set with the same body."""
+    operating.unpause(desk.db, desk.settings, whom or Target())
+    desk.wake_admission()
+    return get_status(desk)
+
+
+@router.get("/budget")
+def get_budget(desk: AtDesk, period: Period = Period.DAY) -> BudgetReport:
+    """Caps, spend and holds in the current hour, day or month, by UTC."""
+    with desk.db.snapshot() as conn:
+        return operating.budget_report(conn, desk.settings, period)
+
+
+@router.post("/budget/set")
+def set_cap(desk: AtDesk, cap: NewCap) -> BudgetReport:
+    """Change a shared cap at once, over the file's value."""
+    operating.set_cap(desk.db, desk.settings, cap, cap.max_cost_usd)
+    desk.wake_admission()
+    return get_budget(desk, cap.period)
+
+
+@router.post("/budget/unset")
+def unset_cap(desk: AtDesk, cap: CapTarget | None = None) -> BudgetReport:
+    """Go back to the file's value for a shared cap."""
+    cap = cap or CapTarget()
+    operating.set_cap(desk.db, desk.settings, cap, None)
+    desk.wake_admission()
+    return get_budget(desk, cap.period)

@@ -1,0 +1,90 @@
+"""Routes for single jobs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Path, Query, Response
+from fastapi.concurrency import run_in_threadpool
+
+from shiftboss.core.states import JobStatus
+from shiftboss.crash_points import reach
+from shiftboss.documents import Job, JobPage, JobQuery, JobRequest, Label, Resumption, Trace
+from shiftboss.errors import InvalidRequest
+from shiftboss.store import jobs, views
+from shiftboss_orchestrator import steering
+from shiftboss_orchestrator.api.desk import AtDesk, Desk
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+JobId = Annotated[Label, Path()]
+LONGEST_WAIT_SECONDS = 60
+MOVING = (JobStatus.QUEUED, JobStatus.RUNNING)
+
+
+def _read(desk: Desk, id: str) -> Job:
+    with desk.db.snapshot() as conn:
+        return views.read_job(conn, id)
+
+
+@router.post("", status_code=202, responses={200: {"model": Job, "description": "A known key"}})
+def submit(
+    desk: AtDesk,
+    request: JobRequest,
+    response: Response,
+    idempotency_key: Annotated[Label | None, Header()] = None,
+) -> Job:
+    """Submit a job. The reply comes once the job is committed."""
+    if idempotency_key:
+        if request.idempotency_key not in (None, idempotency_key):
+            raise InvalidRequest(
+                "The header and the body give different idempotency keys. Give one."
+            )
+        request.idempotency_key = idempotency_key
+    steering.check_request(request, desk.settings.team)
+    with desk.db.transaction() as conn:
+        id, is_new = jobs.add_job(conn, request)
+        job = views.read_job(conn, id)
+    reach("after_submit_before_wake")
+    desk.wake_admission()
+    response.status_code = 202 if is_new else 200
+    return job
+
+
+@router.get("")
+def list_jobs(desk: AtDesk, query: Annotated[JobQuery, Query()]) -> JobPage:
+    """List jobs, newest first."""
+    with desk.db.snapshot() as conn:
+        return views.list_jobs(conn, query)
+
+
+@router.get("/{id}")
+async def get_job(desk: AtDesk, id: JobId, wait: Annotated[float, Query(ge=0)] = 0) -> Job:
+    """Get a job. With `wait`, as soon as it is final or waiting, or after that many seconds."""
+    if wait:
+        seconds = min(wait, LONGEST_WAIT_SECONDS)
+        await desk.watcher.wait(id, lambda job: job.status not in MOVING, seconds)
+    return await run_in_threadpool(_read, desk, id)
+
+
+@router.get("/{id}/trace")
+def get_trace(desk: AtDesk, id: JobId) -> Trace:
+    """A job's events, and the model calls on its bill."""
+    with desk.db.snapshot() as conn:
+        return views.read_trace(conn, id)
+
+
+@router.post("/{id}/cancel")
+def cancel_job(desk: AtDesk, id: JobId) -> Job:
+    """Start no more calls for a job. It keeps what was accepted, and can be resumed."""
+    with desk.db.transaction() as conn:
+        steering.cancel(conn, id)
+    desk.wake_admission()
+    return _read(desk, id)
+
+
+@router.post("/{id}/resume")
+def resume_job(desk: AtDesk, id: JobId, resumption: Resumption | None = None) -> Job:
+    """Go on with a job, and buy only what is missing. New caps count what it has spent."""
+    with desk.db.transaction() as conn:
+        steering.resume(conn, id, resumption.budget if resumption else None)
+        job = views.read_job(conn, id)
+    desk.wake_admission()
+    return job

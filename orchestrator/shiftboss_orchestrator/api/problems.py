@@ -1,0 +1,70 @@
+"""Every error leaves as an RFC 9457 problem document."""
+
+import json
+import logging
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from shiftboss.errors import InvalidRequest, ShiftbossError
+from shiftboss.faults import explain
+from shiftboss.store.database import DatabaseDown
+
+log = logging.getLogger(__name__)
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+PROBLEMS = {
+    "description": "A problem",
+    "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
+}
+
+
+def problem(status: int, code: str, detail: str, headers: dict[str, str] | None = None) -> Response:
+    document = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail="")
+    body = json.dumps(document.model_dump() | {"detail": detail})
+    return Response(body, status, headers, MEDIA_TYPE)
+
+
+def problem_from(error: ShiftbossError) -> Response:
+    headers = {"Retry-After": "5"} if error.http_status == HTTPStatus.SERVICE_UNAVAILABLE else None
+    return problem(error.http_status, error.code, str(error), headers)
+
+
+def answer_errors_with_problems(app: FastAPI) -> None:
+    @app.exception_handler(ShiftbossError)
+    async def ours(_: Request, error: ShiftbossError) -> Response:
+        if isinstance(
+            error, DatabaseDown
+        ):  # its message names a server, which is no client's concern
+            log.debug("%s", error)
+            error = DatabaseDown("The fleet cannot reach its database. Try again shortly.")
+        return problem_from(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        detail = explain([fault | {"loc": fault["loc"][1:]} for fault in error.errors()])
+        if isinstance(error.body, bytes):
+            detail = "The body must be JSON, sent with Content-Type: application/json."
+        return problem_from(InvalidRequest(detail))
+
+    @app.exception_handler(HTTPException)
+    async def unroutable(request: Request, error: HTTPException) -> Response:
+        code = HTTPStatus(error.status_code).name.lower()
+        detail = f"{request.method} {request.url.path}: {error.detail}. /docs lists the routes."
+        return problem(error.status_code, code, detail, dict(error.headers or {}))
+
+    @app.exception_handler(Exception)
+    async def unexpected(_: Request, error: Exception) -> Response:
+        return problem(500, "internal_error", "The API failed. Its log has the cause.")

@@ -1,0 +1,51 @@
+"""Judging an output: free rules first, then a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shiftboss.core.answer import Subtask
+from shiftboss.core.verdict import VERDICT_SCHEMA, Verdict, apply_rules, read_verdict
+from shiftboss.llm.door import ask
+from shiftboss.llm.messages import Schema
+from shiftboss.llm.prompt import Prompt
+from shiftboss.llm.question import Margins, Question
+from shiftboss.runtime.work import Work
+from shiftboss.settings.team import Validation
+
+MOST_ASKS = 3
+UNREADABLE = Verdict(False, "The judge gave no readable verdict, so the output was not accepted.")
+
+
+@dataclass(frozen=True)
+class Case:
+    """An output, and what it was meant to be. With no instruction, it answers the whole task."""
+
+    output: str
+    cut_off: bool
+    validation: Validation
+    instruction: str | None = None
+    inputs: Sequence[Subtask] = ()
+
+
+def judge(work: Work, name: str, case: Case, margins: Margins | None = None) -> Verdict:
+    verdict = apply_rules(case.output, cut_off=case.cut_off)
+    model = work.team.judge(case.validation)
+    if not verdict.passed or model is None:
+        return verdict
+    threshold = case.validation.acceptance_threshold
+    for number in range(MOST_ASKS):
+        values = vars(case) | {"request": work.request, "again": number > 0}
+        question = Question(
+            role="verdict",
+            model=model,
+            prompt=Prompt("shiftboss_orchestrator", "verdict", **values),
+            max_tokens=case.validation.max_tokens,
+            temperature=work.team.supervisor.temperature,
+            schema=Schema("verdict", VERDICT_SCHEMA),
+            margins=margins,
+        )
+        reply = ask(work, f"{name} {number}", question)
+        if read := read_verdict(reply.text, cut_off=reply.cut_off, threshold=threshold):
+            return read
+        work.note("verdict_unreadable", reply=reply.text)
+    return UNREADABLE

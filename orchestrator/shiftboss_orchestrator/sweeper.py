@@ -1,0 +1,90 @@
+"""The sweeper: it requeues what is due, expired or lost, and keeps the ledger true to SQL."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from shiftboss.core.states import Reason, ReasonCode
+from shiftboss.crash_points import reach
+from shiftboss.ledger.upkeep import rebuild_if_stale, reconcile
+from shiftboss.runtime.services import Services
+from shiftboss.store import fleet, jobs, recovery
+from shiftboss.store.progress import end_job
+from shiftboss.store.recovery import Unclaimed
+from shiftboss.store.steps import Step
+from shiftboss.store.transition import transition
+
+log = logging.getLogger(__name__)
+PAST_DEADLINE = Reason(ReasonCode.DEADLINE, "The job passed its deadline. Resume it to go on.")
+
+
+class Sweeper:
+    """`tick` and `sweep` need only SQL to keep time, and may run in any number of processes."""
+
+    def __init__(self, services: Services, *, only: str | None = None) -> None:
+        self._services = services
+        self._db = services.db
+        self._lease = services.lease_seconds
+        self._only = only
+        self._suspects: set[Unclaimed] = set()
+        self._last_contact = self._reclaim_from = float("-inf")
+
+    def tick(self) -> None:
+        """What should happen promptly, and is cheap."""
+        with self._db.read() as conn:
+            state = fleet.read_state(conn)
+            overdue = jobs.overdue(conn, only=self._only)
+        self._note_contact()
+        for job_id in overdue:
+            self._end_overdue(job_id)
+        if self._services.ledger.epoch() != state.epoch:
+            rebuild_if_stale(self._db, self._services.ledger, seconds=self._lease)
+        with self._db.write() as conn:
+            due = recovery.wake_due(conn, eased_at=state.controls.eased_at, only=self._only)
+        self._send(due, state.now)
+
+    def sweep(self) -> None:
+        """Recovery from faults."""
+        with self._db.write() as conn:
+            now = fleet.read_state(conn).now
+            self._note_contact()
+            expired = recovery.take_expired(conn) if time.monotonic() > self._reclaim_from else []
+            recovery.charge_orphans(conn)
+        if expired:
+            log.warning("Requeued %d steps whose process fell silent.", len(expired))
+        self._send([step for step in expired if self._only in (None, step.job_id)], now)
+        self._resend_lost(now)
+        reconcile(self._db, self._services.ledger)
+
+    def _note_contact(self) -> None:
+        """Nobody could renew a lease while the database was away, so give all of them time to."""
+        if time.monotonic() - self._last_contact > max(self._lease / 2, 1):
+            self._reclaim_from = time.monotonic() + self._lease
+        self._last_contact = time.monotonic()
+
+    def _end_overdue(self, job_id: str) -> None:
+        with self._db.transaction() as conn, transition(conn, job_id) as t:
+            if t.job.deadline_at is not None and t.job.deadline_at < t.now:
+                end_job(t, reason=PAST_DEADLINE)
+
+    def _resend_lost(self, now: float) -> None:
+        """A message is lost if, on two sweeps, its queue has moved past the time it was sent."""
+        with self._db.read() as conn:
+            waiting = recovery.unclaimed(conn, only=self._only)
+        oldest = self._services.broker.oldest_messages({step.lane for step in waiting})
+        passed = {
+            step
+            for step in waiting
+            if oldest.get(step.lane, float("inf")) > step.sent_at + self._lease / 2
+        }
+        lost, self._suspects = passed & self._suspects, passed
+        if lost:
+            with self._db.write() as conn:
+                steps = recovery.mark_resent(conn, lost)
+            log.warning("Sent %d lost messages again.", len(steps))
+            self._send(steps, now)
+
+    def _send(self, steps: Sequence[Step], now: float) -> None:
+        if steps:
+            reach("after_requeue_before_send")
+            self._services.broker.send(steps, now=now)
