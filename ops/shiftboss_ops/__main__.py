@@ -1,0 +1,3 @@
+from shiftboss_ops.cli import main
+
+main()

@@ -1,0 +1,60 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from shiftboss.client import Client
+
+Config = Annotated[
+    Path | None,
+    Option(
+        help="The settings file. Else $SHIFTBOSS_CONFIG, ./shiftboss.yaml, the built-in team.",
+        readable=False,
+    ),
+]
+RemoteConfig = Annotated[
+    Path | None,
+    Option(
+        "--config", help="A settings file to check. The fleet's own settings apply.", readable=False
+    ),
+]
+Url = Annotated[
+    str | None,
+    Option(help="The fleet's address. Otherwise $SHIFTBOSS_URL or http://127.0.0.1:8470."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+JobId = Annotated[str, Argument(metavar="ID", help="A job's id.")]
+Task = Annotated[str, Argument(help="What the team should do.")]
+Team = Annotated[str | None, Option(help="The team that does the job.")]
+MaxCost = Annotated[float | None, Option(help="The job's cap in dollars, instead of the file's.")]
+OnlyAgent = Annotated[
+    str | None, Option("--agent", help="Skip the planner, and give the whole task to this agent.")
+]
+
+
+def connect(url: str | None, config: Path | None) -> "Client":
+    from shiftboss.client import Client
+
+    if config:
+        from shiftboss.settings.loader import load_settings
+
+        load_settings(config)
+    return Client(url)
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def request_fields(
+    team: str | None, max_cost_usd: float | None, agent: str | None
+) -> dict[str, Any]:
+    whole_task = {"id": "t1", "agent": agent, "instruction": "Do the whole task."}
+    return given(
+        team=team,
+        budget=given(max_cost_usd=max_cost_usd) or None,
+        plan=None if agent is None else [whole_task],
+    )

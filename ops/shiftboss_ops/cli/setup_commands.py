@@ -1,0 +1,92 @@
+"""Commands for getting started."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from shiftboss.errors import ConfigError
+from shiftboss_ops.cli.options import Config, Json, MaxCost, OnlyAgent, Task, Team, request_fields
+
+app = typer.Typer()
+PANEL = "Getting started"
+
+
+@app.command(rich_help_panel=PANEL)
+def demo(
+    local: Annotated[bool, Option("--local", help="Use a real open model, fetched once.")] = False,
+    config: Annotated[Path | None, Option(help="Use this file's team.", readable=False)] = None,
+    as_json: Json = False,
+) -> None:
+    """Run an example task. With no OPENAI_API_KEY or OPENAI_BASE_URL, the model is scripted."""
+    from shiftboss_ops.cli.job_text import conclude
+    from shiftboss_ops.demo import run_demo
+
+    conclude(run_demo(config, local=local, quiet=as_json), as_json=as_json)
+
+
+@app.command(rich_help_panel=PANEL)
+def run(
+    task: Task,
+    team: Team = None,
+    max_cost_usd: MaxCost = None,
+    agent: OnlyAgent = None,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Run one task, on a fleet that lives as long as the command."""
+    from shiftboss.documents import JobRequest
+    from shiftboss.faults import checked
+    from shiftboss.settings.loader import load_settings
+
+    request = checked(JobRequest, {"task": task} | request_fields(team, max_cost_usd, agent))
+    settings = load_settings(config)
+
+    from shiftboss_ops.cli.job_text import conclude
+    from shiftboss_ops.one_task import run_task
+
+    conclude(run_task(settings, request), as_json=as_json)
+
+
+@app.command(rich_help_panel=PANEL)
+def init(
+    config: Annotated[
+        Path, Option(help="Where to write it.", envvar="SHIFTBOSS_CONFIG", readable=False)
+    ] = Path("shiftboss.yaml"),
+) -> None:
+    """Write a commented starter settings file."""
+    from shiftboss.settings.loader import STARTER
+    from shiftboss_ops.cli.terminal import say
+
+    try:
+        with config.open("xb") as file:
+            file.write(STARTER.read_bytes())
+    except OSError as error:
+        raise ConfigError(
+            f"{config} was not written: {error.strerror}. Name another file with --config."
+        ) from None
+    say(f"Wrote {config}. Edit it, then check it with `shiftboss doctor`.")
+
+
+@app.command(rich_help_panel=PANEL)
+def doctor(
+    offline: Annotated[bool, Option("--offline", help="Check only the file.")] = False,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Check the settings, the database, Redis and each model. It makes no paid call."""
+    from shiftboss_ops.cli.terminal import print_json, result
+    from shiftboss_ops.doctor import examine
+
+    findings = []
+    for each in examine(config, offline=offline):
+        findings.append(each)
+        if not as_json:
+            result(f"{'FAIL' if each.exit_status else 'ok':4}  {each.subject}: {each.message}")
+    if as_json:
+        rows = [
+            {"subject": f.subject, "ok": not f.exit_status, "message": f.message} for f in findings
+        ]
+        print_json({"checks": rows})
+    raise typer.Exit(max(each.exit_status for each in findings))

@@ -1,0 +1,82 @@
+"""`shiftboss run`: one task, on a fleet that lives as long as the command."""
+
+import time
+from contextlib import closing
+
+from shiftboss.core.states import Blocker, Holdup
+from shiftboss.documents import Job, JobRequest
+from shiftboss.errors import ShiftbossError
+from shiftboss.settings.schema import Observability, Settings
+from shiftboss.store import jobs, views
+from shiftboss.store.database import Database, DatabaseDown
+from shiftboss_ops.children import Child, Role, Signals, children
+from shiftboss_ops.cli.progress import Progress
+from shiftboss_ops.cli.terminal import say
+from shiftboss_ops.startup import check_models, open_database, storage
+from shiftboss_orchestrator import steering
+
+POLL_SECONDS = 0.1
+HELD_UP_SECONDS = 1.5  # a holdup that is seen for less may be one that was just lifted
+MOST_QUICK_DEATHS = 8
+
+
+def run_task(settings: Settings, request: JobRequest) -> Job:
+    """Returns the job once it is over, or held up by a shared cap or a pause."""
+    steering.check_request(request, settings.team)
+    check_models(settings, settings.team.models)
+    if settings.observability.log_level == "INFO":  # the progress lines stand in for that level
+        settings = settings.model_copy(update={"observability": Observability(log_level="WARNING")})
+    with storage(settings, create=True) as settings, closing(open_database(settings)) as db:
+        signals = Signals()
+        with db.transaction() as conn:
+            id, _ = jobs.add_job(conn, request)
+        roles = [Role("supervisor", {"only": id}), Role("worker")]
+        with children(settings, roles, hurry=lambda: signals.count > 0, relay=say) as running:
+            try:
+                holdup = _follow(db, id, running, signals)
+            except BaseException:
+                _cancel(db, id)
+                raise
+            if signals.count:
+                _cancel(db, id)
+        with db.snapshot() as conn:
+            job = views.read_job(conn, id)
+    if holdup and not job.status.final:
+        job.blocked_on = holdup.blocked_on
+        say(f"The job is kept, and goes on under `shiftboss up` once it can. {holdup.message}")
+    return job
+
+
+def _follow(db: Database, id: str, running: list[Child], signals: Signals) -> Holdup | None:
+    moving_at = time.monotonic()
+    with Progress() as progress:
+        while not signals.count:
+            time.sleep(POLL_SECONDS)
+            _tend(running)
+            try:
+                with db.snapshot() as conn:
+                    job = views.read_job(conn, id)
+                    trace = views.read_trace(conn, id)
+                    holdup = views.holdups_of(conn, {id: job.status}).get(id)
+            except DatabaseDown:
+                continue  # the supervisor reports it
+            progress.show(job, trace)
+            if job.status.final:
+                break
+            if holdup is None or holdup.blocked_on not in (Blocker.BUDGET, Blocker.PAUSE):
+                moving_at = time.monotonic()
+            elif time.monotonic() > moving_at + HELD_UP_SECONDS:
+                return holdup
+    return None
+
+
+def _tend(running: list[Child]) -> None:
+    for child in running:
+        child.restart_if_dead()
+        if child.quick_deaths >= MOST_QUICK_DEATHS:
+            raise ShiftbossError("A process of the fleet keeps dying. The lines above say why.")
+
+
+def _cancel(db: Database, id: str) -> None:
+    with db.transaction() as conn:
+        steering.cancel(conn, id)

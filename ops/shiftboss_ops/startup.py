@@ -1,0 +1,79 @@
+"""What a command checks before it starts any work. A running fleet waits out the same faults."""
+
+import socket
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+from shiftboss.errors import InvalidRequest, Unavailable
+from shiftboss.llm.prices import price_of
+from shiftboss.llm.provider import ModelServer
+from shiftboss.redis_client import check_redis
+from shiftboss.settings.schema import Settings
+from shiftboss.store import schema
+from shiftboss.store.database import Database
+from shiftboss_ops.embedded.folders import prepare_data_dir
+from shiftboss_ops.embedded.redis_server import embedded_redis
+
+
+def check_models(settings: Settings, models: Collection[str]) -> None:
+    """Each model needs a price, and a server that answers: its own, or that of a failover."""
+    choices = [[model, *settings.model(model).failover] for model in sorted(models)]
+    every = sorted({model for each in choices for model in each})
+    for model in every:
+        price_of(settings, model)
+    with ThreadPoolExecutor() as pool:
+        checks = {
+            name: pool.submit(ModelServer(name, settings.providers[name]).check)
+            for name in {settings.provider_name(model) for model in every}
+        }
+    for each in choices:
+        faults = [checks[settings.provider_name(model)].exception() for model in each]
+        for fault in faults:
+            if fault and (all(faults) or not isinstance(fault, Unavailable)):
+                raise fault
+
+
+def open_database(settings: Settings) -> Database:
+    if settings.fleet.database_url is None:
+        prepare_data_dir(settings.fleet.data_dir)
+    return Database(settings.database_url, lease_seconds=settings.fleet.lease_seconds)
+
+
+@contextmanager
+def storage(settings: Settings, *, create: bool) -> Iterator[Settings]:
+    """Yield settings whose database and Redis have answered, starting Redis if none is named."""
+    with closing(open_database(settings)) as db:
+        schema.prepare(db, create=create or settings.fleet.database_url is None)
+    if settings.fleet.redis_url:
+        check_redis(settings.fleet.redis_url)
+        yield settings
+    else:
+        with embedded_redis(settings.fleet.data_dir) as url:
+            yield settings.with_fleet(redis_url=url)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    from shiftboss_orchestrator.api.local_guard import is_loopback
+
+    if not is_loopback(host):
+        raise InvalidRequest(
+            f"--host {host} would let anyone on the network spend your money, since the API has "
+            "no keys. Use 127.0.0.1."
+        )
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (")[0].lower()
+        raise Unavailable(
+            f"Cannot listen on port {port} of {host}: {cause}. "
+            "Stop the program that has the port, or choose another with --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
