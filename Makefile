@@ -22,7 +22,7 @@ lint: .venv/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 lock: $(BIN)/uv ## Pin pyproject.toml's dependencies; ARGS=--upgrade moves the pins too
 	$(UV) pip compile pyproject.toml --universal --python-version 3.11 --all-extras --group dev \
