@@ -4,8 +4,9 @@ import time
 from contextlib import closing
 
 from shiftboss.core.states import Blocker, Holdup
-from shiftboss.documents import Job, JobRequest
+from shiftboss.documents import Job
 from shiftboss.errors import ShiftbossError
+from shiftboss.inputs import JobRequest
 from shiftboss.settings.schema import Observability, Settings
 from shiftboss.store import jobs, views
 from shiftboss.store.database import Database, DatabaseDown

@@ -11,8 +11,9 @@ from shiftboss.core.money import to_micro, to_usd
 from shiftboss.core.periods import Period
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.core.states import Blocker, Holdup, JobStatus
-from shiftboss.documents import Balance, BudgetReport, CapTarget, FleetStatus, Target
+from shiftboss.documents import Balance, BudgetReport, FleetStatus
 from shiftboss.errors import InvalidRequest
+from shiftboss.inputs import CapTarget, Target
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import SUPERVISOR
 from shiftboss.store import fleet, holdups, jobs, spending

@@ -7,8 +7,8 @@ from sqlalchemy import Connection
 from shiftboss.core.answer import conclude
 from shiftboss.core.plan import UnsoundPlan, check_plan
 from shiftboss.core.states import JobStatus
-from shiftboss.documents import JobRequest, RequestBudget
 from shiftboss.errors import Conflict, InvalidRequest
+from shiftboss.inputs import JobRequest, RequestBudget
 from shiftboss.settings.team import Team
 from shiftboss.store import jobs
 from shiftboss.store.progress import close

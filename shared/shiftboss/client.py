@@ -8,8 +8,9 @@ import httpx2
 from pydantic import BaseModel
 
 from shiftboss import errors
-from shiftboss.documents import Job, JobPage, JobRequest, Trace
+from shiftboss.documents import Job, JobPage, Trace
 from shiftboss.faults import checked
+from shiftboss.inputs import JobRequest
 
 M = TypeVar("M", bound=BaseModel)
 DEFAULT_URL = "http://127.0.0.1:8470"

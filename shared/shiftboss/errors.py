@@ -24,6 +24,28 @@ class InvalidRequest(ShiftbossError):
     http_status = 422
 
 
+class TooLarge(InvalidRequest):
+    """A request's body is over the limit."""
+
+    code = "too_large"
+    http_status = 413
+
+
+class Unauthorized(ShiftbossError):
+    """The API key is missing, unknown or revoked."""
+
+    code = "unauthorized"
+    exit_status = 2
+    http_status = 401
+
+
+class BacklogFull(ShiftbossError):
+    """The tenant has as many queued jobs as it may."""
+
+    code = "backlog_full"
+    http_status = 429
+
+
 class Forbidden(ShiftbossError):
     """The caller may not do this."""
 
@@ -32,7 +54,7 @@ class Forbidden(ShiftbossError):
 
 
 class NotFound(ShiftbossError):
-    """There is no such job."""
+    """There is no such job, batch or key."""
 
     code = "not_found"
     http_status = 404

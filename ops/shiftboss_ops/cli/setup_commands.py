@@ -36,8 +36,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run one task, on a fleet that lives as long as the command."""
-    from shiftboss.documents import JobRequest
     from shiftboss.faults import checked
+    from shiftboss.inputs import JobRequest
     from shiftboss.settings.loader import load_settings
 
     request = checked(JobRequest, {"task": task} | request_fields(team, max_cost_usd, agent))

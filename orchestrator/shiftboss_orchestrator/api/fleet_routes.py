@@ -3,7 +3,8 @@
 from fastapi import APIRouter
 
 from shiftboss.core.periods import Period
-from shiftboss.documents import BudgetReport, CapTarget, FleetStatus, NewCap, Target
+from shiftboss.documents import BudgetReport, FleetStatus
+from shiftboss.inputs import CapTarget, NewCap, Target
 from shiftboss_orchestrator import operating
 from shiftboss_orchestrator.api.desk import AtDesk
 

@@ -7,8 +7,9 @@ from fastapi.concurrency import run_in_threadpool
 
 from shiftboss.core.states import JobStatus
 from shiftboss.crash_points import reach
-from shiftboss.documents import Job, JobPage, JobQuery, JobRequest, Label, Resumption, Trace
+from shiftboss.documents import Job, JobPage, Trace
 from shiftboss.errors import InvalidRequest
+from shiftboss.inputs import JobQuery, JobRequest, Label, Resumption
 from shiftboss.store import jobs, views
 from shiftboss_orchestrator import steering
 from shiftboss_orchestrator.api.desk import AtDesk, Desk

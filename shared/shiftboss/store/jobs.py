@@ -10,8 +10,8 @@ from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, tru
 
 from shiftboss.core.money import Cost, to_micro
 from shiftboss.core.states import JobStatus, StepState
-from shiftboss.documents import JobRequest
 from shiftboss.errors import Conflict, NotFound
+from shiftboss.inputs import JobRequest
 from shiftboss.settings.team import JobBudget
 from shiftboss.store.database import now, upsert
 from shiftboss.store.tables import events, jobs, steps

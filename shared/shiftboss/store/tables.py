@@ -5,6 +5,7 @@ from enum import StrEnum
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     Double,
     Enum,
@@ -154,6 +155,40 @@ steps = Table(
     Column("lost_leases", Integer, nullable=False),
     Column("deaths", Integer, nullable=False),
     Index("steps_by_state", "state"),
+)
+
+# Webhooks to send. A row is written in the transaction that it reports on.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Text, primary_key=True),  # the webhook-id header, the same on every try
+    Column("job_id", Text),
+    Column("url", Text),  # null stands for webhooks.alert_url
+    Column("body", Text, nullable=False),
+    Column("tries", Integer, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("due_at", Double),  # null once it is delivered or given up
+    Index("outbox_by_due_time", "due_at"),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("tenant", Text, nullable=False),
+    Column("admin", Boolean, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("revoked_at", Double),
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("submitted_cap", BigInteger),
+    Column("operator_cap", BigInteger),  # in place of the submitted one
 )
 
 # A call holds no text and has no foreign key: the bill outlives the job.

@@ -19,6 +19,7 @@ from shiftboss.core.states import (
     StepState,
     SubtaskStatus,
 )
+from shiftboss.inputs import JobFilter, JobQuery
 from shiftboss.store import calls, fleet, holdups, spending
 from shiftboss.store.jobs import no_such_job
 from shiftboss.store.spending import Sum
@@ -39,7 +40,7 @@ def read_job(conn: Connection, id: str) -> documents.Job:
     return documents.Job(**dict(summary), request=rows[0].request, subtasks=subtasks)
 
 
-def list_jobs(conn: Connection, query: documents.JobQuery) -> documents.JobPage:
+def list_jobs(conn: Connection, query: JobQuery) -> documents.JobPage:
     newest_first = select(jobs).where(*matching(query)).order_by(jobs.c.number.desc())
     if query.cursor:
         newest_first = newest_first.where(jobs.c.number < int(query.cursor))
@@ -49,7 +50,7 @@ def list_jobs(conn: Connection, query: documents.JobQuery) -> documents.JobPage:
     return documents.JobPage(jobs=_summaries(conn, page), next_cursor=cursor)
 
 
-def matching(wanted: documents.JobFilter) -> list[ColumnElement[bool]]:
+def matching(wanted: JobFilter) -> list[ColumnElement[bool]]:
     equal = {
         jobs.c.status: wanted.status,
         jobs.c.reason_code: wanted.reason,

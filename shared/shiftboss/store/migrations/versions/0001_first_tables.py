@@ -18,6 +18,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("turn"),
     )
     op.create_table(
+        "api_keys",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("admin", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("revoked_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+    )
+    op.create_table(
+        "batches",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("submitted_cap", sa.BigInteger(), nullable=True),
+        sa.Column("operator_cap", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("tenant", "name"),
+    )
+    op.create_table(
         "calls",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("job_id", sa.Text(), nullable=False),
@@ -88,6 +107,18 @@ def upgrade() -> None:
     op.create_index("jobs_by_key", "jobs", ["tenant", "idempotency_key"], unique=True)
     op.create_index("jobs_by_status", "jobs", ["status", "number"])
     op.create_index("jobs_in_line", "jobs", ["status", "tenant", "priority", "number"])
+    op.create_table(
+        "outbox",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("job_id", sa.Text(), nullable=True),
+        sa.Column("url", sa.Text(), nullable=True),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("outbox_by_due_time", "outbox", ["due_at"])
     op.create_table(
         "processes",
         sa.Column("id", sa.Text(), nullable=False),

@@ -1,0 +1,181 @@
+"""What users send to the API, as types, with the limits on it."""
+
+import math
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    model_validator,
+)
+
+from shiftboss.core.periods import Period
+from shiftboss.core.plan import PlannedSubtask
+from shiftboss.core.states import JobStatus, ReasonCode
+from shiftboss.core.text import UNSTORABLE
+
+NOT_YET = ("output_schema",)
+LONGEST_TASK = 1_000_000  # characters
+DEEPEST_JSON = 64
+LARGEST_BATCH = 1000  # jobs in one request
+LARGEST_BODY = 32 * 2**20  # bytes
+TENANT = r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,99}$"
+
+
+def _valid_unicode(text: str) -> str:
+    if UNSTORABLE.search(text):
+        raise ValueError("it holds a NUL or half a surrogate pair. Send valid Unicode text")
+    return text
+
+
+def _plain_text(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty. Write some text")
+    return _valid_unicode(text)
+
+
+def _storable_json(value: Any, depth: int = 0) -> Any:
+    if depth > DEEPEST_JSON:
+        raise ValueError(f"it is nested more than {DEEPEST_JSON} levels deep. Flatten it")
+    if isinstance(value, dict | list | tuple):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            _storable_json(part, depth + 1)
+    elif isinstance(value, str):
+        _valid_unicode(value)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("it holds NaN or an infinity, which JSON cannot. Send it as text")
+    return value
+
+
+def _aware(time: datetime) -> datetime:
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+Text = Annotated[str, Field(max_length=LONGEST_TASK), AfterValidator(_plain_text)]
+Tenant = Annotated[str, Field(pattern=TENANT)]
+Moment = Annotated[datetime, AfterValidator(_aware)]  # UTC, unless it says otherwise
+Label = Annotated[str, Field(max_length=200), AfterValidator(_plain_text)]
+Usd = Annotated[float, Field(ge=0, le=10_000_000, strict=True)]
+Priority = Literal["high", "normal", "low"]
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class RequestBudget(Input):
+    max_cost_usd: Usd | None = None
+    max_total_tokens: int | None = Field(default=None, gt=0, le=10**12, strict=True)
+
+
+class FixedSubtask(PlannedSubtask):
+    model_config = ConfigDict(extra="forbid")
+
+
+class JobRequest(Input):
+    task: Text
+    context: Annotated[JsonValue, BeforeValidator(_storable_json)] = None
+    team: Label | None = None
+    tenant: Tenant | None = None  # for an admin key
+    budget: RequestBudget | None = None
+    priority: Priority = "normal"
+    deadline_seconds: float | None = Field(default=None, gt=0, le=10**9, strict=True)
+    plan: list[FixedSubtask] | None = None
+    metadata: Annotated[dict[str, JsonValue], BeforeValidator(_storable_json)] = {}
+    idempotency_key: Annotated[Text, Field(max_length=255)] | None = None
+    webhook_url: Annotated[Text, Field(max_length=2000)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_what_is_not_built(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and (name := next((n for n in NOT_YET if n in fields), None)):
+            raise ValueError(f"{name} is not supported in this version. Leave it out")
+        return fields
+
+
+class BatchRequest(Input):
+    jobs: list[JobRequest] = Field(min_length=1, max_length=LARGEST_BATCH)
+    batch: Label | None = None
+    max_cost_usd: Usd | None = None
+
+
+class Resumption(Input):
+    budget: RequestBudget | None = None
+
+
+class JobFilter(Input):
+    status: JobStatus | None = None
+    reason: ReasonCode | None = None
+    batch: Label | None = None
+    team: Label | None = None
+    tenant: Tenant | None = None
+    since: Moment | None = None
+
+
+class Selection(Input):
+    filter: JobFilter
+
+    @model_validator(mode="after")
+    def _not_everything(self) -> Self:
+        if not self.filter.model_dump(exclude_none=True):
+            raise ValueError(
+                "its filter is empty, and would match every job. Name a batch or a status"
+            )
+        return self
+
+
+class ResumedSelection(Selection, Resumption): ...
+
+
+class JobQuery(JobFilter):
+    limit: int = Field(default=100, ge=1, le=1000)
+    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,18}$")
+    order: Literal["newest", "oldest"] = "newest"
+
+
+class UsageQuery(Input):
+    since: Moment | None = None
+    until: Moment | None = None
+    group_by: str = Field(default="", pattern=r"^((tenant|day|team|agent|model)(, ?|$))*$")
+
+
+class CapTarget(Input):
+    """One agent, tenant or batch; with none, the whole fleet. A batch may name its tenant."""
+
+    agent: Label | None = None
+    tenant: Tenant | None = None
+    batch: Label | None = None
+    period: Period = Period.DAY
+
+    @model_validator(mode="after")
+    def _only_one(self) -> Self:
+        _at_most_one(self.agent, self.batch or self.tenant)
+        return self
+
+
+class Target(Input):
+    """One agent, model, tenant or batch; with none, the whole fleet."""
+
+    agent: Label | None = None
+    model: Label | None = None
+    tenant: Tenant | None = None
+    batch: Label | None = None
+
+    @model_validator(mode="after")
+    def _only_one(self) -> Self:
+        _at_most_one(self.agent, self.model, self.batch or self.tenant)
+        return self
+
+
+def _at_most_one(*names: str | None) -> None:
+    if sum(name is not None for name in names) > 1:
+        raise ValueError("it names several targets. Name one agent, model, tenant or batch")
+
+
+class NewCap(CapTarget):
+    max_cost_usd: Usd
