@@ -47,8 +47,6 @@ def complaints(tmp_path, monkeypatch):
         ("budget: {max_cost_usd: '${UNSET:2}'}", "neither ${NAME} nor ${NAME:-default}"),
         ("budget: {max_cost_usd: ${UNSET}}", 'Write "${NAME}"'),
         ("budget: {day: {per_agent_usd: {writter: 1, supervisor: 1}}}", "Did you mean writer?"),
-        ("budget: {day: {per_tenant_usd: {acme: 1}}}", "not supported in this version"),
-        ("webhooks: {secret: '${UNSET}'}", "webhooks: not supported in this version; remove it"),
         ("observability: {log_level: info}", "Did you mean INFO?"),
         ("supervisor: {model: other}", "supervisor is already set on line 1"),
         ("- {name: writer, model: m}", "also the name of the agent on line 3"),

@@ -3,23 +3,47 @@
 They read the fitted data, not `Settings`, so they still run when some other value is wrong.
 """
 
+import re
 from typing import Any
 
+from shiftboss.inputs import TENANT
 from shiftboss.settings.faults import Faults, one_of
 from shiftboss.settings.schema import DEFAULT_PROVIDER
 from shiftboss.settings.team import SUPERVISOR
 
 _RESERVED = (SUPERVISOR, "FINISH")
 _PRICES = ("input_usd_per_million", "output_usd_per_million")
+_NOT_A_TENANT = (
+    "is not a tenant's name. Start with a letter or a digit, and use up to 100 letters, digits, "
+    '_, ., @ and -. Or write "*" for each tenant that is not named.'
+)
 
 
-def cross_check(data: dict[str, Any], faults: Faults) -> None:
-    names = [agent.get("name", "") for agent in data.get("agents", [])]
-    _check_agent_names(names, faults)
-    _check_agent_caps(data.get("budget", {}), [*filter(None, names), SUPERVISOR], faults)
+def check_team(data: dict[str, Any], faults: Faults) -> None:
+    _check_agent_names(_agent_names(data), faults)
     _check_fallback(data.get("supervisor", {}).get("escalation", {}), faults)
+
+
+def cross_check(data: dict[str, Any], unread_teams: set[str], faults: Faults) -> None:
+    check_team(data, faults)
+    agents = [*filter(None, _agent_names(data)), SUPERVISOR]
+    for team, file in data["teams"].items():
+        agents += [f"{team}.{name}" for name in _agent_names(file)]
+    for period in ("hour", "day", "month"):
+        caps = data.get("budget", {}).get(period, {})
+        for name in caps.get("per_agent_usd", {}):
+            if name not in agents and name.partition(".")[0] not in unread_teams:
+                key = ("budget", period, "per_agent_usd", name)
+                faults.add(key, f"there is no such agent. {one_of(name, agents)}")
+        for name in caps.get("per_tenant_usd", {}):
+            if name != "*" and not re.fullmatch(TENANT, name):
+                faults.add(("budget", period, "per_tenant_usd", name), _NOT_A_TENANT)
     for name, model in data.get("models", {}).items():
         _check_model(name, model, [*data.get("providers", {}), DEFAULT_PROVIDER], faults)
+
+
+def _agent_names(data: dict[str, Any]) -> list[str]:
+    return [agent.get("name", "") for agent in data.get("agents", [])]
 
 
 def _check_agent_names(names: list[str], faults: Faults) -> None:
@@ -30,14 +54,6 @@ def _check_agent_names(names: list[str], faults: Faults) -> None:
         elif name and names.index(name) < index:
             first = faults.line(("agents", names.index(name), "name"))
             faults.add(key, f"{name} is also the name of the agent on line {first}. Rename one.")
-
-
-def _check_agent_caps(budget: dict[str, Any], names: list[str], faults: Faults) -> None:
-    for period in ("hour", "day", "month"):
-        for name in budget.get(period, {}).get("per_agent_usd", {}):
-            if name not in names:
-                key = ("budget", period, "per_agent_usd", name)
-                faults.add(key, f"there is no such agent. {one_of(name, names)}")
 
 
 def _check_fallback(escalation: dict[str, Any], faults: Faults) -> None:

@@ -17,6 +17,7 @@ class Faults:
         self._by_key: dict[Key, str] = {}
         self._by_line: list[tuple[int, str]] = []
         self._excused: set[Key] = set()
+        self._elsewhere: list[str] = []
 
     def line(self, key: Key) -> int:
         """A key that was not written gets the line of the section that lacks it."""
@@ -33,6 +34,10 @@ class Faults:
     def add_line(self, line: int, message: str) -> None:
         self._by_line.append((line, message))
 
+    def include(self, error: ConfigError) -> None:
+        """The faults of a file that this one names. They are listed after its own."""
+        self._elsewhere += str(error).splitlines()
+
     def excuse(self, key: Key) -> None:
         """Say nothing about this key: another fault already explains its absence."""
         self._excused.add(key)
@@ -44,10 +49,10 @@ class Faults:
             if not any(key[:depth] in self._by_key for depth in range(len(key)))
         ]
         rows = [f"{self.source}, line {line}: {message}" for line, message in sorted(set(found))]
-        return ConfigError("\n".join(rows))
+        return ConfigError("\n".join([*rows, *dict.fromkeys(self._elsewhere)]))
 
     def __bool__(self) -> bool:
-        return bool(self._by_key or self._by_line)
+        return bool(self._by_key or self._by_line or self._elsewhere)
 
 
 def dotted(key: Key) -> str:

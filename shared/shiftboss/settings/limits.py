@@ -1,13 +1,14 @@
 """Runs the schema's own checks, and puts what they find in plain words."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from shiftboss.settings.faults import Faults
-from shiftboss.settings.schema import Settings
+from shiftboss.settings.team import Section
 
+S = TypeVar("S", bound=Section)
 _SHARES = ("per_agent_cap_pct", "warning_threshold")
 _AN_AGENT = "Add an agent, as in `agents: [{name: writer, model: gpt-4o-mini}]`."
 _IF_MISSING = {
@@ -31,9 +32,9 @@ _BY_TYPE = {
 }
 
 
-def validate(data: dict[str, Any], faults: Faults) -> Settings | None:
+def validate(data: dict[str, Any], root: type[S], faults: Faults) -> S | None:
     try:
-        return Settings.model_validate(data)
+        return root.model_validate(data)
     except ValidationError as error:
         for detail in error.errors():
             key = tuple(part for part in detail["loc"] if part != "[key]")

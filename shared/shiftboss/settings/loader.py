@@ -2,17 +2,20 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from shiftboss.errors import ConfigError
 from shiftboss.settings.addresses import settle_addresses
-from shiftboss.settings.crosschecks import cross_check
+from shiftboss.settings.crosschecks import check_team, cross_check
 from shiftboss.settings.document import read_document
 from shiftboss.settings.faults import Faults
 from shiftboss.settings.limits import validate
 from shiftboss.settings.providers import with_default_provider
-from shiftboss.settings.schema import Settings
-from shiftboss.settings.shape import fit_settings
+from shiftboss.settings.schema import Settings, TeamFile
+from shiftboss.settings.shape import fit_file
+from shiftboss.settings.team import DEFAULT_TEAM
 from shiftboss.settings.text import decode
+from shiftboss.settings.webhooks import check_webhooks
 
 BUILT_IN: Path = Path(__file__).with_name("starter.yaml")
 STARTER: Path = BUILT_IN  # `shiftboss init` hands out the team that runs without a file
@@ -23,10 +26,13 @@ def load_settings(path: Path | None = None) -> Settings:
     file = find_settings_file(path) or BUILT_IN
     folder = Path.cwd() if file == BUILT_IN else file.parent.resolve()
     faults = Faults("the built-in team" if file == BUILT_IN else str(file))
-    data = fit_settings(read_document(_read(file), faults), faults)
+    data = fit_file(read_document(_read(file), faults), Settings, faults)
+    teams = {n: _read_team(n, path, folder, faults) for n, path in data.get("teams", {}).items()}
+    data["teams"] = {name: team for name, team in teams.items() if team}
     settle_addresses(data, folder, faults)
-    settings = validate(data, faults)
-    cross_check(data, faults)
+    settings = validate(data, Settings, faults)
+    cross_check(data, {name for name, team in teams.items() if not team}, faults)
+    check_webhooks(data.get("webhooks", {}), faults)
     if settings is not None:
         settings = with_default_provider(settings, faults)
     if settings is None or faults:
@@ -44,6 +50,34 @@ def find_settings_file(path: Path | None = None) -> Path | None:
     return _existing(local, "Remove it") if os.path.lexists(local) else None
 
 
+def _read_team(name: str, path: str, folder: Path, faults: Faults) -> dict[str, Any] | None:
+    """What the team's file holds, or None once `faults` says why it cannot be used."""
+    key = ("teams", name)
+    if name == DEFAULT_TEAM:
+        faults.add(key, "is the name of this file's own team. Choose another name.")
+        return None
+    try:
+        file = folder / Path(path).expanduser()
+        text = _read(file)
+    except (RuntimeError, ValueError):
+        faults.add(key, "is not a path that can be followed. Write the file's full path.")
+        return None
+    except ConfigError as error:
+        faults.add(key, str(error))
+        return None
+    own = Faults(str(file))
+    try:
+        data = fit_file(read_document(text, own), TeamFile, own)
+        validate(data, TeamFile, own)
+        check_team(data, own)
+        if own:
+            raise own.error()
+    except ConfigError as error:
+        faults.include(error)
+        return None
+    return data
+
+
 def _existing(path: Path, remedy: str) -> Path:
     try:
         path = path.expanduser().absolute()
@@ -58,6 +92,8 @@ def _existing(path: Path, remedy: str) -> Path:
 def _read(file: Path) -> str:
     try:
         return decode(file.read_bytes())
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        cause = "is not a file. Check the path, which starts at the settings file's folder."
     except OSError as error:
         cause = f"cannot be read ({error.strerror}). Check its permissions."
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""The whole settings file: a team, and the fleet that it runs on."""
+"""The whole settings file: the teams, and the fleet that they run on."""
 
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from shiftboss.settings.team import (
+    DEFAULT_TEAM,
     Agent,
     JobBudget,
     ModelName,
@@ -40,12 +41,15 @@ class Model(Section):
     input_usd_per_million: Usd | None = None
     output_usd_per_million: Usd | None = None
     context_tokens: Tokens | None = None
+    rpm: int | None = Field(default=None, gt=0, le=10**9)
+    tpm: Tokens | None = None
     failover: tuple[ModelName, ...] = ()
 
 
 class PeriodBudget(Section):
     max_cost_usd: Usd | None = None
-    per_agent_usd: dict[Name, Usd] = Field(default_factory=dict)
+    per_agent_usd: dict[str, Usd] = Field(default_factory=dict)  # by full name
+    per_tenant_usd: dict[str, Usd] = Field(default_factory=dict)  # "*": each one not named
 
 
 class Budget(JobBudget):
@@ -61,10 +65,25 @@ class Fleet(Section):
     concurrency: int = Field(default=64, ge=1, le=10_000)
     lease_seconds: float = Field(default=30, ge=1, le=3600)
     grace_seconds: float = Field(default=60, ge=0, le=86_400)
+    max_backlog: int = Field(default=1_000_000, ge=1, le=10**12)  # queued jobs per tenant
+
+
+class Webhooks(Section):
+    secret: str | None = Field(default=None, repr=False)
+    allow_hosts: tuple[str, ...] = ()
+    alert_url: str | None = Field(default=None, repr=False)
 
 
 class Observability(Section):
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+
+class TeamFile(Section):
+    """What the file of a further team holds. Users write its path, and the loader reads it in."""
+
+    supervisor: Supervisor
+    agents: tuple[Agent, ...] = Field(min_length=1)
+    budget: JobBudget = JobBudget()  # only the keys that were written count
 
 
 class Settings(Section):
@@ -72,22 +91,34 @@ class Settings(Section):
     models: dict[ModelName, Model] = Field(default_factory=dict)
     supervisor: Supervisor
     agents: tuple[Agent, ...] = Field(min_length=1)
+    teams: dict[Name, TeamFile] = Field(default_factory=dict)
     budget: Budget = Budget()
     fleet: Fleet = Fleet()
+    webhooks: Webhooks = Webhooks()
     observability: Observability = Observability()
 
     @cached_property
     def team(self) -> Team:
-        per_job = self.budget.model_dump(include=set(JobBudget.model_fields))
-        agents = tuple(self._with_defaults(agent) for agent in self.agents)
-        return Team(supervisor=self.supervisor, agents=agents, budget=JobBudget(**per_job))
+        return self._team(DEFAULT_TEAM, self)
 
-    def _with_defaults(self, agent: Agent) -> Agent:
-        inherited = self.supervisor.validation.model_dump(include=set(Validation.model_fields))
-        validation = Validation(**inherited | agent.validation.model_dump(exclude_unset=True))
-        own = agent.temperature
-        temperature = self.supervisor.temperature if own is None else own
-        return agent.model_copy(update={"validation": validation, "temperature": temperature})
+    @cached_property
+    def all_teams(self) -> dict[str, Team]:
+        further = {name: self._team(name, file) for name, file in self.teams.items()}
+        return {DEFAULT_TEAM: self.team} | further
+
+    @cached_property
+    def agent_names(self) -> list[str]:
+        return [team.full_name(name) for team in self.all_teams.values() for name in team.by_name]
+
+    def _team(self, name: str, file: "Settings | TeamFile") -> Team:
+        per_job = set(JobBudget.model_fields)
+        own = file.budget.model_dump(include=per_job, exclude_unset=True)
+        return Team(
+            name=name,
+            supervisor=file.supervisor,
+            agents=tuple(_with_defaults(agent, file.supervisor) for agent in file.agents),
+            budget=JobBudget(**self.budget.model_dump(include=per_job) | own),
+        )
 
     def model(self, name: str) -> Model:
         return self.models.get(name) or Model()
@@ -99,7 +130,7 @@ class Settings(Section):
 
     @cached_property
     def models_in_use(self) -> frozenset[str]:
-        named = self.team.models
+        named = frozenset(name for team in self.all_teams.values() for name in team.models)
         return named.union(*(self.model(name).failover for name in named))
 
     @property
@@ -117,3 +148,10 @@ class Settings(Section):
     def to_json(self) -> str:
         """For handing to a child process. It holds keys, so it is never logged or stored."""
         return self.model_dump_json(exclude_unset=True)
+
+
+def _with_defaults(agent: Agent, supervisor: Supervisor) -> Agent:
+    inherited = supervisor.validation.model_dump(include=set(Validation.model_fields))
+    validation = Validation(**inherited | agent.validation.model_dump(exclude_unset=True))
+    temperature = supervisor.temperature if agent.temperature is None else agent.temperature
+    return agent.model_copy(update={"validation": validation, "temperature": temperature})

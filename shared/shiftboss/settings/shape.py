@@ -12,19 +12,22 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from shiftboss.settings import unsupported
 from shiftboss.settings.faults import Faults, Key, dotted, nearest
 from shiftboss.settings.scalars import fit_scalar
-from shiftboss.settings.schema import Settings
-from shiftboss.settings.team import Section
+from shiftboss.settings.schema import Budget, Settings, TeamFile
+from shiftboss.settings.team import JobBudget, Section
 
 _TRIGGER = ("supervisor", "escalation", "trigger")
-_HOLD_SECRETS = ("providers", "fleet")
+_HOLD_SECRETS = ("providers", "fleet", "webhooks")
+_IN_MAIN_FILE: dict[type[Section], type[Section]] = {TeamFile: Settings, JobBudget: Budget}
 
 
-def fit_settings(document: Any, faults: Faults) -> dict[str, Any]:
-    return _fit_section(document, Settings, (), faults)
+def fit_file(document: Any, root: type[Section], faults: Faults) -> dict[str, Any]:
+    return _fit_section(document, root, (), faults)
 
 
 def _fit(value: Any, annotation: Any, key: Key, faults: Faults) -> Any:
     kind = _bare(annotation)
+    if kind is TeamFile:
+        return _path(value, key, faults)
     if _is_section(kind):
         return _fit_section(value, kind, key, faults)
     if get_origin(kind) is dict:
@@ -89,6 +92,13 @@ def _list(value: Any, key: Key, faults: Faults) -> list[Any]:
     return []
 
 
+def _path(value: Any, key: Key, faults: Faults) -> str:
+    if isinstance(value, str) and value.strip():
+        return str(fit_scalar(value, str, key, faults))
+    faults.add(key, f"must be the path of the team's file, as in `{key[-1]}: {key[-1]}.yaml`.")
+    return ""
+
+
 def _explain_fragment(name: str, section: Key) -> str | None:
     """Inside { }, a slip turns part of a value into a key. It may be secret, so it is not shown."""
     if name.isdigit():
@@ -103,6 +113,8 @@ def _explain_fragment(name: str, section: Key) -> str | None:
 def _explain_unknown(name: str, guess: str | None, section: type[Section]) -> str:
     if name != name.strip():
         return "has a no-break space beside its name. Use ordinary spaces."
+    if section in _IN_MAIN_FILE and name in _IN_MAIN_FILE[section].model_fields:
+        return "is shared by all teams. Move it to the main settings file."
     hints = [f"Did you mean {guess}?"] if guess else []
     if homes := [home for home, kind in _sections(Settings, ()) if name in kind.model_fields]:
         places = " or ".join(dotted(home) for home in homes if home)
@@ -131,4 +143,5 @@ def _bare(annotation: Any) -> Any:
 
 
 def _is_section(kind: Any) -> bool:
-    return get_origin(kind) is None and issubclass(kind, Section)
+    """A team counts as a single value, since it is written as the path of its file."""
+    return get_origin(kind) is None and issubclass(kind, Section) and kind is not TeamFile

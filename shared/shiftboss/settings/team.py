@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 SUPERVISOR = "supervisor"  # planning, judging and synthesis are billed under this name
+DEFAULT_TEAM = "default"  # the one in the main file
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 ModelName = Annotated[str, Field(min_length=1, max_length=200)]
@@ -86,8 +87,9 @@ class JobBudget(Section):
 
 
 class Team(Section):
-    """Made by `Settings.team`, so each agent's temperature and validation are already merged."""
+    """Made by `Settings`, so each agent's temperature and validation are already merged."""
 
+    name: str = DEFAULT_TEAM
     supervisor: Supervisor
     agents: tuple[Agent, ...]
     budget: JobBudget
@@ -99,6 +101,10 @@ class Team(Section):
     @cached_property
     def by_name(self) -> dict[str, Agent]:
         return {agent.name: agent for agent in self.agents}
+
+    def full_name(self, agent: str) -> str:
+        """The agent's name across the fleet: in queues, shared caps, pauses and bills."""
+        return agent if self.name == DEFAULT_TEAM or agent == SUPERVISOR else f"{self.name}.{agent}"
 
     def judge(self, validation: Validation) -> str | None:
         """The model that judges under these rules, or None if rules alone decide."""

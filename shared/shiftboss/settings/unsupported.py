@@ -9,10 +9,6 @@ REFUSAL = "not supported in this version; remove it."
 # Each key, with the value that asks for nothing. An empty value is always let through.
 _KEYS: dict[str, str | None] = {
     "tools": None,
-    "teams": None,
-    "webhooks": None,
-    "models.*.rpm": None,
-    "models.*.tpm": None,
     "supervisor.approve_plan": "false",
     "supervisor.max_replans": "0",
     "agents.*.tools": None,
@@ -22,7 +18,6 @@ _KEYS: dict[str, str | None] = {
     "agents.*.max_tool_rounds": None,
     "agents.*.candidates": "1",
     "agents.*.approval": "false",
-    "budget.*.per_tenant_usd": None,
     "observability.trace_backend": None,
     "observability.emit_cost_metrics": "false",
     "observability.alert_on_escalation": "false",
