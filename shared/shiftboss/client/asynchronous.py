@@ -1,0 +1,231 @@
+"""What a client can do. Nothing here may await anything but the link: see `blocking`."""
+
+import json
+import math
+import time
+from collections.abc import AsyncGenerator, Collection, Iterable, Mapping, Sequence
+from contextlib import aclosing, suppress
+from typing import Any, ClassVar, Literal, Self, Unpack
+from urllib.parse import quote
+from uuid import uuid4
+
+import httpx2
+from pydantic_core import to_jsonable_python
+
+from shiftboss.client.bodies import batch_bodies, job_body
+from shiftboss.client.keywords import Budget, Filters, Group, RequestFields, When
+from shiftboss.client.link import Call, Link, M
+from shiftboss.client.wires import AsyncWire, Wire, is_event_stream
+from shiftboss.core.states import JobStatus
+from shiftboss.documents import (
+    Batch,
+    BatchReceipt,
+    Event,
+    Job,
+    JobPage,
+    JobSummary,
+    Trace,
+    Usage,
+    UsageRow,
+)
+from shiftboss.errors import InvalidRequest, ShiftbossError, Unavailable
+from shiftboss.faults import checked
+from shiftboss.inputs import JobFilter, Resumption, UsageQuery
+
+LONGEST_WAIT_SECONDS = 60  # in one request
+RESTART_SECONDS = 300  # the outage that `wait` and `events` ride out
+REOPEN_SECONDS = 0.25
+LARGEST_PAGE = 1000
+
+
+class WaitTimeout(ShiftbossError, TimeoutError):
+    """The time ran out before the job was over."""
+
+    code = "timeout"
+    exit_status = 3
+
+
+class AsyncClient:
+    """A fleet's client, for asyncio.
+
+    `url` and `api_key` fall back on $SHIFTBOSS_URL and $SHIFTBOSS_API_KEY.
+    """
+
+    _wire: ClassVar[type[Wire]] = AsyncWire
+
+    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
+        self._link = Link(url, api_key, self._wire)
+        self.url = self._link.url
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.url!r})"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Close the connections. Jobs go on."""
+        await self._link.wire.close()
+
+    async def submit(self, task: str, **fields: Unpack[RequestFields]) -> Job:
+        """Submit a job. However often the request has to be sent, it makes one job."""
+        body = job_body({"task": task, **fields})
+        return await self._link.fetch(Job, Call("POST", "/v1/jobs", body))
+
+    async def submit_many(
+        self,
+        requests: Iterable[str | Mapping[str, Any]],
+        *,
+        batch: str | None = None,
+        max_cost_usd: float | None = None,
+    ) -> BatchReceipt:
+        """Submit any number of tasks or requests as one batch, which `max_cost_usd` caps.
+
+        A list is checked in full before any of it is sent. An iterator is sent as it is read.
+        """
+        name = f"batch-{uuid4().hex[:12]}" if batch is None else batch
+        bodies = batch_bodies(requests, name, max_cost_usd)
+        receipt = BatchReceipt(batch=str(name), jobs=[])
+        try:
+            for body in [*bodies] if isinstance(requests, Collection) else bodies:
+                part = await self._link.fetch(BatchReceipt, Call("POST", "/v1/jobs/batch", body))
+                receipt.jobs += part.jobs
+        except Exception as error:
+            if receipt.jobs:
+                error.add_note(f"The first {len(receipt.jobs):,} jobs are in the batch {name!r}.")
+            raise
+        return receipt
+
+    async def get(self, id: str, *, wait: float = 0) -> Job:
+        """A job as it is now; or once it is final or waiting, or after `wait` s (60 at most)."""
+        return await self._call(Job, "GET", _job_path(id), wait=wait)
+
+    async def wait(self, id: str, *, timeout: float | None = None) -> Job:
+        """A job, once it is final or waits for a person. Raises TimeoutError after `timeout` s."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            seconds = min(max(0, deadline - time.monotonic()), LONGEST_WAIT_SECONDS)
+            query = {"wait": f"{seconds:.3f}"}
+            call = Call(
+                "GET", _job_path(id), None, query, patience=RESTART_SECONDS, deadline=deadline
+            )
+            try:
+                job = await self._link.fetch(Job, call)
+            except Unavailable as error:
+                if time.monotonic() < deadline or not self._link.answered:
+                    raise
+                raise WaitTimeout(f"No news of job {id} after {timeout:g} s. {error}") from None
+            if job.status.final or job.status == JobStatus.WAITING:
+                return job
+            if time.monotonic() >= deadline:
+                raise WaitTimeout(
+                    f"Job {id} is still {job.status} after {timeout:g} s. "
+                    "It goes on: wait again, or cancel it."
+                )
+            await self._link.wire.sleep(REOPEN_SECONDS)  # an API that is stopping replies at once
+
+    async def events(self, id: str, *, after: int = 0) -> AsyncGenerator[Event]:
+        """Each event whose `seq` is above `after`, once and in order, until the job is final."""
+        path, link = _job_path(id), self._link
+        while True:
+            headers = {"Last-Event-ID": str(after)} if after else {}
+            response = await link.send(
+                Call(
+                    "GET", f"{path}/events", headers=headers, stream=True, patience=RESTART_SECONDS
+                )
+            )
+            if not is_event_stream(response):
+                raise link.stranger(response)
+            link.answered = True
+            with suppress(httpx2.RequestError):
+                async with aclosing(link.wire.messages(response)) as messages:
+                    async for text in messages:
+                        if text and (event := link.parse(Event, text, response)).seq > after:
+                            after = event.seq
+                            yield event
+            if (await link.fetch(Job, Call("GET", path, patience=RESTART_SECONDS))).status.final:
+                break
+            await link.wire.sleep(REOPEN_SECONDS)
+        # An API that stops also ends its streams cleanly, so the last events may be missing.
+        trace = await link.fetch(Trace, Call("GET", f"{path}/trace", patience=RESTART_SECONDS))
+        for event in trace.events:
+            if event.seq > after:
+                yield event
+
+    async def trace(self, id: str) -> Trace:
+        """A job's events so far, and the model calls on its bill."""
+        return await self._call(Trace, "GET", f"{_job_path(id)}/trace")
+
+    async def cancel(self, id: str) -> Job:
+        """Start no more calls for a job. It keeps what was accepted, and can be resumed."""
+        return await self._link.fetch(Job, Call("POST", f"{_job_path(id)}/cancel"))
+
+    async def resume(self, id: str, *, budget: Budget | None = None) -> Job:
+        """Go on with a job, and buy only what is missing. New caps count what it has spent."""
+        body = checked(Resumption, {"budget": budget}).model_dump(exclude_none=True)
+        return await self._call(Job, "POST", f"{_job_path(id)}/resume", body)
+
+    async def batch(self, name: str) -> Batch:
+        """A batch's jobs, counted by status, with its cost and what holds it up."""
+        if not name.strip():
+            raise InvalidRequest("name: it is empty. Name a batch.")
+        return await self._call(Batch, "GET", f"/v1/batches/{_segment(name)}")
+
+    async def usage(
+        self,
+        *,
+        since: When | None = None,
+        until: When | None = None,
+        group_by: Group | Sequence[Group] = (),
+    ) -> list[UsageRow]:
+        """What was spent, in one row or in a row for each group."""
+        groups = group_by if isinstance(group_by, str) else ",".join(group_by)
+        query = checked(UsageQuery, {"since": since, "until": until, "group_by": groups})
+        usage = await self._call(
+            Usage, "GET", "/v1/usage", **query.model_dump(exclude_defaults=True)
+        )
+        return usage.rows
+
+    async def list(
+        self,
+        *,
+        limit: int | None = None,
+        order: Literal["newest", "oldest"] = "newest",
+        **filters: Unpack[Filters],
+    ) -> AsyncGenerator[JobSummary]:
+        """The jobs that match, or the first `limit` of them. Pages are fetched as needed."""
+        query = checked(JobFilter, filters).model_dump() | {"order": order}
+        left = math.inf if limit is None else limit
+        while left > 0:
+            page = await self._call(
+                JobPage, "GET", "/v1/jobs", limit=min(left, LARGEST_PAGE), **query
+            )
+            for job in page.jobs:
+                yield job
+            if page.next_cursor is None:
+                return
+            left -= len(page.jobs)
+            query["cursor"] = page.next_cursor
+
+    async def _call(
+        self, reply: type[M], method: str, path: str, body: Any = None, **query: Any
+    ) -> M:
+        """Any route. Only a GET is taken to be safe to repeat."""
+        content = None if body is None else json.dumps(body, default=to_jsonable_python).encode()
+        params = to_jsonable_python(query)
+        call = Call(method, path, content, params, repeatable=method == "GET")
+        return await self._link.fetch(reply, call)
+
+
+def _job_path(id: str) -> str:
+    if not id.strip(". "):
+        raise InvalidRequest(f"{id!r} is not a job's id. `shiftboss jobs` lists them.")
+    return f"/v1/jobs/{_segment(id)}"
+
+
+def _segment(name: str) -> str:
+    """Dots too are escaped, or a name of two would climb the path."""
+    return quote(name, safe="", errors="replace").replace(".", "%2E")

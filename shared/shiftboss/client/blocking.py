@@ -1,0 +1,102 @@
+"""`Client`: the methods of `AsyncClient`, on a wire that blocks.
+
+On that wire no coroutine ever suspends, so one step runs it to its end. No event loop and no
+thread is involved, and the client also works where a loop is running, as in a notebook.
+"""
+
+import inspect
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from shiftboss.client.asynchronous import AsyncClient
+from shiftboss.client.link import M
+from shiftboss.client.wires import BlockingWire
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Unsuspending(AsyncClient):
+    _wire = BlockingWire
+
+
+def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise AssertionError("a blocking client awaited something other than its wire")
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["Client", P], T]:
+    def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _finish(method(self._twin, *args, **kwargs))
+
+    _describe(call, method)
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T]],
+) -> Callable[Concatenate["Client", P], Generator[T]]:
+    def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T]:
+        items = method(self._twin, *args, **kwargs)
+        try:
+            while True:
+                yield _finish(items.asend(None))
+        except StopAsyncIteration:
+            return
+        finally:
+            _finish(items.aclose())
+
+    _describe(call, method)
+    return call
+
+
+def _describe(call: Any, method: Callable[..., Any]) -> None:
+    """For help(). `functools.wraps` would make mocks of the method asynchronous."""
+    signature = inspect.signature(method)
+    if inspect.isasyncgenfunction(method):
+        items = signature.return_annotation.__args__[0]
+        signature = signature.replace(return_annotation=Generator[items])  # type: ignore[valid-type]
+    call.__name__, call.__qualname__ = method.__name__, f"Client.{method.__name__}"
+    call.__doc__, call.__signature__ = method.__doc__, signature
+
+
+class Client:
+    """A fleet's client, which threads may share.
+
+    `url` and `api_key` fall back on $SHIFTBOSS_URL and $SHIFTBOSS_API_KEY.
+    """
+
+    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
+        self._twin = _Unsuspending(url, api_key)
+        self.url = self._twin.url
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.url!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    close = _blocking(AsyncClient.close)
+    submit = _blocking(AsyncClient.submit)
+    submit_many = _blocking(AsyncClient.submit_many)
+    get = _blocking(AsyncClient.get)
+    wait = _blocking(AsyncClient.wait)
+    events = _iterating(AsyncClient.events)
+    trace = _blocking(AsyncClient.trace)
+    cancel = _blocking(AsyncClient.cancel)
+    resume = _blocking(AsyncClient.resume)
+    batch = _blocking(AsyncClient.batch)
+    usage = _blocking(AsyncClient.usage)
+    list = _iterating(AsyncClient.list)
+
+    def _call(self, reply: type[M], method: str, path: str, body: Any = None, **query: Any) -> M:
+        return _finish(self._twin._call(reply, method, path, body, **query))
