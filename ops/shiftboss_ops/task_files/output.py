@@ -1,0 +1,95 @@
+"""Writes results as JSON Lines or CSV: the whole file, or nothing."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+from uuid import uuid4
+
+from shiftboss.errors import InvalidRequest
+from shiftboss_ops.task_files.formats import JSON_LINES_ENDINGS
+from shiftboss_ops.task_files.source import STANDARD_INPUT
+
+OUR_COLUMNS = ("task", "id", "status", "reason", "answer", "output", "cost")
+FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")
+
+
+class Output:
+    """Making one checks that the file can be written, before any money is spent on it."""
+
+    def __init__(self, path: Path, *, source: Path | None = None) -> None:
+        self.path = path
+        self._target = Path(os.path.realpath(path))
+        self._as_csv = path.suffix.lower() == ".csv"
+        if not self._as_csv and path.suffix.lower() not in JSON_LINES_ENDINGS:
+            raise InvalidRequest(f"--output {path} names no format. End it in .csv or .jsonl.")
+        if source and _same_file(source, self._target):
+            raise InvalidRequest(f"--output {path} would overwrite the tasks. Name another file.")
+        with self._draft():
+            if self._target.exists() and not (self._target.is_file() and os.access(path, os.W_OK)):
+                raise InvalidRequest(f"--output {path} is not a writable file. Name another.")
+
+    def write(self, rows: Iterable[Mapping[str, Any]], metadata: Collection[str]) -> None:
+        encoding = "utf-8-sig" if self._as_csv else "utf-8"
+        with self._draft() as draft:
+            with draft.open("w", encoding=encoding, errors="replace", newline="") as file:
+                if self._as_csv:
+                    _write_csv(file, rows, metadata)
+                else:
+                    file.writelines(json.dumps(row) + "\n" for row in rows)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self._target)
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
+        draft = self._target.with_name(f".shiftboss-{uuid4().hex[:12]}.tmp")
+        try:
+            draft.touch(exist_ok=False)
+            with suppress(FileNotFoundError):
+                shutil.copymode(self._target, draft)
+            yield draft
+        except OSError as error:
+            message = f"--output {self.path} cannot be written: {error.strerror}. Name another."
+            raise InvalidRequest(message) from None
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _same_file(source: Path, target: Path) -> bool:
+    with suppress(OSError):
+        read = os.fstat(sys.stdin.fileno()) if source == STANDARD_INPUT else source.stat()
+        return os.path.samestat(read, target.stat())
+    return False
+
+
+def _write_csv(file: TextIO, rows: Iterable[Mapping[str, Any]], metadata: Collection[str]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(map(_cell, [*(_heading(key, metadata) for key in metadata), *OUR_COLUMNS]))
+    for row in rows:
+        flat = {"reason": (row["reason"] or {}).get("code"), "cost": f"{row['cost']['usd']:.6f}"}
+        ours = (flat.get(name, row[name]) for name in OUR_COLUMNS)
+        writer.writerow(map(_cell, [*map(row["metadata"].get, metadata), *ours]))
+
+
+def _heading(key: str, metadata: Collection[str]) -> str:
+    heading = key
+    while heading.lower() in OUR_COLUMNS or (heading != key and heading in metadata):
+        heading = f"metadata.{heading}"
+    return heading
+
+
+def _cell(value: Any) -> str:
+    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe leads it."""
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"'{text}" if FORMULA.match(text) and not NEGATIVE_NUMBER.fullmatch(text) else text
