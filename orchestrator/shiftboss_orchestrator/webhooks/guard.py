@@ -18,7 +18,7 @@ def check_url(url: str, webhooks: Webhooks) -> None:
     if problem := target_problem(url, webhooks.allow_hosts):
         raise InvalidRequest(f"webhook_url {problem}")
     try:
-        httpx2.URL(url).host  # noqa: B018 (reading it decodes an international name)
+        httpx2.URL(url)
     except (httpx2.InvalidURL, ValueError):
         raise InvalidRequest("webhook_url cannot be read. Check its host and port.") from None
 

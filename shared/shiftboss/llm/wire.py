@@ -1,27 +1,19 @@
-"""An HTTP transport whose timeout is a wall-clock deadline, and that knows what it has sent.
+"""An HTTP transport whose timeout is a wall-clock deadline, and that knows what it has sent."""
 
-A socket's timeout starts afresh at each read, so a trickling reply would never end. Here each
-socket operation gets only the time that is left. Looking up the host's name is the one step that
-can't be cut short: the system's resolver bounds it.
-"""
-
-import socket
 import ssl
-import time
 import urllib.request
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 import httpcore2
 import httpx2
 
-CONNECT_SECONDS = 10.0  # for each of the host's addresses
+from shiftboss.dialer import Dialer
+
 # Servers close idle connections after as little as 2 s. A request that crossed such a close could
 # not be told from one that was dropped after billing, so we let go first.
 IDLE_SECONDS = 1.5
 LARGEST_BODY = 32 * 2**20
-_WRITE_BYTES = 16 * 2**10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HEADERS_READ = (b"content-encoding", b"retry-after", b"retry-after-ms")
 
@@ -60,18 +52,21 @@ class Wire(httpx2.BaseTransport):
             line.pool.close()
 
 
-class _Line(httpcore2.SyncBackend):
+class _Line:
     """One connection, reopened as needed, and the deadline of the request that is using it."""
 
     def __init__(self, tls: ssl.SSLContext | None, proxy: httpcore2.Proxy | None) -> None:
+        self._dialer = Dialer()
         self.pool = httpcore2.ConnectionPool(
-            ssl_context=tls, proxy=proxy, keepalive_expiry=IDLE_SECONDS, network_backend=self
+            ssl_context=tls,
+            proxy=proxy,
+            keepalive_expiry=IDLE_SECONDS,
+            network_backend=self._dialer,
         )
-        self._deadline = 0.0
         self._sent = False
 
     def exchange(self, request: httpx2.Request) -> httpx2.Response:
-        self._deadline = time.monotonic() + request.extensions["timeout"]["read"]
+        self._dialer.allow(request.extensions["timeout"]["read"])
         content = request.read()
         self._sent = False
         status, headers, body = 0, [], bytearray()
@@ -98,50 +93,6 @@ class _Line(httpcore2.SyncBackend):
     def _noting_when_sent(self, content: bytes) -> Iterator[bytes]:
         yield content
         self._sent = True  # reached only once the last byte is written
-
-    def time_left(self) -> float:
-        left = self._deadline - time.monotonic()
-        if left <= 0:
-            raise httpcore2.TimeoutException("timed out")
-        return left
-
-    def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore2.NetworkStream:
-        problem: Exception = httpcore2.ConnectError(f"{host} has no address")
-        for *_kind, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
-            seconds = min(self.time_left(), CONNECT_SECONDS)
-            try:
-                return _Stream(super().connect_tcp(str(address[0]), port, seconds), self)
-            except (httpcore2.ConnectError, httpcore2.ConnectTimeout) as error:
-                problem = error
-        raise problem
-
-
-class _Stream(httpcore2.NetworkStream):
-    def __init__(self, inner: httpcore2.NetworkStream, line: _Line) -> None:
-        self._inner = inner
-        self._line = line
-
-    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        return self._inner.read(max_bytes, self._line.time_left())
-
-    def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        for start in range(0, len(buffer), _WRITE_BYTES):
-            self._inner.write(buffer[start : start + _WRITE_BYTES], self._line.time_left())
-
-    def start_tls(
-        self,
-        ssl_context: ssl.SSLContext,
-        server_hostname: str | None = None,
-        timeout: float | None = None,
-    ) -> httpcore2.NetworkStream:
-        secured = self._inner.start_tls(ssl_context, server_hostname, self._line.time_left())
-        return _Stream(secured, self._line)
-
-    def get_extra_info(self, info: str) -> Any:
-        return self._inner.get_extra_info(info)
-
-    def close(self) -> None:
-        self._inner.close()
 
 
 def _proxy_for(url: httpx2.URL) -> httpcore2.Proxy | None:

@@ -2,15 +2,35 @@
 
 import hashlib
 import json
+import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, delete
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
-from shiftboss.store.database import upsert
+from shiftboss.store.database import Now, upsert
 from shiftboss.store.tables import outbox
+
+
+@dataclass(frozen=True)
+class Due:
+    id: str
+    receiver: str
+    since: float
+
+
+@dataclass(frozen=True)
+class Webhook:
+    """A claimed row. `tries` counts this try, and guards against an earlier claim's late news."""
+
+    id: str
+    job_id: str | None
+    url: str | None
+    body: str
+    tries: int
 
 
 def add(
@@ -37,6 +57,62 @@ def add(
         due_at=now,
     )
     conn.execute(insert.on_conflict_do_nothing())
+
+
+def first_due(
+    conn: Connection,
+    *,
+    job_id: str | None = None,
+    since: float = 0,
+    to: str | None = None,
+    not_to: Collection[str] = (),
+) -> Due | None:
+    """The row that has been due the longest. `to` and `not_to` take receivers, as in `Due`."""
+    query = select(outbox.c.id, outbox.c.url, outbox.c.due_at).where(
+        # As a subquery the clock is read once, so PostgreSQL can bound its index scan by it.
+        outbox.c.due_at.between(since, select(Now()).scalar_subquery()),
+        *(~_goes_to(receiver) for receiver in not_to),
+    )
+    if to is not None:
+        query = query.where(_goes_to(to))
+    if job_id is not None:
+        query = query.where(outbox.c.job_id == job_id)
+    row = conn.execute(query.order_by(outbox.c.due_at).limit(1)).first()
+    return None if row is None else Due(row.id, _receiver(row.url), row.due_at)
+
+
+def _receiver(url: str | None) -> str:
+    """The URL up to and with the mark that ends its host and port. For alerts, the mark alone."""
+    start = re.match(r"(\w+://)?[^/?#]*.", f"{url or ''}/")
+    assert start, "the added slash always matches"
+    return start[0]
+
+
+def _goes_to(receiver: str) -> ColumnElement[bool]:
+    return func.substr(func.coalesce(outbox.c.url, "") + "/", 1, len(receiver)) == receiver
+
+
+def claim(conn: Connection, id: str, *, seconds: float) -> Webhook | None:
+    """None if another process was first. If the claimant dies, the row just falls due again."""
+    row = conn.execute(
+        update(outbox)
+        .where(outbox.c.id == id, outbox.c.due_at <= Now())
+        .values(due_at=Now() + seconds, tries=outbox.c.tries + 1)
+        .returning(outbox.c.id, outbox.c.job_id, outbox.c.url, outbox.c.body, outbox.c.tries)
+    ).first()
+    return None if row is None else Webhook(*row)
+
+
+def retry(conn: Connection, webhook: Webhook, *, seconds: float) -> None:
+    still_mine = (outbox.c.tries == webhook.tries) & outbox.c.due_at.is_not(None)
+    conn.execute(
+        update(outbox).where(outbox.c.id == webhook.id, still_mine).values(due_at=Now() + seconds)
+    )
+
+
+def finish(conn: Connection, id: str) -> None:
+    """It was delivered, or given up."""
+    conn.execute(update(outbox).where(outbox.c.id == id).values(due_at=None, body=""))
 
 
 def prune(conn: Connection, *, before: float) -> int:
