@@ -30,7 +30,7 @@ class Finding:
 def examine(config: Path | None, *, offline: bool) -> Iterator[Finding]:
     settings = load_settings(config)
     source = find_settings_file(config) or "the built-in team"
-    yield Finding("settings", f"{source}: {', '.join(settings.team.by_name)}")
+    yield Finding("settings", f"{source}: {', '.join(settings.agent_names)}")
     models = sorted(settings.models_in_use)
     for model in models:
         yield _try(f"price of {model}", partial(_price, settings, model))

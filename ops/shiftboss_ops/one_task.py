@@ -8,13 +8,13 @@ from shiftboss.documents import Job
 from shiftboss.errors import ShiftbossError
 from shiftboss.inputs import JobRequest
 from shiftboss.settings.schema import Observability, Settings
-from shiftboss.store import jobs, views
+from shiftboss.store import holdups, tables, views
 from shiftboss.store.database import Database, DatabaseDown
 from shiftboss_ops.children import Child, Role, Signals, children
 from shiftboss_ops.cli.progress import Progress
 from shiftboss_ops.cli.terminal import say
 from shiftboss_ops.startup import check_models, open_database, storage
-from shiftboss_orchestrator import steering
+from shiftboss_orchestrator import steering, submitting
 
 POLL_SECONDS = 0.1
 HELD_UP_SECONDS = 1.5  # a holdup that is seen for less may be one that was just lifted
@@ -23,14 +23,12 @@ MOST_QUICK_DEATHS = 8
 
 def run_task(settings: Settings, request: JobRequest) -> Job:
     """Returns the job once it is over, or held up by a shared cap or a pause."""
-    steering.check_request(request, settings.team)
-    check_models(settings, settings.team.models)
+    check_models(settings, submitting.check_request(request, settings).models)
     if settings.observability.log_level == "INFO":  # the progress lines stand in for that level
         settings = settings.model_copy(update={"observability": Observability(log_level="WARNING")})
     with storage(settings, create=True) as settings, closing(open_database(settings)) as db:
         signals = Signals()
-        with db.transaction() as conn:
-            id, _ = jobs.add_job(conn, request)
+        id = submitting.submit(db, settings, request).id
         roles = [Role("supervisor", {"only": id}), Role("worker")]
         with children(settings, roles, hurry=lambda: signals.count > 0, relay=say) as running:
             try:
@@ -58,16 +56,16 @@ def _follow(db: Database, id: str, running: list[Child], signals: Signals) -> Ho
                 with db.snapshot() as conn:
                     job = views.read_job(conn, id)
                     trace = views.read_trace(conn, id)
-                    holdup = views.holdups_of(conn, {id: job.status}).get(id)
+                    held = holdups.tally(conn, tables.jobs.c.id == id)
             except DatabaseDown:
                 continue  # the supervisor reports it
             progress.show(job, trace)
             if job.status.final:
                 break
-            if holdup is None or holdup.blocked_on not in (Blocker.BUDGET, Blocker.PAUSE):
+            if job.blocked_on not in (Blocker.BUDGET, Blocker.PAUSE):
                 moving_at = time.monotonic()
             elif time.monotonic() > moving_at + HELD_UP_SECONDS:
-                return holdup
+                return next(each for each in held if each and each.blocked_on == job.blocked_on)
     return None
 
 

@@ -10,7 +10,7 @@ from shiftboss.llm.prices import price_of
 from shiftboss.llm.provider import ModelServer
 from shiftboss.redis_client import check_redis
 from shiftboss.settings.schema import Settings
-from shiftboss.store import schema
+from shiftboss.store import keys, schema
 from shiftboss.store.database import Database
 from shiftboss_ops.embedded.folders import prepare_data_dir
 from shiftboss_ops.embedded.redis_server import embedded_redis
@@ -40,11 +40,17 @@ def open_database(settings: Settings) -> Database:
     return Database(settings.database_url, lease_seconds=settings.fleet.lease_seconds)
 
 
+def prepared_database(settings: Settings, *, create: bool) -> Database:
+    """A missing embedded database is always created; any other, only with `create`."""
+    db = open_database(settings)
+    schema.prepare(db, create=create or settings.fleet.database_url is None)
+    return db
+
+
 @contextmanager
 def storage(settings: Settings, *, create: bool) -> Iterator[Settings]:
     """Yield settings whose database and Redis have answered, starting Redis if none is named."""
-    with closing(open_database(settings)) as db:
-        schema.prepare(db, create=create or settings.fleet.database_url is None)
+    prepared_database(settings, create=create).close()
     if settings.fleet.redis_url:
         check_redis(settings.fleet.redis_url)
         yield settings
@@ -53,13 +59,13 @@ def storage(settings: Settings, *, create: bool) -> Iterator[Settings]:
             yield settings.with_fleet(redis_url=url)
 
 
-def listen(host: str, port: int) -> socket.socket:
-    from shiftboss_orchestrator.api.local_guard import is_loopback
+def listen(settings: Settings, host: str, port: int) -> socket.socket:
+    from shiftboss_orchestrator.api.access import is_loopback
 
-    if not is_loopback(host):
+    if not (is_loopback(host) or _has_keys(settings)):
         raise InvalidRequest(
             f"--host {host} would let anyone on the network spend your money, since the API has "
-            "no keys. Use 127.0.0.1."
+            "no keys. Make one with `shiftboss keys create`, or use 127.0.0.1."
         )
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -72,6 +78,11 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def _has_keys(settings: Settings) -> bool:
+    with closing(prepared_database(settings, create=True)) as db, db.read() as conn:
+        return keys.any_exist(conn)
 
 
 def address_of(listener: socket.socket) -> str:

@@ -11,8 +11,10 @@ log = logging.getLogger(__name__)
 
 
 def up(settings: Settings, host: str, port: int) -> None:
-    with listen(host, port) as listener:
-        check_models(settings, settings.team.models)
+    with listen(settings, host, port) as listener:
+        check_models(
+            settings, {model for team in settings.all_teams.values() for model in team.models}
+        )
         api = Role("api", {"listener": listener.fileno(), "whole_fleet": True})
         with storage(settings, create=True) as settings:
             signals = Signals()

@@ -1,59 +1,87 @@
-"""What users do to jobs: submit, cancel and resume. All of it needs only SQL."""
+"""Cancelling and resuming jobs, one at a time or by filter. It needs only SQL."""
 
-from dataclasses import replace
+from collections.abc import Callable, Collection
+from functools import partial
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
-from shiftboss.core.answer import conclude
-from shiftboss.core.plan import UnsoundPlan, check_plan
-from shiftboss.core.states import JobStatus
-from shiftboss.errors import Conflict, InvalidRequest
-from shiftboss.inputs import JobRequest, RequestBudget
-from shiftboss.settings.team import Team
-from shiftboss.store import jobs
-from shiftboss.store.progress import close
-from shiftboss.store.subtasks import read_subtasks
-from shiftboss.store.transition import transition
+from shiftboss.core.states import UNFINISHED, JobStatus
+from shiftboss.errors import Conflict
+from shiftboss.inputs import JobFilter, RequestBudget
+from shiftboss.store.database import Database
+from shiftboss.store.progress import end_job
+from shiftboss.store.tables import jobs
+from shiftboss.store.transition import Transition, transition, transitions
+from shiftboss.store.views import matching
 
-
-def check_request(request: JobRequest, team: Team) -> None:
-    """What the request's own shape cannot tell."""
-    if request.team not in (None, jobs.DEFAULT):
-        raise InvalidRequest(f"team: there is no team {request.team!r}. Leave it out.")
-    if request.plan is not None:
-        try:
-            check_plan(request.plan, team)
-        except UnsoundPlan as error:
-            raise InvalidRequest(f"plan: {error}") from None
+RESUMABLE = (JobStatus.PARTIAL, JobStatus.FAILED, JobStatus.CANCELLED)
+JOBS_AT_ONCE = 500
 
 
 def cancel(conn: Connection, job_id: str) -> None:
     """No call starts after this commits. Cancelling a job that is over changes nothing."""
     with transition(conn, job_id) as t:
         if not t.job.status.final:
-            ending = conclude(read_subtasks(conn, job_id))
-            close(t, replace(ending, status=JobStatus.CANCELLED, reason=None))
+            _cancel(t)
 
 
 def resume(conn: Connection, job_id: str, budget: RequestBudget | None) -> None:
     """Put a job back in line. Admission starts it again, under the settings of that moment."""
     with transition(conn, job_id) as t:
-        if t.job.status == JobStatus.SUCCEEDED:
+        if t.job.status in RESUMABLE:
+            _resume(budget, t)
+        elif t.job.status == JobStatus.SUCCEEDED:
             raise Conflict(f"Job {job_id} has succeeded, so there is nothing to resume.")
-        caps = {**t.job.budget, **(budget.model_dump(exclude_none=True) if budget else {})}
-        if not t.job.status.final:
-            if caps == t.job.budget:
-                return  # the same resume again
+        elif _new_caps(t, budget) != t.job.budget:  # otherwise it is the same resume again
             raise Conflict(
                 f"Job {job_id} is still {t.job.status}. To change its budget, cancel it, "
                 "then resume it. For a shared cap, use `shiftboss budget set`."
             )
-        seconds = jobs.request_of(conn, job_id).get("deadline_seconds")
-        t.set_status(
-            JobStatus.QUEUED,
-            round=t.job.round + 1,
-            budget=caps,
-            answer=None,
-            finished_at=None,
-            deadline_at=seconds and t.now + seconds,
-        )
+
+
+def cancel_matching(db: Database, wanted: JobFilter) -> int:
+    return _change_all(db, wanted, UNFINISHED, _cancel)
+
+
+def resume_matching(db: Database, wanted: JobFilter, budget: RequestBudget | None) -> int:
+    return _change_all(db, wanted, RESUMABLE, partial(_resume, budget))
+
+
+def _change_all(
+    db: Database,
+    wanted: JobFilter,
+    statuses: Collection[JobStatus],
+    change: Callable[[Transition], None],
+) -> int:
+    """The jobs that match now, oldest first, in short transactions."""
+    with db.read() as conn:
+        found = select(jobs.c.number).where(*matching(wanted), jobs.c.status.in_(statuses))
+        numbers = sorted(conn.scalars(found))
+    count = 0
+    for start in range(0, len(numbers), JOBS_AT_ONCE):
+        some = jobs.c.number.in_(numbers[start : start + JOBS_AT_ONCE])
+        with db.transaction() as conn, transitions(conn, some) as changes:
+            for t in changes:
+                if t.job.status in statuses:
+                    change(t)
+                    count += 1
+    return count
+
+
+def _cancel(t: Transition) -> None:
+    end_job(t, cancelled=True)
+
+
+def _resume(budget: RequestBudget | None, t: Transition) -> None:
+    t.set_status(
+        JobStatus.QUEUED,
+        round=t.job.round + 1,
+        budget=_new_caps(t, budget),
+        answer=None,
+        finished_at=None,
+        deadline_at=t.job.deadline_seconds and t.now + t.job.deadline_seconds,
+    )
+
+
+def _new_caps(t: Transition, budget: RequestBudget | None) -> dict[str, float]:
+    return {**t.job.budget, **(budget.model_dump(exclude_none=True) if budget else {})}

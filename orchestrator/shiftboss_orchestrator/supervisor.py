@@ -14,11 +14,12 @@ from shiftboss.runtime.node import Node
 from shiftboss.runtime.services import Services
 from shiftboss.settings.schema import Settings
 from shiftboss.store.database import DatabaseDown
-from shiftboss_orchestrator.admission import Admission
+from shiftboss_orchestrator.admission.admission import Admission
 from shiftboss_orchestrator.planner import plan
 from shiftboss_orchestrator.sweeper import Sweeper
 from shiftboss_orchestrator.synthesis import synthesize
 from shiftboss_orchestrator.validation import validate
+from shiftboss_orchestrator.webhooks.courier import Courier
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,9 @@ def serve(settings: Settings, *, only: str | None = None) -> NoReturn:
     _keep_doing(services, sweeper.tick, rest=TICK_SECONDS, report=True)
     _keep_doing(services, sweeper.sweep, rest=min(services.lease_seconds / 4, 2))
     _keep_doing(services, admit, rest=0)
+    _keep_doing(
+        services, Courier(services.db, settings.webhooks, only).deliver_due, rest=TICK_SECONDS
+    )
     node.serve()
 
 

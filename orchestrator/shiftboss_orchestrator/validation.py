@@ -39,7 +39,13 @@ def _act_on(verdict: Verdict, subtask: Subtask, retries: int, team: Team, t: Tra
         case Retry(after_seconds, model):
             move(SubtaskStatus.RUNNING, **judged)
             step = attempt_step(
-                t, subtask.agent, subtask.id, subtask.attempts + 1, retries=retries + 1, model=model
+                t,
+                team,
+                subtask.agent,
+                subtask.id,
+                subtask.attempts + 1,
+                retries=retries + 1,
+                model=model,
             )
             t.add_step(step, after_seconds=after_seconds)
         case GiveUp(reason):

@@ -60,6 +60,7 @@ Text = Annotated[str, Field(max_length=LONGEST_TASK), AfterValidator(_plain_text
 Tenant = Annotated[str, Field(pattern=TENANT)]
 Moment = Annotated[datetime, AfterValidator(_aware)]  # UTC, unless it says otherwise
 Label = Annotated[str, Field(max_length=200), AfterValidator(_plain_text)]
+IdempotencyKey = Annotated[str, Field(max_length=255), AfterValidator(_plain_text)]
 Usd = Annotated[float, Field(ge=0, le=10_000_000, strict=True)]
 Priority = Literal["high", "normal", "low"]
 
@@ -87,8 +88,8 @@ class JobRequest(Input):
     deadline_seconds: float | None = Field(default=None, gt=0, le=10**9, strict=True)
     plan: list[FixedSubtask] | None = None
     metadata: Annotated[dict[str, JsonValue], BeforeValidator(_storable_json)] = {}
-    idempotency_key: Annotated[Text, Field(max_length=255)] | None = None
-    webhook_url: Annotated[Text, Field(max_length=2000)] | None = None
+    idempotency_key: IdempotencyKey | None = None
+    webhook_url: Annotated[str, Field(max_length=2000), AfterValidator(_plain_text)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -123,9 +124,7 @@ class Selection(Input):
     @model_validator(mode="after")
     def _not_everything(self) -> Self:
         if not self.filter.model_dump(exclude_none=True):
-            raise ValueError(
-                "its filter is empty, and would match every job. Name a batch or a status"
-            )
+            raise ValueError("its filter would match every job. Name a batch or a status")
         return self
 
 

@@ -20,7 +20,7 @@ def attempt(work: Work) -> Change:
     values = {"agent": agent, "request": work.request, "subtask": subtask, "inputs": inputs}
     question = Question(
         role="attempt",
-        agent=agent.name,
+        agent=work.team.full_name(agent.name),
         model=work.step.input.get("model") or agent.model,
         prompt=Prompt("shiftboss_workers", "attempt", **values),
         max_tokens=agent.max_tokens_per_call,

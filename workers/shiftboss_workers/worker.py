@@ -13,5 +13,5 @@ from shiftboss_workers.attempt import attempt
 
 def serve(settings: Settings, agents: Sequence[str] = ()) -> NoReturn:
     """Serve the queues of these agents, or of all."""
-    queues = [agent_queue(name) for name in agents or settings.team.by_name]
+    queues = [agent_queue(name) for name in agents or settings.agent_names]
     Node(Services(settings), "worker", queues, {StepKind.ATTEMPT: attempt}).serve()

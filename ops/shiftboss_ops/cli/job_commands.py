@@ -1,64 +1,52 @@
-"""Commands that submit, show and steer jobs on a running fleet."""
+"""Commands that show and steer jobs on a running fleet."""
 
-from typing import TYPE_CHECKING, Annotated
+import json
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
+from shiftboss.errors import InvalidRequest
 from shiftboss_ops.cli.options import (
     JobId,
     Json,
-    MaxCost,
-    OnlyAgent,
     RemoteConfig,
-    Task,
-    Team,
     Url,
     connect,
     given,
-    request_fields,
 )
 
 if TYPE_CHECKING:
+    from shiftboss.client import Client
     from shiftboss.documents import Job
 
 app = typer.Typer()
 PANEL = "Jobs"
 
 
-@app.command(rich_help_panel=PANEL)
-def submit(
-    task: Task,
-    wait: Annotated[bool, Option("--wait", help="Follow the job, and print its answer.")] = False,
-    team: Team = None,
-    max_cost_usd: MaxCost = None,
-    agent: OnlyAgent = None,
-    url: Url = None,
-    config: RemoteConfig = None,
-    as_json: Json = False,
-) -> None:
-    """Submit a job, and print its id."""
-    from shiftboss_ops.cli.job_text import conclude
-    from shiftboss_ops.cli.progress import follow
-    from shiftboss_ops.cli.terminal import print_json, result
+Status = Annotated[str | None, Option(help="Only jobs with this status.")]
+Reason = Annotated[str | None, Option(help="Only jobs with this reason code.")]
+InBatch = Annotated[str | None, Option(help="Only this batch's jobs.")]
+OfTeam = Annotated[str | None, Option(help="Only this team's jobs.")]
+OfTenant = Annotated[str | None, Option(help="Only this tenant's jobs.")]
+Since = Annotated[str | None, Option(help="Only jobs submitted from this ISO date or time on.")]
+OneJob = Annotated[str | None, Argument(metavar="[ID]", help="A job's id, instead of filters.")]
+FILTERS = ("status", "reason", "batch", "team", "tenant", "since")
 
-    with connect(url, config) as fleet:
-        job = fleet.submit(task, **request_fields(team, max_cost_usd, agent))
-        if wait:
-            conclude(follow(fleet, job), as_json=as_json)
-    if as_json:
-        print_json(job)
-    else:
-        result(job.id)
+
+def _filters(context: typer.Context) -> dict[str, Any]:
+    return given(**{name: context.params[name] for name in FILTERS})
 
 
 @app.command(rich_help_panel=PANEL)
 def jobs(
-    status: Annotated[str | None, Option(help="Only jobs with this status.")] = None,
-    reason: Annotated[str | None, Option(help="Only jobs with this reason code.")] = None,
-    team: Annotated[str | None, Option(help="Only this team's jobs.")] = None,
-    tenant: Annotated[str | None, Option(help="Only this tenant's jobs.")] = None,
-    since: Annotated[str | None, Option(help="Only jobs from this ISO date or time on.")] = None,
+    context: typer.Context,
+    status: Status = None,
+    reason: Reason = None,
+    batch: InBatch = None,
+    team: OfTeam = None,
+    tenant: OfTenant = None,
+    since: Since = None,
     limit: Annotated[int, Option(help="How many to list, 1,000 at most.")] = 20,
     cursor: Annotated[str | None, Option(help="Go on where an earlier list ended.")] = None,
     url: Url = None,
@@ -67,12 +55,13 @@ def jobs(
 ) -> None:
     """List jobs, newest first."""
     from shiftboss.core.text import clip
+    from shiftboss.documents import JobPage
     from shiftboss_ops.cli.job_text import status_of, usd
     from shiftboss_ops.cli.terminal import out, print_json, say, table
 
-    filters = given(status=status, reason=reason, team=team, tenant=tenant, since=since)
+    filters = _filters(context)
     with connect(url, config) as fleet:
-        page = fleet.list(**filters, limit=limit, cursor=cursor)
+        page = fleet._call(JobPage, "GET", "/v1/jobs", **filters, limit=limit, cursor=cursor)
     if as_json:
         return print_json(page)
     if not page.jobs:
@@ -80,6 +69,20 @@ def jobs(
     rows = [(job.id, status_of(job), usd(job.cost.usd), clip(job.task, 60)) for job in page.jobs]
     out.print(table(("id", "status", ">cost", "task"), rows))
     return say(f"There are more: add --cursor {page.next_cursor}") if page.next_cursor else None
+
+
+@app.command(rich_help_panel=PANEL)
+def watch(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
+    """Follow a job from its start to its answer. With --json, print each event on a line."""
+    from shiftboss_ops.cli.job_text import EXIT_STATUS, conclude
+    from shiftboss_ops.cli.progress import follow
+
+    with connect(url, config) as fleet:
+        if not as_json:
+            conclude(follow(fleet, fleet.get(id)), as_json=False)
+        for event in fleet.events(id):
+            print(json.dumps(event.model_dump(mode="json")), flush=True)
+        raise typer.Exit(EXIT_STATUS.get(fleet.get(id).status, 3))
 
 
 @app.command(rich_help_panel=PANEL)
@@ -104,15 +107,37 @@ def show(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json 
 
 
 @app.command(rich_help_panel=PANEL)
-def cancel(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
-    """Start no more calls for a job. It keeps what was accepted, and can be resumed."""
+def cancel(
+    context: typer.Context,
+    id: OneJob = None,
+    status: Status = None,
+    reason: Reason = None,
+    batch: InBatch = None,
+    team: OfTeam = None,
+    tenant: OfTenant = None,
+    since: Since = None,
+    url: Url = None,
+    config: RemoteConfig = None,
+    as_json: Json = False,
+) -> None:
+    """Start no more calls for a job, or for all that match. They can be resumed."""
     with connect(url, config) as fleet:
-        _report(fleet.cancel(id), as_json)
+        if selection := _selection(context):
+            _steer_all(fleet, "cancel", "Cancelled", selection, as_json)
+        else:
+            _report(fleet.cancel(id or ""), as_json)
 
 
 @app.command(rich_help_panel=PANEL)
 def resume(
-    id: JobId,
+    context: typer.Context,
+    id: OneJob = None,
+    status: Status = None,
+    reason: Reason = None,
+    batch: InBatch = None,
+    team: OfTeam = None,
+    tenant: OfTenant = None,
+    since: Since = None,
     max_cost_usd: Annotated[
         float | None, Option(help="A new cap, which counts what is spent.")
     ] = None,
@@ -121,10 +146,27 @@ def resume(
     config: RemoteConfig = None,
     as_json: Json = False,
 ) -> None:
-    """Go on with a partial, failed or cancelled job, and buy only what is missing."""
-    budget = given(max_cost_usd=max_cost_usd, max_total_tokens=max_total_tokens)
+    """Go on with partial, failed or cancelled jobs, and buy only what is missing."""
+    budget: Any = given(max_cost_usd=max_cost_usd, max_total_tokens=max_total_tokens)
     with connect(url, config) as fleet:
-        _report(fleet.resume(id, budget=budget), as_json)
+        if selection := _selection(context):
+            _steer_all(fleet, "resume", "Resumed", selection | {"budget": budget}, as_json)
+        else:
+            _report(fleet.resume(id or "", budget=budget), as_json)
+
+
+def _selection(context: typer.Context) -> dict[str, Any] | None:
+    filters = _filters(context)
+    if bool(filters) == (context.params["id"] is not None):
+        raise InvalidRequest("Give either a job's id, or filters such as --batch and --status.")
+    return {"filter": filters} if filters else None
+
+
+def _steer_all(fleet: "Client", verb: str, done: str, body: dict[str, Any], as_json: bool) -> None:
+    from shiftboss.documents import Count
+    from shiftboss_ops.cli.terminal import print_count
+
+    print_count(done, fleet._call(Count, "POST", f"/v1/jobs/{verb}", body).count, as_json=as_json)
 
 
 def _report(job: "Job", as_json: bool) -> None:

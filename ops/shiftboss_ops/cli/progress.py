@@ -48,9 +48,10 @@ def follow(fleet: Client, job: Job) -> Job:
     """Show a job on a running fleet until it is over."""
     say(f"Job {job.id}. Ctrl-C stops following it; the job goes on.")
     with Progress() as progress:
-        while not job.status.final:
-            before, job = job.blocked_on, fleet.get(job.id, wait=0.5)
+        while True:
             progress.show(job, fleet.trace(job.id))
+            if job.status.final:
+                return job
+            before, job = job.blocked_on, fleet.get(job.id, wait=0.5)
             if job.blocked_on not in (None, before):
                 say(f"The job waits on: {job.blocked_on}. `shiftboss status` says more.")
-    return job

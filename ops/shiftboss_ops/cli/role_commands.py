@@ -1,6 +1,5 @@
 """Commands that run a fleet, or one role of it."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,9 +13,7 @@ if TYPE_CHECKING:
     from shiftboss.settings.schema import Settings
 
 app = typer.Typer()
-db = typer.Typer(help="Look after the database.", no_args_is_help=True)
 PANEL = "Running a fleet"
-app.add_typer(db, name="db", rich_help_panel=PANEL)
 
 Host = Annotated[str, Option(help="The address that the API listens on.")]
 Port = Annotated[int, Option(help="The API's port.", min=0, max=65535)]
@@ -48,7 +45,7 @@ def api(host: Host = "127.0.0.1", port: Port = 8470, config: Config = None) -> N
     from shiftboss_ops.cli.terminal import say
 
     with (
-        startup.listen(host, port) as listener,
+        startup.listen(settings, host, port) as listener,
         startup.storage(settings, create=False) as settings,
     ):
         say(f"The API is at {startup.address_of(listener)}.")
@@ -61,7 +58,8 @@ def supervisor(config: Config = None) -> None:
     settings = _load(config, "supervisor")
     from shiftboss_ops import roles, startup
 
-    startup.check_models(settings, settings.team.supervisor_models)
+    teams = settings.all_teams.values()
+    startup.check_models(settings, {model for team in teams for model in team.supervisor_models})
     with startup.storage(settings, create=False) as settings:
         roles.serve("supervisor", settings)
 
@@ -73,26 +71,17 @@ def worker(
 ) -> None:
     """Run a worker for specialists' queues. SIGTERM drains it."""
     settings = _load(config, "worker")
-    team = settings.team
-    names = list(dict.fromkeys(filter(None, map(str.strip, agents.split(","))))) or [*team.by_name]
-    if unknown := [name for name in names if name not in team.by_name]:
-        choices = ", ".join(team.by_name)
+    known = settings.agent_names
+    names = list(dict.fromkeys(filter(None, map(str.strip, agents.split(","))))) or known
+    if unknown := [name for name in names if name not in known]:
+        choices = ", ".join(known)
         raise InvalidRequest(f"--agents: there is no agent {unknown[0]!r}. Choose from: {choices}.")
     from shiftboss_ops import roles, startup
 
-    startup.check_models(settings, team.specialist_models(names))
+    models: set[str] = set()
+    for team in settings.all_teams.values():
+        if served := [name for name in team.by_name if team.full_name(name) in names]:
+            models |= team.specialist_models(served)
+    startup.check_models(settings, models)
     with startup.storage(settings, create=False) as settings:
         roles.serve("worker", settings, agents=names)
-
-
-@db.command()
-def upgrade(config: Config = None) -> None:
-    """Create the tables, or migrate them to this version."""
-    settings = _load(config, "db")
-    from shiftboss.store import schema
-    from shiftboss_ops.cli.terminal import say
-    from shiftboss_ops.startup import open_database
-
-    with closing(open_database(settings)) as database:
-        already = "already " if schema.upgrade(database) == schema.VERSION else "now "
-        say(f"The database {database.name} {already}has format {schema.VERSION}.")

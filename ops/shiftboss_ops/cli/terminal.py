@@ -36,6 +36,13 @@ def print_json(value: Any) -> None:
     print(json.dumps(data, indent=2))
 
 
+def print_count(done: str, count: int, *, as_json: bool) -> None:
+    if as_json:
+        print_json({"count": count})
+    else:
+        result(f"{done} {count:,} job{'' if count == 1 else 's'}.")
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> RenderableType:
     """A heading that begins with > is set to the right. Only the last column is ever cut."""
     columns = [

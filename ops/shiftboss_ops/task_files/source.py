@@ -12,7 +12,7 @@ from typing import BinaryIO, TextIO
 
 from shiftboss.core.text import clip
 from shiftboss.inputs import LARGEST_BODY
-from shiftboss.settings.text import _encoding
+from shiftboss.settings.text import guess_encoding
 from shiftboss_ops.task_files.rows import Fault, Note
 
 STANDARD_INPUT = Path("-")
@@ -57,7 +57,7 @@ def _encoding_of(raw: BinaryIO, note: Note) -> str:
     for signature, kind in NOT_TEXT.items():
         if head.startswith(signature):
             raise Fault(1, f"This is {kind}, not plain text. Save it as CSV or JSON Lines.")
-    if (wide := _encoding(head)).startswith(("utf-16", "utf-32")):
+    if (wide := guess_encoding(head)).startswith(("utf-16", "utf-32")):
         return wide
     stray, some_utf8 = None, False
     for line, chunk in _chunks(raw, "utf-8", "surrogateescape"):

@@ -1,25 +1,24 @@
 """The application, and the server process that runs it."""
 
-import logging
 import socket
 from importlib.metadata import version
 from types import FrameType
 
 import uvicorn
-from fastapi import Depends, FastAPI, Request
+from fastapi import FastAPI
 
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.settings.schema import Settings
-from shiftboss_orchestrator.api import fleet_routes, health_routes, job_routes
+from shiftboss_orchestrator.api import (
+    batch_routes,
+    event_routes,
+    fleet_routes,
+    health_routes,
+    job_routes,
+)
+from shiftboss_orchestrator.api.body_limit import BodyLimit
 from shiftboss_orchestrator.api.desk import Desk
-from shiftboss_orchestrator.api.local_guard import check_local
 from shiftboss_orchestrator.api.problems import PROBLEMS, answer_errors_with_problems
-
-log = logging.getLogger(__name__)
-
-
-async def _local_only(request: Request) -> None:
-    check_local(request.headers)
 
 
 def make_app(desk: Desk) -> FastAPI:
@@ -31,14 +30,14 @@ def make_app(desk: Desk) -> FastAPI:
     )
     app.state.desk = desk
     answer_errors_with_problems(app)
-    for routes in job_routes, fleet_routes:
-        app.include_router(routes.router, dependencies=[Depends(_local_only)])
-    app.include_router(health_routes.router)
+    app.add_middleware(BodyLimit)
+    for routes in batch_routes, job_routes, event_routes, fleet_routes, health_routes:
+        app.include_router(routes.router)
     return app
 
 
 def serve(settings: Settings, listener: socket.socket, *, whole_fleet: bool = False) -> None:
-    queues = [SUPERVISOR_QUEUE, *map(agent_queue, settings.team.by_name)] if whole_fleet else []
+    queues = [SUPERVISOR_QUEUE, *map(agent_queue, settings.agent_names)] if whole_fleet else []
     desk = Desk(settings, expected_queues=queues)
 
     class Server(uvicorn.Server):

@@ -1,14 +1,25 @@
 """Routes for the fleet as a whole."""
 
-from fastapi import APIRouter
+from typing import TypeVar
+
+from fastapi import APIRouter, Depends
 
 from shiftboss.core.periods import Period
 from shiftboss.documents import BudgetReport, FleetStatus
 from shiftboss.inputs import CapTarget, NewCap, Target
 from shiftboss_orchestrator import operating
-from shiftboss_orchestrator.api.desk import AtDesk
+from shiftboss_orchestrator.api.access import Caller, Calling, admin_only
+from shiftboss_orchestrator.api.desk import AtDesk, Desk
 
-router = APIRouter(prefix="/v1", tags=["fleet"])
+router = APIRouter(prefix="/v1", tags=["fleet"], dependencies=[Depends(admin_only)])
+T = TypeVar("T", Target, CapTarget, NewCap)
+
+
+def _with_owner(desk: Desk, caller: Caller, whom: T) -> T:
+    if whom.batch:
+        with desk.db.read() as conn:
+            whom.tenant = caller.owner_of_batch(conn, whom.batch, whom.tenant)
+    return whom
 
 
 @router.get("/status")
@@ -20,16 +31,16 @@ def get_status(desk: AtDesk) -> FleetStatus:
 
 
 @router.post("/pause")
-def pause(desk: AtDesk, whom: Target | None = None) -> FleetStatus:
-    """Start no new model call, at all or for one agent or model. It outlasts restarts."""
-    operating.pause(desk.db, desk.settings, whom or Target())
+def pause(desk: AtDesk, caller: Calling, whom: Target | None = None) -> FleetStatus:
+    """Start no new model call, at all or for one agent, model, tenant or batch."""
+    operating.pause(desk.db, desk.settings, _with_owner(desk, caller, whom or Target()))
     return get_status(desk)
 
 
 @router.post("/unpause")
-def unpause(desk: AtDesk, whom: Target | None = None) -> FleetStatus:
+def unpause(desk: AtDesk, caller: Calling, whom: Target | None = None) -> FleetStatus:
     """Lift the pause that was set with the same body."""
-    operating.unpause(desk.db, desk.settings, whom or Target())
+    operating.unpause(desk.db, desk.settings, _with_owner(desk, caller, whom or Target()))
     desk.wake_admission()
     return get_status(desk)
 
@@ -42,17 +53,17 @@ def get_budget(desk: AtDesk, period: Period = Period.DAY) -> BudgetReport:
 
 
 @router.post("/budget/set")
-def set_cap(desk: AtDesk, cap: NewCap) -> BudgetReport:
+def set_cap(desk: AtDesk, caller: Calling, cap: NewCap) -> BudgetReport:
     """Change a shared cap at once, over the file's value."""
-    operating.set_cap(desk.db, desk.settings, cap, cap.max_cost_usd)
+    operating.set_cap(desk.db, desk.settings, _with_owner(desk, caller, cap), cap.max_cost_usd)
     desk.wake_admission()
     return get_budget(desk, cap.period)
 
 
 @router.post("/budget/unset")
-def unset_cap(desk: AtDesk, cap: CapTarget | None = None) -> BudgetReport:
+def unset_cap(desk: AtDesk, caller: Calling, cap: CapTarget | None = None) -> BudgetReport:
     """Go back to the file's value for a shared cap."""
     cap = cap or CapTarget()
-    operating.set_cap(desk.db, desk.settings, cap, None)
+    operating.set_cap(desk.db, desk.settings, _with_owner(desk, caller, cap), None)
     desk.wake_admission()
     return get_budget(desk, cap.period)

@@ -2,20 +2,20 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Path, Query, Response
+from fastapi import APIRouter, Header, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
 from shiftboss.core.states import JobStatus
 from shiftboss.crash_points import reach
 from shiftboss.documents import Job, JobPage, Trace
 from shiftboss.errors import InvalidRequest
-from shiftboss.inputs import JobQuery, JobRequest, Label, Resumption
-from shiftboss.store import jobs, views
-from shiftboss_orchestrator import steering
+from shiftboss.inputs import IdempotencyKey, JobQuery, JobRequest, Resumption
+from shiftboss.store import views
+from shiftboss_orchestrator import steering, submitting
+from shiftboss_orchestrator.api.access import Calling, JobId
 from shiftboss_orchestrator.api.desk import AtDesk, Desk
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
-JobId = Annotated[Label, Path()]
 LONGEST_WAIT_SECONDS = 60
 MOVING = (JobStatus.QUEUED, JobStatus.RUNNING)
 
@@ -28,9 +28,10 @@ def _read(desk: Desk, id: str) -> Job:
 @router.post("", status_code=202, responses={200: {"model": Job, "description": "A known key"}})
 def submit(
     desk: AtDesk,
+    caller: Calling,
     request: JobRequest,
     response: Response,
-    idempotency_key: Annotated[Label | None, Header()] = None,
+    idempotency_key: Annotated[IdempotencyKey | None, Header()] = None,
 ) -> Job:
     """Submit a job. The reply comes once the job is committed."""
     if idempotency_key:
@@ -39,21 +40,20 @@ def submit(
                 "The header and the body give different idempotency keys. Give one."
             )
         request.idempotency_key = idempotency_key
-    steering.check_request(request, desk.settings.team)
-    with desk.db.transaction() as conn:
-        id, is_new = jobs.add_job(conn, request)
-        job = views.read_job(conn, id)
+    taken = submitting.submit(desk.db, desk.settings, request, caller.acting_for(request.tenant))
     reach("after_submit_before_wake")
+    job = _read(desk, taken.id)
     desk.wake_admission()
-    response.status_code = 202 if is_new else 200
+    response.status_code = 202 if taken.is_new else 200
     return job
 
 
 @router.get("")
-def list_jobs(desk: AtDesk, query: Annotated[JobQuery, Query()]) -> JobPage:
-    """List jobs, newest first."""
+def list_jobs(desk: AtDesk, caller: Calling, query: Annotated[JobQuery, Query()]) -> JobPage:
+    """List jobs, newest first unless `order` says otherwise."""
     with desk.db.snapshot() as conn:
-        return views.list_jobs(conn, query)
+        wanted = caller.narrow(conn, query)
+        return views.list_jobs(conn, wanted) if wanted else JobPage(jobs=[], next_cursor=None)
 
 
 @router.get("/{id}")

@@ -11,10 +11,17 @@ from starlette.exceptions import HTTPException
 
 from shiftboss.errors import InvalidRequest, ShiftbossError
 from shiftboss.faults import explain
+from shiftboss.inputs import DEEPEST_JSON
 from shiftboss.store.database import DatabaseDown
 
 log = logging.getLogger(__name__)
 MEDIA_TYPE = "application/problem+json"
+HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "60"},
+    503: {"Retry-After": "5"},
+}
+UNREADABLE = f"The body cannot be read. Send JSON in UTF-8, at most {DEEPEST_JSON} levels deep."
 
 
 class Problem(BaseModel):
@@ -38,8 +45,7 @@ def problem(status: int, code: str, detail: str, headers: dict[str, str] | None 
 
 
 def problem_from(error: ShiftbossError) -> Response:
-    headers = {"Retry-After": "5"} if error.http_status == HTTPStatus.SERVICE_UNAVAILABLE else None
-    return problem(error.http_status, error.code, str(error), headers)
+    return problem(error.http_status, error.code, str(error), HEADERS.get(error.http_status))
 
 
 def answer_errors_with_problems(app: FastAPI) -> None:
@@ -61,6 +67,10 @@ def answer_errors_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unroutable(request: Request, error: HTTPException) -> Response:
+        if isinstance(error.__cause__, ShiftbossError):
+            return problem_from(error.__cause__)
+        if error.status_code == HTTPStatus.BAD_REQUEST:
+            return problem_from(InvalidRequest(UNREADABLE))
         code = HTTPStatus(error.status_code).name.lower()
         detail = f"{request.method} {request.url.path}: {error.detail}. /docs lists the routes."
         return problem(error.status_code, code, detail, dict(error.headers or {}))

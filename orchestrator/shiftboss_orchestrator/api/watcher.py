@@ -20,7 +20,7 @@ class Watcher:
         self._waiting: defaultdict[str, dict[asyncio.Event, Condition]] = defaultdict(dict)
         self._poller: asyncio.Task[None] | None = None
 
-    async def wait(self, job_id: str, condition: Condition, seconds: float) -> None:
+    async def wait(self, job_id: str, condition: Condition, seconds: float | None = None) -> None:
         """Return once the condition holds, the job is gone, time is up or the server closes."""
         met = asyncio.Event()
         self._waiting[job_id][met] = condition

@@ -1,13 +1,14 @@
 """The ledger's scopes, and the cap on each."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Final
 
-from shiftboss.core.controls import EVERYTHING, Controls, describe, target
+from shiftboss.core.controls import Controls
 from shiftboss.core.money import Cost, dollars, to_micro, to_usd
 from shiftboss.core.periods import Period
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
+from shiftboss.core.targets import DEFAULT, EVERYTHING, command, describe, parts, target
 from shiftboss.settings.schema import Budget, PeriodBudget
 from shiftboss.settings.team import SUPERVISOR
 
@@ -23,11 +24,19 @@ def job_scope(job_id: str, round: int, agent: str | None = None) -> str:
     return f"job:{job_id}:{round}" + (f":{agent}" if agent else "")
 
 
-def scopes_of(job_id: str, round: int, agent: str, time: float) -> list[str]:
+def scopes_of(
+    job_id: str,
+    round: int,
+    agent: str,
+    time: float,
+    tenant: str = DEFAULT,
+    batch: str | None = None,
+) -> list[str]:
     """Every scope that a call counts in, capped or not. The job's own comes first."""
-    targets = (EVERYTHING, target(agent=agent))
+    targets = (EVERYTHING, target(agent=agent), target(tenant=tenant))
     shared = [shared_scope(period, name, time) for period in Period for name in targets]
-    return [job_scope(job_id, round), job_scope(job_id, round, agent), *shared]
+    lifelong = [target(tenant=tenant, batch=batch)] if batch else []
+    return [job_scope(job_id, round), job_scope(job_id, round, agent), *shared, *lifelong]
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,7 @@ class SharedCap:
 
     scope: str
     limit: Cost
-    period: Period
+    period: Period | None  # a batch's cap has none
     target: str
 
     @property
@@ -71,12 +80,15 @@ class SharedCap:
 
     @property
     def holdup(self) -> Holdup:
-        remedy = f"Wait for the next {self.period} (UTC), or raise it with `shiftboss budget set`."
-        return Holdup(Blocker.BUDGET, f"Too little is left of {self}. {remedy}")
+        per = f" --period {self.period}" if self.period not in (None, Period.DAY) else ""
+        remedy = f"Raise it with {command(f'budget set{per}', self.target)}"
+        patience = f", or wait for the next {self.period} (UTC)" if self.period else ""
+        return Holdup(Blocker.BUDGET, f"Too little is left of {self}. {remedy}{patience}.")
 
     def __str__(self) -> str:
         amount = dollars(to_usd(self.limit.micro_usd))
-        return f"the cap of {amount} per {self.period} for {describe(self.target)}"
+        per = f" per {self.period}" if self.period else ""
+        return f"the cap of {amount}{per} for {describe(self.target)}"
 
 
 Cap = OwnCap | SharedCap
@@ -94,21 +106,34 @@ def own_caps(
     return caps
 
 
-def shared_caps(budget: Budget, controls: Controls, time: float) -> list[SharedCap]:
-    """The file's caps, with those that an operator has set in their place."""
+def shared_caps(
+    budget: Budget, controls: Controls, time: float, targets: Iterable[str]
+) -> list[SharedCap]:
+    """The caps by period on these targets: those that an operator has set, or else the file's."""
     caps = []
-    for key, micro_usd in (dict(_written_caps(budget)) | controls.caps).items():
-        name, _, whom = key.partition(":")
-        period = Period(name)
-        scope = shared_scope(period, whom, time)
-        caps.append(SharedCap(scope, Cost(micro_usd, UNLIMITED), period, whom))
+    for whom in targets:
+        for period in Period:
+            written = _written_cap(getattr(budget, period), whom)
+            limit = controls.caps.get(f"{period}:{whom}", written)
+            if limit is not None:
+                scope = shared_scope(period, whom, time)
+                caps.append(SharedCap(scope, Cost(limit, UNLIMITED), period, whom))
     return caps
 
 
-def _written_caps(budget: Budget) -> Iterator[tuple[str, int]]:
-    for period in Period:
-        written: PeriodBudget = getattr(budget, period)
-        if written.max_cost_usd is not None:
-            yield f"{period}:{EVERYTHING}", to_micro(written.max_cost_usd)
-        for agent, usd in written.per_agent_usd.items():
-            yield f"{period}:{target(agent=agent)}", to_micro(usd)
+def batch_caps(tenant: str, batch: str | None, limit: int | None) -> list[SharedCap]:
+    if batch is None or limit is None:
+        return []
+    whom = target(tenant=tenant, batch=batch)
+    return [SharedCap(whom, Cost(limit, UNLIMITED), None, whom)]
+
+
+def _written_cap(budget: PeriodBudget, whom: str) -> int | None:
+    match parts(whom):
+        case {"agent": agent}:
+            usd = budget.per_agent_usd.get(agent)
+        case {"tenant": tenant}:
+            usd = budget.per_tenant_usd.get(tenant, budget.per_tenant_usd.get("*"))
+        case _:
+            usd = budget.max_cost_usd
+    return None if usd is None else to_micro(usd)

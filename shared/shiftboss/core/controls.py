@@ -3,19 +3,10 @@
 from pydantic import BaseModel
 
 from shiftboss.core.states import Blocker, Holdup
+from shiftboss.core.targets import EVERYTHING, command, describe
 
 FIRST_COOLDOWN_SECONDS = 1
 LONGEST_COOLDOWN_SECONDS = 30
-EVERYTHING = "fleet"
-
-
-def target(*, agent: str | None = None, model: str | None = None) -> str:
-    """The name of whatever a pause or a cap applies to."""
-    return f"agent:{agent}" if agent else f"model:{model}" if model else EVERYTHING
-
-
-def describe(target: str) -> str:
-    return "the fleet" if target == EVERYTHING else target.replace(":", " ", 1)
 
 
 class Breaker(BaseModel):
@@ -59,8 +50,7 @@ class Controls(BaseModel):
 
     @staticmethod
     def pause_on(name: str) -> Holdup:
-        flag = "" if name == EVERYTHING else f" --{describe(name)}"
-        remedy = f"`shiftboss unpause{flag}` carries on."
+        remedy = f"{command('unpause', name)} carries on."
         return Holdup(Blocker.PAUSE, f"Calls are paused for {describe(name)}. {remedy}")
 
     def slow_down(self, model: str, message: str, *, until: float) -> bool:

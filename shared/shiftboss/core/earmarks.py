@@ -1,12 +1,12 @@
 """Under a shared cap, which jobs may start, so that the money buys finished jobs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shiftboss.core.caps import SharedCap
-from shiftboss.core.controls import EVERYTHING
+from shiftboss.core.targets import EVERYTHING, parts
 
-Spend = Mapping[str, int]  # micro-dollars by target: the fleet, and each agent
+Spend = Mapping[str, int]  # a job's micro-dollars, by target: all of them, and each agent's
 FIRST_JOBS = 2  # started on trust when no job has finished yet; each that does allows two more
 
 
@@ -19,55 +19,43 @@ class Prospect:
 
 
 class Earmarks:
-    """What running jobs are still expected to cost, set against each shared cap."""
+    """What the running jobs under one cap are still expected to cost."""
 
     def __init__(
-        self,
-        caps: Sequence[SharedCap],
-        spent: Mapping[str, int],
-        history: Sequence[Spend],
-        running: Sequence[Prospect],
+        self, cap: SharedCap, spent: int, history: Sequence[Spend], running: Iterable[Prospect]
     ) -> None:
-        self._caps = caps
-        self._left = {cap: cap.limit.micro_usd - spent[cap.scope] for cap in caps}
-        self._usual = {cap: _usual_cost(cap, history) for cap in caps}
+        self._part = cap.target if "agent" in parts(cap.target) else EVERYTHING
+        self._left = cap.limit.micro_usd - spent
+        self._usual = min(self._usual_cost(history), max(1, cap.limit.micro_usd))
         self._trusted = FIRST_JOBS + 2 * len(history)
-        self._earmarked = dict.fromkeys(caps, 0)
-        self._jobs = 0
+        self._earmarked = self._jobs = 0
         for job in running:
-            self._add(job)
+            self.add(job)
 
-    def take(self, job: Prospect) -> SharedCap | None:
-        """Earmark the job's cost under every cap, or return the cap that it does not fit."""
-        for cap in self._caps:
-            need = self._need(job, cap)
-            margin = self._expected(job, cap) if self._jobs else 0  # for the last holds
-            if need and self._earmarked[cap] + need + margin > self._left[cap]:
-                return cap
-        self._add(job)
-        return None
+    def fits(self, job: Prospect) -> bool:
+        need = self._need(job)
+        margin = self._expected(job) if self._jobs else 0  # holds are larger than what they cost
+        return not need or self._earmarked + need + margin <= self._left
 
-    def out_of_reach(self, job: Prospect, cap: SharedCap) -> bool:
+    def out_of_reach(self, job: Prospect) -> bool:
         """Whether the job would not fit even if the running ones cost nothing more."""
-        return self._expected(job, cap) > self._left[cap]
+        return self._expected(job) > self._left
 
-    def _add(self, job: Prospect) -> None:
-        for cap in self._caps:
-            self._earmarked[cap] += self._need(job, cap)
+    def add(self, job: Prospect) -> None:
+        self._earmarked += self._need(job)
         self._jobs += 1
 
-    def _need(self, job: Prospect, cap: SharedCap) -> int:
+    def _need(self, job: Prospect) -> int:
         if self._jobs < self._trusted:
-            return self._expected(job, cap)
-        return max(0, job.cap - job.spent.get(cap.target, 0))
+            return self._expected(job)
+        return max(0, job.cap - job.spent.get(self._part, 0))
 
-    def _expected(self, job: Prospect, cap: SharedCap) -> int:
-        return max(0, min(self._usual[cap], job.cap) - job.spent.get(cap.target, 0))
+    def _expected(self, job: Prospect) -> int:
+        return max(0, min(self._usual, job.cap) - job.spent.get(self._part, 0))
 
-
-def _usual_cost(cap: SharedCap, history: Sequence[Spend]) -> int:
-    """What nine recent jobs in ten stayed within, but never more than a whole period allows."""
-    if not history:
-        return 1 if cap.target == EVERYTHING else 0
-    costs = sorted(job.get(cap.target, 0) for job in history)
-    return min(costs[len(costs) * 9 // 10], max(1, cap.limit.micro_usd))
+    def _usual_cost(self, history: Sequence[Spend]) -> int:
+        """What nine recent jobs in ten stayed within."""
+        if not history:
+            return 1 if self._part == EVERYTHING else 0
+        costs = sorted(job.get(self._part, 0) for job in history)
+        return costs[len(costs) * 9 // 10]

@@ -48,6 +48,12 @@ class Refused:
 
 
 @dataclass(frozen=True)
+class Unopened:
+    scope: str  # a batch's
+    epoch: int
+
+
+@dataclass(frozen=True)
 class NoLedger: ...
 
 
@@ -58,9 +64,11 @@ class Ledger:
         self.key = f"ledger:{fleet_id}"
         self._verify = _source("verify")
         self._redis = connect(redis_url, on_connect=self._check_connection)
-        self._hold, self._settle, self._load = (
-            self._redis.register_script(_source(name)) for name in ("hold", "settle", "load")
+        self._hold, self._settle, self._load, self._open, self._forget, self._pace = (
+            self._redis.register_script(_source(name))
+            for name in ("hold", "settle", "load", "open", "forget", "pace")
         )
+        self._pace_key = f"pace:{fleet_id}:"
 
     def _check_connection(self, connection: Any) -> None:
         connection.on_connect()
@@ -69,9 +77,11 @@ class Ledger:
 
     def hold(
         self, hold: Hold, ceilings: Mapping[str, Cost], aside: Aside | None = None
-    ) -> Held | Refused | NoLedger:
+    ) -> Held | Refused | Unopened | NoLedger:
         arguments = [hold.id, _stored(hold), _json(ceilings), _json(aside)]
         reply = json.loads(self._hold([self.key], arguments))
+        if "unopened" in reply:
+            return Unopened(reply["unopened"], reply["epoch"])
         if "epoch" in reply:
             return Held(reply["epoch"])
         if "spent" in reply:
@@ -93,13 +103,20 @@ class Ledger:
         epoch = self._redis.hget(self.key, "epoch")
         return None if epoch is None else int(epoch)
 
-    def spent(self, scopes: Sequence[str]) -> dict[str, Cost] | None:
-        """None when there is no ledger, which must never read as zero."""
-        epoch, *stored = self._redis.hmget(self.key, ["epoch", *(ACCOUNT + s for s in scopes)])
+    def open(self, scope: str, spent: Cost, *, epoch: int) -> None:
+        self._open([self.key], [epoch, scope, _json(Account(spent, Cost()))])
+
+    def spent(self, scope: str) -> Cost | Unopened | NoLedger:
+        epoch, stored = self._redis.hmget(self.key, ["epoch", ACCOUNT + scope])
         if epoch is None:
-            return None
-        amounts = (_account(each).spent if each else Cost() for each in stored)
-        return dict(zip(scopes, amounts, strict=True))
+            return NoLedger()
+        if stored:
+            return _account(stored).spent
+        return Unopened(scope, int(epoch)) if scope.startswith("batch:") else Cost()
+
+    def pace(self, model: str, uses: Sequence[float], *, slack: float, has_place: bool) -> float:
+        """Seconds until a call under rate limits may go. At 0 it is counted, and should go now."""
+        return float(self._pace([self._pace_key + model], [_json(uses), slack, int(has_place)]))
 
     def contents(self) -> tuple[dict[str, Account], list[Hold]]:
         accounts, holds = {}, []
@@ -113,10 +130,13 @@ class Ledger:
                 holds.append(Hold(**hold))
         return accounts, holds
 
-    def forget(self, scopes: Collection[str], holds: Collection[str]) -> None:
-        """Only for accounts and holds that no call can be recorded under any more."""
-        if fields := [ACCOUNT + scope for scope in scopes] + [HOLD + id for id in holds]:
-            self._redis.hdel(self.key, *fields)
+    def forget(self, accounts: Mapping[str, Account], holds: Collection[str]) -> None:
+        if accounts:
+            self._forget(
+                [self.key], [_json({scope: each.spent for scope, each in accounts.items()})]
+            )
+        if holds:
+            self._redis.hdel(self.key, *(HOLD + id for id in holds))
 
     def close(self) -> None:
         self._redis.close()

@@ -6,13 +6,13 @@ from collections import defaultdict
 from sqlalchemy import Connection
 
 from shiftboss.core.caps import job_scope, scopes_of, shared_scope
-from shiftboss.core.controls import EVERYTHING, target
 from shiftboss.core.money import Cost
 from shiftboss.core.periods import Period
 from shiftboss.core.states import CallState
+from shiftboss.core.targets import EVERYTHING, parts, target
 from shiftboss.crash_points import reach
-from shiftboss.ledger.ledger import Account, Hold, Ledger
-from shiftboss.store import calls, fleet, jobs, recovery, spending
+from shiftboss.ledger.ledger import Account, Hold, Ledger, Unopened
+from shiftboss.store import calls, fleet, jobs, line, recovery, spending
 from shiftboss.store.calls import Call
 from shiftboss.store.database import Database, now, patiently
 
@@ -21,7 +21,7 @@ LATE_USAGE_SECONDS = 86_400  # after this long, a lost call stays in the ledger 
 
 
 def hold_of(call: Call) -> Hold:
-    scopes = scopes_of(call.job_id, call.round, call.agent, call.held_at)
+    scopes = scopes_of(call.job_id, call.round, call.agent, call.held_at, call.tenant, call.batch)
     return Hold(call.id, call.cost, scopes, call.lease, call.held_at, call.state == CallState.LOST)
 
 
@@ -63,7 +63,8 @@ def books(conn: Connection) -> tuple[dict[str, Account], list[Hold]]:
     held: defaultdict[str, Cost] = defaultdict(Cost)
     for period in Period:
         for each in spending.by_tenant(conn, period.around(time)):
-            for whom in () if each.in_flight else (EVERYTHING, target(agent=each.agent)):
+            targets = (EVERYTHING, target(agent=each.agent), target(tenant=each.owner))
+            for whom in () if each.in_flight else targets:
                 spent[shared_scope(period, whom, time)] += each.cost
     rounds = {job.id: job.round for job in jobs.running_jobs(conn)}
     for each in spending.by_job(conn, rounds):
@@ -72,10 +73,24 @@ def books(conn: Connection) -> tuple[dict[str, Account], list[Hold]]:
                 spent[job_scope(each.owner, each.round, agent)] += each.cost
     unsettled = calls.unsettled_calls(conn, lost_since=time - LATE_USAGE_SECONDS)
     holds = [hold_of(call) for call in unsettled]
+    for scope in {target(tenant=c.tenant, batch=c.batch) for c in unsettled if c.batch}:
+        spent[scope] = _spent_by_batch(conn, scope)
     for hold in holds:
         for scope in () if hold.lost else hold.scopes:
             held[scope] += hold.amount
     return {scope: Account(spent[scope], held[scope]) for scope in {*spent, *held}}, holds
+
+
+def open_batch(db: Database, ledger: Ledger, account: Unopened) -> Cost:
+    """A batch with no account has no hold, so SQL knows all that it has spent."""
+    with db.read() as conn:
+        spent = _spent_by_batch(conn, account.scope)
+    ledger.open(account.scope, spent, epoch=account.epoch)
+    return spent
+
+
+def _spent_by_batch(conn: Connection, scope: str) -> Cost:
+    return spending.charged(spending.of_batch(conn, **parts(scope)))
 
 
 def reconcile(db: Database, ledger: Ledger) -> None:
@@ -88,7 +103,11 @@ def reconcile(db: Database, ledger: Ledger) -> None:
         time = now(conn)
         recorded = {call.id: call for call in calls.read_calls(conn, [hold.id for hold in holds])}
         leases = recovery.live_leases(conn)
-        running = {job_scope(job.id, job.round) for job in jobs.running_jobs(conn)}
+        running = jobs.running_jobs(conn)
+        lanes = [*line.lanes(conn, only=None), *(job.lane for job in running)]
+    in_use = {job_scope(job.id, job.round) for job in running}
+    in_use |= {target(tenant=lane.tenant, batch=lane.batch) for lane in lanes}
+    in_use |= {hold.scopes[-1] for hold in holds}
     for hold in holds:
         call = recorded.get(hold.id)
         if call is None:
@@ -97,15 +116,15 @@ def reconcile(db: Database, ledger: Ledger) -> None:
         elif call.state != (CallState.LOST if hold.lost else CallState.OPEN):
             ledger.settle(hold.id, call.cost, lost=call.state == CallState.LOST)
     ledger.forget(
-        [scope for scope, account in accounts.items() if _is_over(scope, account, running, time)],
+        {scope: account for scope, account in accounts.items() if _is_over(scope, in_use, time)},
         [hold.id for hold in holds if hold.lost and hold.at < time - LATE_USAGE_SECONDS],
     )
 
 
-def _is_over(scope: str, account: Account, running: set[str], time: float) -> bool:
+def _is_over(scope: str, in_use: set[str], time: float) -> bool:
     kind, name, *rest = scope.split(":")
-    if account.held != Cost():
-        return False
     if kind == "job":
-        return job_scope(name, int(rest[0])) not in running
+        return job_scope(name, int(rest[0])) not in in_use
+    if kind == "batch":
+        return scope not in in_use
     return name < Period(kind).around(time).name

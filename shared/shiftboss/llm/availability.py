@@ -5,8 +5,9 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from shiftboss.core.controls import Controls, target
+from shiftboss.core.controls import Controls
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
+from shiftboss.core.targets import owners, target
 from shiftboss.llm.messages import Failure, Fault
 from shiftboss.llm.question import Question
 from shiftboss.runtime.interruptions import Park, StepFailed
@@ -37,7 +38,8 @@ def steer(work: Work, change: Callable[[Controls], bool]) -> bool:
 
 def choose_model(work: Work, question: Question) -> Choice:
     """The model that was asked for or, while that is down, a failover. Otherwise park."""
-    if pause := work.controls.pause_of(target(agent=question.agent), target(model=question.model)):
+    targets = target(agent=question.agent), target(model=question.model)
+    if pause := work.controls.pause_of(*targets, *owners(work.job.tenant, work.job.batch)):
         raise Park(RECHECK_PAUSE_SECONDS, pause)
     waits = []
     for model in work.services.models.choices(question.model):

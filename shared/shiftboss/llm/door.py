@@ -11,6 +11,7 @@ from shiftboss.errors import ConfigError
 from shiftboss.llm.availability import after_failure, after_reply, choose_model, steer
 from shiftboss.llm.holding import Ticket, take_ticket
 from shiftboss.llm.messages import Failure, Reply, Request, Usage
+from shiftboss.llm.pacing import keep_pace
 from shiftboss.llm.prices import Price
 from shiftboss.llm.question import Answer, Question
 from shiftboss.llm.sizes import Fitted, fit_context, most_tokens
@@ -40,6 +41,7 @@ def _buy(work: Work, name: str, question: Question) -> Answer:
     model = choice.model
     server, price = work.services.models.server(model), work.services.models.price(model)
     fitted = _fit(question, model, price)
+    keep_pace(work, model, fitted)
     input_tokens = most_tokens(fitted.messages, question.schema)
     ticket = take_ticket(work, question, model, input_tokens, fitted.output_tokens)
     _note_compromises(work, fitted, ticket)

@@ -4,15 +4,17 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from shiftboss.core.caps import Cap, OwnCap, own_caps, scopes_of, shared_caps
+from shiftboss.core.caps import Cap, OwnCap, batch_caps, own_caps, shared_caps
 from shiftboss.core.controls import Overrun
 from shiftboss.core.fit import Exhausted, Quote, largest_fit
 from shiftboss.core.money import Cost
 from shiftboss.core.states import CallState
+from shiftboss.core.targets import EVERYTHING, target
 from shiftboss.crash_points import reach
-from shiftboss.ledger.ledger import Aside, Held, Refused
-from shiftboss.ledger.upkeep import hold_of
+from shiftboss.ledger.ledger import Aside, Held, Refused, Unopened
+from shiftboss.ledger.upkeep import hold_of, open_batch
 from shiftboss.llm.question import Question
+from shiftboss.runtime.alerts import alert_exhausted
 from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Work
 from shiftboss.store import calls
@@ -64,10 +66,12 @@ def take_ticket(
             case Refused(spent):
                 fit = largest_fit(quote, limit, caps, spent)
                 if isinstance(fit, Exhausted):
-                    raise _out_of_money(fit, time)
+                    raise _out_of_money(work, fit, time)
                 if fit == limit:
                     raise Park  # only calls in flight are in the way
                 limit = fit
+            case Unopened() as account:
+                patiently(partial(open_batch, work.services.db, work.services.ledger, account))
             case _:
                 raise Park  # a supervisor is about to rebuild the ledger
 
@@ -83,9 +87,9 @@ def _caps(work: Work, agent: str, time: float) -> list[Cap]:
         share=budget.per_agent_cap_pct,
         carried=carried,
     )
-    scopes = scopes_of(job.id, job.round, agent, time)
-    shared = shared_caps(work.services.settings.budget, work.controls, time)
-    return [*own, *(cap for cap in shared if cap.scope in scopes)]
+    targets = (EVERYTHING, target(agent=agent), target(tenant=job.tenant))
+    shared = shared_caps(work.services.settings.budget, work.controls, time, targets)
+    return [*own, *shared, *batch_caps(job.tenant, job.batch, work.batch_cap)]
 
 
 def _quote(work: Work, question: Question, model: str, input_tokens: int, limit: int) -> Quote:
@@ -141,8 +145,10 @@ def _record(work: Work, call: Call, epoch: int) -> None:
         raise Park  # something has changed under this step, so it must look again
 
 
-def _out_of_money(exhausted: Exhausted, time: float) -> StepFailed | Park:
+def _out_of_money(work: Work, exhausted: Exhausted, time: float) -> StepFailed | Park:
     cap = exhausted.cap
+    patiently(partial(alert_exhausted, work.services, cap, work.job.id))
     if isinstance(cap, OwnCap):
         return StepFailed(cap.reason(in_tokens=exhausted.in_tokens))
-    return Park(min(cap.period.around(time).end - time, RECHECK_SHARED_CAP_SECONDS), cap.holdup)
+    period_left = cap.period.around(time).end - time if cap.period else math.inf
+    return Park(min(period_left, RECHECK_SHARED_CAP_SECONDS), cap.holdup)

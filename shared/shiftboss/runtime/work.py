@@ -1,9 +1,9 @@
 """A claimed step: what its handler may read, and how its results are committed."""
 
-import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from redis import RedisError
@@ -13,24 +13,28 @@ from shiftboss.core.caps import Cap
 from shiftboss.core.fit import crossed
 from shiftboss.core.states import JobStatus, StepState
 from shiftboss.crash_points import reach
+from shiftboss.runtime.alerts import warn
 from shiftboss.runtime.interruptions import Park, Superseded
 from shiftboss.runtime.services import Services
 from shiftboss.store import calls, steps
+from shiftboss.store.batches import CAP
 from shiftboss.store.calls import Call
 from shiftboss.store.database import Now, patiently
 from shiftboss.store.jobs import JOB_COLUMNS, job_from
 from shiftboss.store.steps import Lease, Step
-from shiftboss.store.tables import fleet, jobs
+from shiftboss.store.tables import batches, fleet, jobs
 from shiftboss.store.transition import Transition, transition
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 Change = Callable[[Transition], None]
 
 FIRST_NAP_SECONDS, LONGEST_NAP_SECONDS = 0.05, 2
+OF_BATCH = (batches.c.name == jobs.c.batch) & (batches.c.tenant == jobs.c.tenant)
 LOAD = (
-    select(*JOB_COLUMNS, jobs.c.request, fleet.c.revision, Now().label("now"))
-    .select_from(jobs.join(fleet, true()))
+    select(
+        *JOB_COLUMNS, jobs.c.request, fleet.c.revision, Now().label("now"), CAP.label("batch_cap")
+    )
+    .select_from(jobs.join(fleet, true()).outerjoin(batches, OF_BATCH))
     .where(jobs.c.id == bindparam("job"))
 )
 
@@ -45,6 +49,7 @@ class Work:
         self.step = step
         self.job = job_from(job_row)
         self.request: dict[str, Any] = job_row.request
+        self.batch_cap: int | None = job_row.batch_cap
         self.team = services.team(self.job.config_version)
         self.controls = services.controls(job_row.revision)
         self.naps = step.naps
@@ -88,6 +93,9 @@ class Work:
 
     def remember(self, name: str, value: Any) -> None:
         self._journal[name] = value
+
+    def forget(self, name: str) -> Any:
+        return self._journal.pop(name, None)
 
     def note(self, type: str, **data: Any) -> None:
         """Add an event. One that follows a replayed entry is on record already."""
@@ -172,12 +180,4 @@ class Work:
             threshold = self.team.budget.warning_threshold
             for cap in caps:
                 if cap.scope in moved and crossed(cap, *moved[cap.scope], threshold=threshold):
-                    self._warn(f"{threshold:.0%} of {cap} is spent.", cap.scope)
-
-    def _warn(self, message: str, scope: str) -> None:
-        def try_once() -> None:
-            with self.services.db.transaction() as conn, transition(conn, self.job.id) as t:
-                t.event("budget_warning", message=message, scope=scope)
-
-        log.warning("Job %s: %s", self.job.id, message)
-        patiently(try_once)
+                    patiently(partial(warn, self.services, cap, self.job.id, threshold))

@@ -14,11 +14,11 @@ _MARKS = (  # UTF-32 comes first: its little-endian mark begins like that of UTF
 
 def decode(raw: bytes) -> str:
     """Raises UnicodeDecodeError if the bytes are not text."""
-    text = raw.decode(_encoding(raw)).replace("\ufeff", "").rstrip("\x1a")
+    text = raw.decode(guess_encoding(raw)).replace("\ufeff", "").rstrip("\x1a")
     return re.sub(r"\r+\n|\r", "\n", text)
 
 
-def _encoding(raw: bytes) -> str:
+def guess_encoding(raw: bytes) -> str:
     for mark, encoding in _MARKS:
         if raw.startswith(mark):
             return encoding

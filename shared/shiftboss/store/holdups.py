@@ -1,13 +1,16 @@
 """What is holding work up, worked out from the steps and from admission's last turn."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import astuple
 
-from sqlalchemy import ColumnElement, Connection, func, or_, select, true, update
+from sqlalchemy import ColumnElement, Connection, func, or_, select, update
 
+from shiftboss.core.lanes import Lane
 from shiftboss.core.queues import SUPERVISOR_QUEUE
-from shiftboss.core.states import Blocker, Holdup, StepState
-from shiftboss.store.jobs import among
-from shiftboss.store.tables import admission, steps
+from shiftboss.core.states import Blocker, Holdup, JobStatus, StepState
+from shiftboss.store.fleet import slots_by_queue
+from shiftboss.store.tables import admission, jobs, steps
 
 AT_WORK = steps.c.state.in_([StepState.READY, StepState.RUNNING, StepState.PARKED])
 
@@ -17,37 +20,67 @@ def unserved(queue: str) -> Holdup:
     return Holdup(Blocker.WORKER, f"No process serves {queue}. Start `shiftboss {role}`.")
 
 
-def read_admission(conn: Connection) -> tuple[int, Holdup | None]:
+def read_admission(conn: Connection) -> tuple[int, dict[Lane, Holdup]]:
     row = conn.execute(select(admission)).one()
-    return row.turn, Holdup(row.blocked_on, row.why) if row.blocked_on else None
+    return row.turn, {
+        Lane.parse(key): Holdup(Blocker(on), why) for key, (on, why) in row.holdups.items()
+    }
 
 
-def take_turn(conn: Connection, turn: int, holdup: Holdup | None) -> bool:
-    why = {"blocked_on": holdup and holdup.blocked_on, "why": holdup and holdup.message}
-    take = update(admission).where(admission.c.turn == turn).values(turn=turn + 1, **why)
+def take_turn(conn: Connection, turn: int, holdups: Mapping[Lane, Holdup]) -> bool:
+    stored = {lane.key: astuple(holdup) for lane, holdup in holdups.items()}
+    take = update(admission).where(admission.c.turn == turn).values(turn=turn + 1, holdups=stored)
     return conn.execute(take).rowcount == 1
 
 
-def of_queued_jobs(conn: Connection, served: Collection[str]) -> Holdup | None:
-    return read_admission(conn)[1] if SUPERVISOR_QUEUE in served else unserved(SUPERVISOR_QUEUE)
-
-
-def count_moving(conn: Connection, *, served: Collection[str], only: str | None) -> int:
+def moving_jobs(conn: Connection, *, served: Collection[str]) -> set[str]:
     """Jobs that take up room. Those that wait for an operator or a new period do not."""
     patient = or_(steps.c.blocked_on.is_(None), steps.c.blocked_on == Blocker.PROVIDER)
     moving = or_(steps.c.state != StepState.PARKED, patient) & steps.c.queue.in_(served)
-    count = select(func.count(steps.c.job_id.distinct()))
-    return conn.execute(count.where(AT_WORK, moving, among(only, steps.c.job_id))).scalar_one()
+    return set(conn.scalars(select(steps.c.job_id).distinct().where(AT_WORK, moving)))
 
 
-def of_running_jobs(
-    conn: Connection, served: Collection[str], ids: Collection[str] | None = None
+def of_jobs(conn: Connection, lanes: Mapping[str, str | None]) -> dict[str, Holdup]:
+    """Why each of these unfinished jobs is not moving, given the lanes of those that are queued."""
+    if not lanes:
+        return {}
+    served = slots_by_queue(conn)
+    of_lane = _of_lanes(conn, served)
+    of_steps = _of_steps(conn, served, jobs.c.id.in_([id for id in lanes if not lanes[id]]))
+    found = {
+        id: [of_lane(lane)] if lane else of_steps.get(id, [None]) for id, lane in lanes.items()
+    }
+    return {id: each[0] for id, each in found.items() if each[0] and all(each)}
+
+
+def tally(conn: Connection, *which: ColumnElement[bool]) -> Counter[Holdup | None]:
+    """How many of these jobs each holdup delays, wholly or in part. None counts those that move."""
+    served = slots_by_queue(conn)
+    counts: Counter[Holdup | None] = Counter()
+    for of_job in _of_steps(conn, served, *which).values():
+        counts.update(set(of_job))
+    of_lane = _of_lanes(conn, served)
+    queued = select(jobs.c.lane, func.count()).where(jobs.c.lane.is_not(None), *which)
+    for lane, count in conn.execute(queued.group_by(jobs.c.lane)):
+        counts[of_lane(lane)] += count
+    return counts
+
+
+def _of_lanes(conn: Connection, served: Collection[str]) -> Callable[[str], Holdup | None]:
+    if SUPERVISOR_QUEUE not in served:
+        return lambda _: unserved(SUPERVISOR_QUEUE)
+    _, known = read_admission(conn)
+    return lambda key: known.get(Lane.parse(key))
+
+
+def _of_steps(
+    conn: Connection, served: Collection[str], *which: ColumnElement[bool]
 ) -> dict[str, list[Holdup | None]]:
-    """For each job, what holds up each of its steps. None stands for a step that is moving."""
-    which: ColumnElement[bool] = true() if ids is None else steps.c.job_id.in_(ids)
+    """For each running job, what holds up each of its steps. None stands for one that moves."""
+    running = select(jobs.c.id).where(jobs.c.status == JobStatus.RUNNING, *which)
     columns = (steps.c.job_id, steps.c.state, steps.c.queue, steps.c.blocked_on, steps.c.why)
     found: dict[str, list[Holdup | None]] = {}
-    for row in conn.execute(select(*columns).where(AT_WORK, which)):
+    for row in conn.execute(select(*columns).where(AT_WORK, steps.c.job_id.in_(running))):
         holdup = None
         if row.state == StepState.PARKED and row.blocked_on:
             holdup = Holdup(row.blocked_on, row.why)

@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
-from shiftboss.core.answer import Ending, conclude
+from shiftboss.core.answer import conclude
 from shiftboss.core.graph import next_moves
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
-from shiftboss.core.states import Reason, StepKind, SubtaskStatus
+from shiftboss.core.states import JobStatus, Reason, StepKind, SubtaskStatus
 from shiftboss.settings.team import Team
-from shiftboss.store import steps, subtasks
+from shiftboss.store import jobs, steps, subtasks
 from shiftboss.store.steps import Step
 from shiftboss.store.transition import Transition
 
@@ -24,8 +24,10 @@ def supervisor_step(t: Transition, kind: StepKind, **details: Any) -> Step:
     return Step(t.job.id, kind, SUPERVISOR_QUEUE, priority, **details)
 
 
-def attempt_step(t: Transition, agent: str, subtask_id: str, attempt: int, **input: Any) -> Step:
-    queue = agent_queue(agent)
+def attempt_step(
+    t: Transition, team: Team, agent: str, subtask_id: str, attempt: int, **input: Any
+) -> Step:
+    queue = agent_queue(team.full_name(agent))
     return Step(t.job.id, StepKind.ATTEMPT, queue, t.job.priority, subtask_id, attempt, input)
 
 
@@ -38,11 +40,11 @@ def advance(t: Transition, team: Team) -> None:
     for node in moves.skip:
         t.event("subtask_skipped", node.id)
     for node in moves.start:
-        t.add_step(attempt_step(t, node.agent, node.id, node.attempts + 1))
+        t.add_step(attempt_step(t, team, node.agent, node.id, node.attempts + 1))
     if not moves.settled:
         return
-    something_accepted = any(node.status == SubtaskStatus.ACCEPTED for node in graph)
-    if something_accepted and needs_synthesis(team, len(graph)):
+    accepted = sum(node.status == SubtaskStatus.ACCEPTED for node in graph)
+    if accepted not in (0, t.job.merged_from) and needs_synthesis(team, len(graph)):
         t.add_step(supervisor_step(t, StepKind.SYNTHESIZE))
     else:
         end_job(t)
@@ -69,10 +71,21 @@ def fail_subtask(
     advance(t, team)
 
 
-def end_job(t: Transition, *, merged: str | None = None, reason: Reason | None = None) -> None:
-    close(t, conclude(subtasks.read_subtasks(t.conn, t.job.id), merged=merged, reason=reason))
-
-
-def close(t: Transition, ending: Ending) -> None:
-    steps.stop_waiting(t.conn, t.job.id)
-    t.set_status(ending.status, ending.reason, answer=ending.answer)
+def end_job(
+    t: Transition,
+    *,
+    merged: str | None = None,
+    reason: Reason | None = None,
+    cancelled: bool = False,
+) -> None:
+    """However it ends, the user gets what was accepted, and a synthesis that was paid for."""
+    graph = subtasks.read_subtasks(t.conn, t.job.id) if t.job.config_version else []
+    accepted = sum(subtask.accepted for subtask in graph)
+    if merged is None and accepted == t.job.merged_from:
+        merged = jobs.merged_of(t.conn, t.job.id)
+    ending = conclude(graph, merged=merged, reason=reason)
+    kept = {"merged": merged, "merged_from": accepted} if merged and ending.reason else {}
+    if t.job.status != JobStatus.QUEUED:
+        steps.stop_waiting(t.conn, t.job.id)
+    status, reason = (JobStatus.CANCELLED, None) if cancelled else (ending.status, ending.reason)
+    t.set_status(status, reason, answer=ending.answer, **kept)

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, inspect, text
 
 from shiftboss.errors import ConfigError
 from shiftboss.store.database import Database, DatabaseDown
+from shiftboss.store.tables import metadata
 
 VERSION = "0001"  # the newest file in migrations/versions
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -49,6 +50,8 @@ def upgrade(db: Database) -> str | None:
             conn.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
         found = stored_version(conn)
         _refuse_newer(db, found)
+        if found is None:
+            _refuse_foreign(db, conn)
         config = Config(attributes={"connection": conn})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         command.upgrade(config, "head")
@@ -60,6 +63,14 @@ def _refuse_newer(db: Database, version: str | None) -> None:
         raise ConfigError(
             f"The database {db.name} has format {version}, which a newer Shiftboss wrote; "
             f"this one reads up to {VERSION}. Upgrade Shiftboss."
+        )
+
+
+def _refuse_foreign(db: Database, conn: Connection) -> None:
+    if taken := sorted(metadata.tables.keys() & inspect(conn).get_table_names()):
+        raise ConfigError(
+            f"The database {db.name} has tables that Shiftboss did not make: {', '.join(taken)}. "
+            "Give Shiftboss a database of its own in fleet.database_url."
         )
 
 

@@ -1,6 +1,6 @@
 """Sums over the calls."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, cast, func, select
@@ -48,3 +48,11 @@ def by_job(conn: Connection, ids: Collection[str]) -> list[Sum]:
 
 def by_tenant(conn: Connection, span: Span) -> list[Sum]:
     return _sums(conn, calls.c.tenant, calls.c.held_at >= span.start, calls.c.held_at < span.end)
+
+
+def of_batch(conn: Connection, tenant: str, batch: str) -> list[Sum]:
+    return _sums(conn, calls.c.tenant, calls.c.batch == batch, calls.c.tenant == tenant)
+
+
+def charged(sums: Iterable[Sum]) -> Cost:
+    return sum((each.cost for each in sums if not each.in_flight), Cost())

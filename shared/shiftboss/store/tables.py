@@ -15,6 +15,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    text,
 )
 
 from shiftboss.core.states import (
@@ -39,6 +40,12 @@ def _one_of(values: type[StrEnum]) -> Enum:
     )
 
 
+def _index_of_some(name: str, first: str, *others: str, unique: bool = False) -> Index:
+    """Of the rows in which the first column is set."""
+    is_set = text(f"{first} IS NOT NULL")
+    return Index(name, first, *others, unique=unique, sqlite_where=is_set, postgresql_where=is_set)
+
+
 def _job_id() -> Column[str]:
     return Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
 
@@ -59,8 +66,7 @@ admission = Table(
     "admission",
     metadata,
     Column("turn", BigInteger, primary_key=True, autoincrement=False),
-    Column("blocked_on", _one_of(Blocker)),  # why queued jobs are not being started
-    Column("why", Text),
+    Column("holdups", Json, nullable=False),  # lane -> why its jobs are not being started
 )
 
 processes = Table(
@@ -91,10 +97,15 @@ jobs = Table(
     Column("priority", Integer, nullable=False),  # 0 goes first
     Column("request", Json, nullable=False),
     Column("budget", Json, nullable=False),  # the request's, or the latest resume's
+    Column("deadline_seconds", Double),
+    Column("webhook_url", Text),
     Column("status", _one_of(JobStatus), nullable=False),
+    Column("lane", Text),  # set only while the job is queued
     Column("reason_code", _one_of(ReasonCode)),
     Column("reason_message", Text),
     Column("answer", Text),
+    Column("merged", Text),  # the synthesis of a partial job, kept for a resume that gains nothing
+    Column("merged_from", Integer),  # how many accepted subtasks it was made of
     Column("config_version", Text),
     Column("round", Integer, nullable=False),  # how often it was resumed
     Column("carried", Json, nullable=False),  # agent -> [micro-dollars, tokens] of earlier rounds
@@ -102,11 +113,13 @@ jobs = Table(
     Column("created_at", Double, nullable=False),
     Column("deadline_at", Double),  # set only while the job is unfinished
     Column("finished_at", Double),
-    Index("jobs_by_key", "tenant", "idempotency_key", unique=True),
+    _index_of_some("jobs_by_key", "idempotency_key", "tenant", unique=True),
+    Index("jobs_by_tenant", "tenant", "number"),
+    _index_of_some("jobs_by_batch", "batch", "tenant", "number"),
     Index("jobs_by_status", "status", "number"),
-    Index("jobs_in_line", "status", "tenant", "priority", "number"),
-    Index("jobs_by_deadline", "deadline_at"),
-    Index("jobs_by_finish", "finished_at"),
+    _index_of_some("jobs_in_line", "lane", "number"),
+    _index_of_some("jobs_by_deadline", "deadline_at"),
+    _index_of_some("jobs_by_finish", "finished_at"),
     sqlite_autoincrement=True,
 )
 
@@ -185,8 +198,8 @@ api_keys = Table(
 batches = Table(
     "batches",
     metadata,
-    Column("tenant", Text, primary_key=True),
     Column("name", Text, primary_key=True),
+    Column("tenant", Text, primary_key=True),
     Column("submitted_cap", BigInteger),
     Column("operator_cap", BigInteger),  # in place of the submitted one
 )
@@ -214,6 +227,7 @@ calls = Table(
     Column("held_at", Double, nullable=False),
     Column("seconds", Double),
     Index("calls_by_job", "job_id"),
+    _index_of_some("calls_by_batch", "batch", "tenant"),
     Index("calls_by_time", "held_at"),
     Index("calls_by_state", "state"),
 )

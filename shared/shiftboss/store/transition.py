@@ -3,19 +3,23 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, update
 
 from shiftboss.core.states import JobStatus, Reason, StepState
+from shiftboss.store import outbox
 from shiftboss.store.database import Now
 from shiftboss.store.jobs import JOB_COLUMNS, JobRow, job_from, no_such_job
 from shiftboss.store.steps import Step
 from shiftboss.store.subtasks import reason_columns
 from shiftboss.store.tables import events, jobs, steps
+from shiftboss.store.views import read_job
 
 THIS_JOB = jobs.c.id == bindparam("job")
-LOCK = select(*JOB_COLUMNS, Now()).where(THIS_JOB).with_for_update(key_share=True)
+LOCK = select(*JOB_COLUMNS, Now()).with_for_update(key_share=True)
+LOCK_ONE = LOCK.where(THIS_JOB)
 CHANGE_JOB = update(jobs).where(THIS_JOB)
 ADD_STEPS, ADD_EVENTS = insert(steps), insert(events)
 
@@ -43,7 +47,8 @@ class Transition:
     def set_status(self, status: JobStatus, reason: Reason | None = None, **values: Any) -> None:
         self.ended = status.final
         times = {"finished_at": self.now, "deadline_at": None} if status.final else {}
-        self._changes |= {"status": status} | reason_columns(reason) | times | values
+        lane = self.job.lane.key if status == JobStatus.QUEUED else None
+        self._changes |= {"status": status, "lane": lane} | reason_columns(reason) | times | values
         self.event("status", status=status, **({"reason": asdict(reason)} if reason else {}))
 
     def add_step(self, step: Step, *, after_seconds: float = 0) -> None:
@@ -60,20 +65,42 @@ class Transition:
     def _add(self, step: Step, state: StepState, due_at: float) -> None:
         self._steps.append(vars(step) | {"name": step.name, "state": state, "due_at": due_at})
 
-    def _write(self) -> None:
-        if self._steps:
-            self.conn.execute(ADD_STEPS, self._steps)
-        if self._events:
-            self.conn.execute(ADD_EVENTS, self._events)
-            self.conn.execute(CHANGE_JOB, self._changes | {"job": self.job.id})
-
 
 @contextmanager
 def transition(conn: Connection, job_id: str) -> Iterator[Transition]:
     """`conn` is in a transaction, which the caller commits before it sends anything."""
-    row = conn.execute(LOCK, {"job": job_id}).first()
+    row = conn.execute(LOCK_ONE, {"job": job_id}).first()
     if row is None:
         raise no_such_job(job_id)
     change = Transition(conn, job_from(row), now=row[-1])
     yield change
-    change._write()
+    _write(conn, [change])
+
+
+@contextmanager
+def transitions(conn: Connection, *which: ColumnElement[bool]) -> Iterator[list[Transition]]:
+    """The same for many jobs at once, in a few statements."""
+    rows = conn.execute(LOCK.where(*which).order_by(jobs.c.number))
+    changes = [Transition(conn, job_from(row), now=row[-1]) for row in rows]
+    yield changes
+    _write(conn, changes)
+
+
+def _write(conn: Connection, changes: list[Transition]) -> None:
+    if new_steps := [row for t in changes for row in t._steps]:
+        conn.execute(ADD_STEPS, new_steps)
+    if new_events := [row for t in changes for row in t._events]:
+        conn.execute(ADD_EVENTS, new_events)
+    for _, alike in groupby((t for t in changes if t._changes), key=lambda t: t._changes.keys()):
+        conn.execute(CHANGE_JOB, [t._changes | {"job": t.job.id} for t in alike])
+    for t in changes:
+        if t.ended and t.job.webhook_url:
+            job = read_job(conn, t.job.id).model_dump(mode="json")
+            outbox.add(
+                conn,
+                type="job.finished",
+                data=job,
+                now=t.now,
+                url=t.job.webhook_url,
+                job_id=t.job.id,
+            )

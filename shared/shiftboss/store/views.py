@@ -1,11 +1,11 @@
 """Jobs as users see them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from shiftboss import documents
 from shiftboss.core import answer
@@ -20,7 +20,7 @@ from shiftboss.core.states import (
     SubtaskStatus,
 )
 from shiftboss.inputs import JobFilter, JobQuery
-from shiftboss.store import calls, fleet, holdups, spending
+from shiftboss.store import batches, calls, holdups, spending
 from shiftboss.store.jobs import no_such_job
 from shiftboss.store.spending import Sum
 from shiftboss.store.subtasks import read_subtasks, reason_from
@@ -41,10 +41,16 @@ def read_job(conn: Connection, id: str) -> documents.Job:
 
 
 def list_jobs(conn: Connection, query: JobQuery) -> documents.JobPage:
-    newest_first = select(jobs).where(*matching(query)).order_by(jobs.c.number.desc())
+    newest = query.order == "newest"
+    found = (
+        select(jobs)
+        .where(*matching(query))
+        .order_by(jobs.c.number.desc() if newest else jobs.c.number)
+    )
     if query.cursor:
-        newest_first = newest_first.where(jobs.c.number < int(query.cursor))
-    rows = conn.execute(newest_first.limit(query.limit + 1)).all()
+        last = int(query.cursor)
+        found = found.where(jobs.c.number < last if newest else jobs.c.number > last)
+    rows = conn.execute(found.limit(query.limit + 1)).all()
     page = rows[: query.limit]
     cursor = str(page[-1].number) if len(rows) > len(page) else None
     return documents.JobPage(jobs=_summaries(conn, page), next_cursor=cursor)
@@ -54,23 +60,25 @@ def matching(wanted: JobFilter) -> list[ColumnElement[bool]]:
     equal = {
         jobs.c.status: wanted.status,
         jobs.c.reason_code: wanted.reason,
+        jobs.c.batch: wanted.batch,
         jobs.c.team: wanted.team,
         jobs.c.tenant: wanted.tenant,
     }
     conditions = [column == value for column, value in equal.items() if value is not None]
     if wanted.since:
-        since = wanted.since if wanted.since.tzinfo else wanted.since.replace(tzinfo=UTC)
-        conditions.append(jobs.c.created_at >= since.timestamp())
+        conditions.append(jobs.c.created_at >= wanted.since.timestamp())
     return conditions
 
 
-def read_events(conn: Connection, job_id: str, *, after: int = 0) -> list[documents.Event]:
+def read_events(
+    conn: Connection, job_id: str, *, after: int = 0, limit: int | None = None
+) -> list[documents.Event]:
     query = select(events).where(events.c.job_id == job_id, events.c.seq > after)
     return [
         documents.Event(
             seq=row.seq, at=_time(row.at), type=row.type, subtask=row.subtask_id, data=row.data
         )
-        for row in conn.execute(query.order_by(events.c.seq))
+        for row in conn.execute(query.order_by(events.c.seq).limit(limit))
     ]
 
 
@@ -91,27 +99,29 @@ def read_trace(conn: Connection, job_id: str) -> documents.Trace:
     return documents.Trace(events=happened, calls=charged)
 
 
-def holdups_of(conn: Connection, statuses: dict[str, JobStatus]) -> dict[str, Holdup]:
-    """Why each of these jobs is not moving. Those that are, or are over, are left out."""
-    unfinished = [id for id, status in statuses.items() if not status.final]
-    if not unfinished:
-        return {}
-    served = fleet.slots_by_queue(conn)
-    of_steps = holdups.of_running_jobs(conn, served, unfinished)
-    in_line = [holdups.of_queued_jobs(conn, served)]
-    found = {
-        id: in_line if statuses[id] == JobStatus.QUEUED else of_steps.get(id, [None])
-        for id in unfinished
-    }
-    return {id: each[0] for id, each in found.items() if each[0] and all(each)}
+def read_batch(conn: Connection, tenant: str, name: str) -> documents.Batch:
+    members = matching(JobFilter(batch=name, tenant=tenant))
+    counts = select(jobs.c.status, func.count()).where(*members).group_by(jobs.c.status)
+    cap, held = batches.cap_of(conn, tenant, name), holdups.tally(conn, *members)
+    return documents.Batch(
+        name=name,
+        counts=dict(conn.execute(counts).tuples().all()),
+        cost=_cost(spending.of_batch(conn, tenant, name)),
+        max_cost_usd=None if cap is None else to_usd(cap),
+        holdups=list_holdups(held),
+        moving=None in held,
+    )
+
+
+def list_holdups(counts: Mapping[Holdup | None, int]) -> list[documents.Holdup]:
+    return [documents.Holdup(**vars(each), jobs=n) for each, n in counts.items() if each]
 
 
 def _summaries(conn: Connection, rows: Sequence[Any]) -> list[documents.JobSummary]:
     sums: defaultdict[str, list[Sum]] = defaultdict(list)
     for each in spending.by_job(conn, [row.id for row in rows]):
-        if not each.in_flight:
-            sums[each.owner].append(each)
-    held_up = holdups_of(conn, {row.id: row.status for row in rows})
+        sums[each.owner].append(each)
+    held_up = holdups.of_jobs(conn, {row.id: row.lane for row in rows if not row.status.final})
     return [
         documents.JobSummary(
             id=row.id,
@@ -134,6 +144,7 @@ def _summaries(conn: Connection, rows: Sequence[Any]) -> list[documents.JobSumma
 
 
 def _cost(sums: Sequence[Sum]) -> documents.Cost:
+    sums = [each for each in sums if not each.in_flight]
     agents = sorted({each.agent for each in sums})
     return documents.Cost(
         **dict(_total(sums)),

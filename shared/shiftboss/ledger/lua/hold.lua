@@ -5,6 +5,7 @@
 -- ARGV[4]  JSON {subtask, amount, defer_to}, or null: what this subtask will need after the call,
 --          and the subtasks whose such needs count as held in the job's scope
 -- Replies  JSON {epoch} when held | {spent: {scope: amount}} when refused | {} with no ledger
+--          | {unopened: scope, epoch} when a batch's account must first be opened from SQL
 -- Repeat   an id that is still held gets {epoch} again; totals do not move
 local field, hold = "hold:" .. ARGV[1], cjson.decode(ARGV[2])
 local ceilings, aside = cjson.decode(ARGV[3]), cjson.decode(ARGV[4])
@@ -15,7 +16,11 @@ if read(field) then return cjson.encode({epoch = epoch}) end
 
 local accounts, spent, fits = {}, {}, true
 for i, scope in ipairs(hold.scopes) do
-  local account = read("account:" .. scope) or {spent = {0, 0}, held = {0, 0}}
+  local account = read("account:" .. scope)
+  if not account and string.sub(scope, 1, 6) == "batch:" then
+    return cjson.encode({unopened = scope, epoch = epoch})
+  end
+  account = account or {spent = {0, 0}, held = {0, 0}}
   local total = plus(plus(account.spent, account.held), hold.amount)
   if i == 1 and aside ~= cjson.null then
     account.asides = account.asides or {}

@@ -13,8 +13,7 @@ def upgrade() -> None:
     op.create_table(
         "admission",
         sa.Column("turn", sa.BigInteger(), autoincrement=False, nullable=False),
-        sa.Column("blocked_on", sa.String(32), nullable=True),
-        sa.Column("why", sa.Text(), nullable=True),
+        sa.Column("holdups", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("turn"),
     )
     op.create_table(
@@ -30,11 +29,11 @@ def upgrade() -> None:
     )
     op.create_table(
         "batches",
-        sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("submitted_cap", sa.BigInteger(), nullable=True),
         sa.Column("operator_cap", sa.BigInteger(), nullable=True),
-        sa.PrimaryKeyConstraint("tenant", "name"),
+        sa.PrimaryKeyConstraint("name", "tenant"),
     )
     op.create_table(
         "calls",
@@ -57,6 +56,13 @@ def upgrade() -> None:
         sa.Column("held_at", sa.Double(), nullable=False),
         sa.Column("seconds", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "calls_by_batch",
+        "calls",
+        ["batch", "tenant"],
+        sqlite_where=sa.text("batch IS NOT NULL"),
+        postgresql_where=sa.text("batch IS NOT NULL"),
     )
     op.create_index("calls_by_job", "calls", ["job_id"])
     op.create_index("calls_by_state", "calls", ["state"])
@@ -87,10 +93,15 @@ def upgrade() -> None:
         sa.Column("priority", sa.Integer(), nullable=False),
         sa.Column("request", sa.JSON(), nullable=False),
         sa.Column("budget", sa.JSON(), nullable=False),
+        sa.Column("deadline_seconds", sa.Double(), nullable=True),
+        sa.Column("webhook_url", sa.Text(), nullable=True),
         sa.Column("status", sa.String(32), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=True),
         sa.Column("reason_code", sa.String(32), nullable=True),
         sa.Column("reason_message", sa.Text(), nullable=True),
         sa.Column("answer", sa.Text(), nullable=True),
+        sa.Column("merged", sa.Text(), nullable=True),
+        sa.Column("merged_from", sa.Integer(), nullable=True),
         sa.Column("config_version", sa.Text(), nullable=True),
         sa.Column("round", sa.Integer(), nullable=False),
         sa.Column("carried", sa.JSON(), nullable=False),
@@ -102,11 +113,44 @@ def upgrade() -> None:
         sa.UniqueConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("jobs_by_deadline", "jobs", ["deadline_at"])
-    op.create_index("jobs_by_finish", "jobs", ["finished_at"])
-    op.create_index("jobs_by_key", "jobs", ["tenant", "idempotency_key"], unique=True)
+    op.create_index(
+        "jobs_by_batch",
+        "jobs",
+        ["batch", "tenant", "number"],
+        sqlite_where=sa.text("batch IS NOT NULL"),
+        postgresql_where=sa.text("batch IS NOT NULL"),
+    )
+    op.create_index(
+        "jobs_by_deadline",
+        "jobs",
+        ["deadline_at"],
+        sqlite_where=sa.text("deadline_at IS NOT NULL"),
+        postgresql_where=sa.text("deadline_at IS NOT NULL"),
+    )
+    op.create_index(
+        "jobs_by_finish",
+        "jobs",
+        ["finished_at"],
+        sqlite_where=sa.text("finished_at IS NOT NULL"),
+        postgresql_where=sa.text("finished_at IS NOT NULL"),
+    )
+    op.create_index(
+        "jobs_by_key",
+        "jobs",
+        ["idempotency_key", "tenant"],
+        unique=True,
+        sqlite_where=sa.text("idempotency_key IS NOT NULL"),
+        postgresql_where=sa.text("idempotency_key IS NOT NULL"),
+    )
     op.create_index("jobs_by_status", "jobs", ["status", "number"])
-    op.create_index("jobs_in_line", "jobs", ["status", "tenant", "priority", "number"])
+    op.create_index("jobs_by_tenant", "jobs", ["tenant", "number"])
+    op.create_index(
+        "jobs_in_line",
+        "jobs",
+        ["lane", "number"],
+        sqlite_where=sa.text("lane IS NOT NULL"),
+        postgresql_where=sa.text("lane IS NOT NULL"),
+    )
     op.create_table(
         "outbox",
         sa.Column("id", sa.Text(), nullable=False),
@@ -185,4 +229,4 @@ def upgrade() -> None:
     )
     fleet = "INSERT INTO fleet VALUES (:id, 0, 0, 0, '{}')"
     op.execute(sa.text(fleet).bindparams(id=secrets.token_hex(6)))
-    op.execute("INSERT INTO admission (turn) VALUES (0)")
+    op.execute("INSERT INTO admission VALUES (0, '{}')")

@@ -16,7 +16,7 @@ from shiftboss.store.transition import Transition
 def start_job(t: Transition, team: Team) -> None:
     if t.job.status != JobStatus.QUEUED:
         return
-    if t.job.round == 0:
+    if t.job.config_version is None:
         t.set_status(JobStatus.RUNNING, config_version=team.version)
         t.add_step(supervisor_step(t, StepKind.PLAN))
     else:

@@ -1,0 +1,102 @@
+"""Whether the fleet has room for another job of a lane."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+from shiftboss.core.controls import LONGEST_COOLDOWN_SECONDS, Controls
+from shiftboss.core.lanes import Lane, Shares
+from shiftboss.core.queues import agent_queue
+from shiftboss.core.states import Blocker, Holdup
+from shiftboss.core.targets import owners, target
+from shiftboss.runtime.services import Services
+from shiftboss.settings.team import SUPERVISOR, Team
+from shiftboss.store import fleet, holdups, jobs
+from shiftboss.store.database import Database
+from shiftboss.store.jobs import JobRow
+
+FEWEST_AT_ONCE = 8
+WITH_NO_WORKER = 16  # a team's jobs that are planned all the same, so that a queue shows the need
+WHILE_A_MODEL_IS_DOWN = 4  # of a team's jobs; their calls are the probes
+MOST_STALLED = 1000  # of a tenant's jobs, which wait on a pause, a cap or an unserved queue
+
+
+@dataclass(frozen=True)
+class Wait:
+    """No more of a lane's jobs start in this turn."""
+
+    holdup: Holdup | None = None  # None if they only wait for their turn
+
+
+@dataclass
+class Scene:
+    """The fleet at the start of a turn, with the jobs that were chosen since."""
+
+    now: float
+    controls: Controls
+    slots: Counter[str]
+    running: list[JobRow]
+    moving: set[str]
+
+    @classmethod
+    def read(cls, db: Database) -> Self:
+        with db.read() as conn:
+            state, slots = fleet.read_state(conn), fleet.slots_by_queue(conn)
+            running, moving = jobs.running_jobs(conn), holdups.moving_jobs(conn, served=slots)
+        return cls(state.now, state.controls, slots, running, moving)
+
+    def add(self, job: JobRow) -> None:
+        self.running.append(job)
+        self.moving.add(job.id)
+
+
+class Room:
+    """One moving job for each slot keeps the slots busy and the queues short."""
+
+    def __init__(
+        self, services: Services, scene: Scene, shares: Shares, *, unlimited: bool
+    ) -> None:
+        self._services, self._scene, self._shares = services, scene, shares
+        self._unlimited = unlimited
+        self._at_once = max([FEWEST_AT_ONCE, *scene.slots.values()])
+
+    def wait_of(self, lane: Lane) -> Wait | None:
+        team = self._services.settings.all_teams.get(lane.team)
+        if team is None:
+            message = f"No supervisor has the team {lane.team}. Put it back in the settings."
+            return Wait(Holdup(Blocker.WORKER, message))
+        planner = target(agent=SUPERVISOR), target(model=team.supervisor.model)
+        if pause := self._scene.controls.pause_of(*planner, *owners(lane.tenant, lane.batch)):
+            return Wait(pause)
+        return None if self._unlimited else self._team_wait(team) or self._crowd_wait(lane.tenant)
+
+    def _team_wait(self, team: Team) -> Wait | None:
+        scene = self._scene
+        running = (job.id for job in scene.running if job.team == team.name)
+        queues = [agent_queue(team.full_name(name)) for name in team.by_name]
+        if not any(queue in scene.slots for queue in queues):
+            full = len(list(running)) >= WITH_NO_WORKER
+            return Wait(holdups.unserved(queues[0])) if full else None
+        if outage := self._outage(team):
+            full = len(scene.moving.intersection(running)) >= WHILE_A_MODEL_IS_DOWN
+            return Wait(outage) if full else None
+        return None
+
+    def _crowd_wait(self, tenant: str) -> Wait | None:
+        """A tenant with nothing running need not wait for another's long jobs to end."""
+        own = self._shares.by_tenant[tenant]
+        most = self._at_once if own else 2 * self._at_once
+        crowded = len(self._scene.moving) >= most or own >= self._at_once + MOST_STALLED
+        return Wait() if crowded else None
+
+    def _outage(self, team: Team) -> Holdup | None:
+        """One of the team's models is down, with all its failovers, and is still being probed."""
+        down = {
+            model: breaker
+            for model, breaker in self._scene.controls.breakers.items()
+            if breaker.down and breaker.until + 2 * LONGEST_COOLDOWN_SECONDS > self._scene.now
+        }
+        for model in sorted(team.models & down.keys()):
+            if all(choice in down for choice in self._services.models.choices(model)):
+                return Holdup(Blocker.PROVIDER, down[model].message)
+        return None

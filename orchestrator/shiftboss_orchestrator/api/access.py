@@ -1,0 +1,105 @@
+"""Who is calling, and what they may see."""
+
+import ipaddress
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+from urllib.parse import urlsplit
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from sqlalchemy import Connection
+from starlette.datastructures import Headers
+
+from shiftboss.core.targets import DEFAULT
+from shiftboss.errors import Forbidden, NotFound, Unauthorized
+from shiftboss.inputs import JobFilter, Label
+from shiftboss.store import batches, jobs, keys
+from shiftboss_orchestrator.api.desk import AtDesk
+
+F = TypeVar("F", bound=JobFilter)
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+@dataclass(frozen=True)
+class Caller:
+    tenant: str
+    admin: bool
+    has_key: bool = True
+
+    def acting_for(self, named: str | None) -> str:
+        """The tenant that a new job belongs to."""
+        if named not in (None, self.tenant) and not (self.admin and self.has_key):
+            raise Forbidden("Only an admin key may name another tenant. Leave `tenant` out.")
+        return named or self.tenant
+
+    def owner_of_batch(self, conn: Connection, name: str, named: str | None) -> str:
+        if named not in (None, self.tenant) and not self.admin:
+            raise batches.no_such_batch(name)
+        or_any = self.admin and named is None
+        return batches.find_tenant(conn, name, own=named or self.tenant, or_any=or_any)
+
+    def narrow(self, conn: Connection, wanted: F) -> F | None:
+        """The filter, held to what this caller may see. None if that is nothing."""
+        if not self.admin:
+            visible = wanted.tenant in (None, self.tenant)
+            return wanted.model_copy(update={"tenant": self.tenant}) if visible else None
+        if wanted.batch and not wanted.tenant:  # a name must not reach into two tenants' batches
+            try:
+                tenant = self.owner_of_batch(conn, wanted.batch, None)
+            except NotFound:
+                return None
+            return wanted.model_copy(update={"tenant": tenant})
+        return wanted
+
+
+def _identify(desk: AtDesk, request: Request, bearer: Bearer) -> Caller:
+    with desk.db.read() as conn:
+        if bearer and (key := keys.find(conn, bearer.credentials)):
+            return Caller(key.tenant, key.admin)
+        if keys.any_exist(conn):
+            fault = "The API key is unknown or revoked" if bearer else "This fleet needs an API key"
+            raise Unauthorized(
+                f"{fault}. Set SHIFTBOSS_API_KEY, or send `Authorization: Bearer KEY`. "
+                "`shiftboss keys create` makes one."
+            )
+    _check_local(request.headers)
+    return Caller(DEFAULT, admin=True, has_key=False)
+
+
+Calling = Annotated[Caller, Depends(_identify)]
+
+
+async def admin_only(caller: Calling) -> None:
+    if not caller.admin:
+        raise Forbidden("This is about the whole fleet, so it needs an admin key.")
+
+
+def _visible_job(desk: AtDesk, caller: Calling, id: Label) -> str:
+    with desk.db.read() as conn:
+        if any(caller.admin or job.tenant == caller.tenant for job in jobs.read_jobs(conn, [id])):
+            return id
+    raise jobs.no_such_job(id)
+
+
+JobId = Annotated[str, Depends(_visible_job)]  # another tenant's job is no job at all
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def _check_local(headers: Headers) -> None:
+    """A foreign Host is a name that was rebound to this machine; a foreign Origin, another site."""
+    host = headers.get("host", "")
+    try:
+        local = is_loopback(urlsplit(f"//{host}").hostname)
+    except ValueError:
+        local = False
+    if not local or headers.get("origin", f"http://{host}") != f"http://{host}":
+        raise Forbidden(
+            "This API has no keys, so it refuses a Host or Origin other than its own. "
+            "Address it as 127.0.0.1 or localhost, or make a key with `shiftboss keys create`."
+        )

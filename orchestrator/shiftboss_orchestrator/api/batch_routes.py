@@ -1,0 +1,60 @@
+"""Routes for many jobs at once, and for what they cost."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from shiftboss.documents import Batch, BatchReceipt, Count, Usage
+from shiftboss.errors import InvalidRequest
+from shiftboss.inputs import BatchRequest, Label, ResumedSelection, Selection, Tenant, UsageQuery
+from shiftboss.store import usage, views
+from shiftboss_orchestrator import steering, submitting
+from shiftboss_orchestrator.api.access import Calling
+from shiftboss_orchestrator.api.desk import AtDesk
+
+router = APIRouter(prefix="/v1", tags=["batches"])
+
+
+@router.post("/jobs/batch", status_code=202)
+def submit_batch(desk: AtDesk, caller: Calling, batch: BatchRequest) -> BatchReceipt:
+    """Submit up to 1,000 jobs, all or none. The same name adds to the batch."""
+    tenant, *others = {caller.acting_for(request.tenant) for request in batch.jobs}
+    if others:
+        raise InvalidRequest("A batch belongs to one tenant. Send each tenant's jobs separately.")
+    receipt = submitting.submit_batch(desk.db, desk.settings, batch, tenant)
+    desk.wake_admission()
+    return receipt
+
+
+@router.get("/batches/{name:path}")
+def get_batch(desk: AtDesk, caller: Calling, name: Label, tenant: Tenant | None = None) -> Batch:
+    """A batch's jobs by status, its cost, and what holds it up."""
+    with desk.db.snapshot() as conn:
+        return views.read_batch(conn, caller.owner_of_batch(conn, name, tenant), name)
+
+
+@router.post("/jobs/cancel")
+def cancel_jobs(desk: AtDesk, caller: Calling, selection: Selection) -> Count:
+    """Cancel the unfinished jobs that match."""
+    with desk.db.read() as conn:
+        wanted = caller.narrow(conn, selection.filter)
+    count = steering.cancel_matching(desk.db, wanted) if wanted else 0
+    desk.wake_admission()
+    return Count(count=count)
+
+
+@router.post("/jobs/resume")
+def resume_jobs(desk: AtDesk, caller: Calling, selection: ResumedSelection) -> Count:
+    """Resume the partial, failed and cancelled jobs that match."""
+    with desk.db.read() as conn:
+        wanted = caller.narrow(conn, selection.filter)
+    count = steering.resume_matching(desk.db, wanted, selection.budget) if wanted else 0
+    desk.wake_admission()
+    return Count(count=count)
+
+
+@router.get("/usage", response_model_exclude_none=True)
+def get_usage(desk: AtDesk, caller: Calling, query: Annotated[UsageQuery, Query()]) -> Usage:
+    """What was charged from `since` up to `until`. A tenant sees only its own rows."""
+    with desk.db.read() as conn:
+        return usage.read_usage(conn, query, tenant=None if caller.admin else caller.tenant)

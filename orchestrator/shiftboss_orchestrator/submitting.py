@@ -1,0 +1,79 @@
+"""Checking requests against the settings, and committing them as jobs. It needs only SQL."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from shiftboss.core.controls import Controls
+from shiftboss.core.money import to_micro
+from shiftboss.core.plan import UnsoundPlan, check_plan
+from shiftboss.core.targets import DEFAULT
+from shiftboss.documents import BatchReceipt, Receipt
+from shiftboss.errors import InvalidRequest
+from shiftboss.inputs import BatchRequest, JobRequest
+from shiftboss.settings.schema import Settings
+from shiftboss.settings.team import Team
+from shiftboss.store import batches, fleet, intake
+from shiftboss.store.database import Database
+from shiftboss.store.intake import Taken
+from shiftboss.store.jobs import new_id
+from shiftboss_orchestrator.webhooks.guard import check_url
+
+
+def check_request(request: JobRequest, settings: Settings) -> Team:
+    """What the request's own shape cannot tell. Returns the team that will do the job."""
+    team = settings.all_teams.get(request.team or DEFAULT)
+    if team is None:
+        choices = ", ".join(settings.all_teams)
+        raise InvalidRequest(f"team: there is no team {request.team!r}. Choose from: {choices}.")
+    if request.plan is not None:
+        try:
+            check_plan(request.plan, team)
+        except UnsoundPlan as error:
+            raise InvalidRequest(f"plan: {error}") from None
+    if request.webhook_url:
+        check_url(request.webhook_url, settings.webhooks)
+    return team
+
+
+def submit(db: Database, settings: Settings, request: JobRequest, tenant: str = DEFAULT) -> Taken:
+    check_request(request, settings)
+    with db.transaction() as conn:
+        return _add(conn, settings, [request], tenant, None)[0]
+
+
+def submit_batch(
+    db: Database, settings: Settings, batch: BatchRequest, tenant: str
+) -> BatchReceipt:
+    for index, request in enumerate(batch.jobs):
+        try:
+            check_request(request, settings)
+        except InvalidRequest as error:
+            raise InvalidRequest(f"jobs.{index}.{error}") from None
+    cap = None if batch.max_cost_usd is None else to_micro(batch.max_cost_usd)
+    with db.transaction() as conn:
+        name = batch.batch or _name_for(conn, batch.jobs[0], tenant)
+        cap_changed = batches.open_batch(conn, tenant, name, cap)
+        taken = _add(conn, settings, batch.jobs, tenant, name)
+    if cap_changed:
+        fleet.change_controls(db, Controls.ease)
+    return BatchReceipt(batch=name, jobs=[Receipt(id=job.id, status=job.status) for job in taken])
+
+
+def _name_for(conn: Connection, first: JobRequest, tenant: str) -> str:
+    """A request that is sent again gets the name that it got the first time."""
+    known = intake.by_key(conn, tenant, [first.idempotency_key] if first.idempotency_key else [])
+    return next((job.batch for job in known.values() if job.batch), f"batch-{new_id()}")
+
+
+def _add(
+    conn: Connection,
+    settings: Settings,
+    requests: Sequence[JobRequest],
+    tenant: str,
+    batch: str | None,
+) -> list[Taken]:
+    taken = intake.add_jobs(conn, requests, tenant, batch)
+    if any(job.is_new for job in taken):
+        intake.check_backlog(conn, tenant, settings.fleet.max_backlog)
+    return taken

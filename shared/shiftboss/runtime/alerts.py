@@ -1,0 +1,40 @@
+"""Telling people that a cap is nearly or wholly used up."""
+
+import logging
+
+from sqlalchemy import Connection
+
+from shiftboss.core.caps import Cap, SharedCap
+from shiftboss.runtime.services import Services
+from shiftboss.store import outbox
+from shiftboss.store.database import now
+from shiftboss.store.transition import transition
+
+log = logging.getLogger(__name__)
+
+
+def warn(services: Services, cap: Cap, job_id: str, threshold: float) -> None:
+    message = f"{threshold:.0%} of {cap} is spent."
+    with services.db.transaction() as conn, transition(conn, job_id) as t:
+        t.event("budget_warning", message=message, scope=cap.scope)
+        if services.settings.webhooks.alert_url:
+            _post(conn, "budget.warning", cap, job_id, message)
+    log.warning("Job %s: %s", job_id, message)
+
+
+def alert_exhausted(services: Services, cap: Cap, job_id: str) -> None:
+    if services.settings.webhooks.alert_url:
+        with services.db.write() as conn:
+            _post(conn, "budget.exhausted", cap, job_id, f"Too little is left of {cap}.")
+
+
+def _post(conn: Connection, type: str, cap: Cap, job_id: str, message: str) -> None:
+    """Once for each cap, however many jobs and processes meet it."""
+    data = {
+        "scope": cap.scope,
+        "message": message,
+        "shared": isinstance(cap, SharedCap),
+        "job_id": job_id,
+    }
+    once = f"{type} {cap.scope} {cap.limit}"
+    outbox.add(conn, type=type, data=data, now=now(conn), url=None, job_id=job_id, once=once)

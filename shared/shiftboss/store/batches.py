@@ -1,0 +1,49 @@
+"""Batches' rows. A batch is a name that a tenant's jobs share, and a cap on them together."""
+
+from sqlalchemy import ColumnElement, Connection, func, select, update
+
+from shiftboss.errors import InvalidRequest, NotFound
+from shiftboss.store.database import upsert
+from shiftboss.store.tables import batches
+
+CAP = func.coalesce(batches.c.operator_cap, batches.c.submitted_cap)
+
+
+def _this(tenant: str, name: str | None) -> ColumnElement[bool]:
+    return (batches.c.tenant == tenant) & (batches.c.name == name)
+
+
+def no_such_batch(name: str) -> NotFound:
+    return NotFound(f"There is no batch {name!r}. Check its name.")
+
+
+def open_batch(conn: Connection, tenant: str, name: str, cap: int | None) -> bool:
+    """Create or lock a batch, and set its cap if one is given. Returns whether that changed one."""
+    add = upsert(conn, batches).values(tenant=tenant, name=name, submitted_cap=cap)
+    conn.execute(add.on_conflict_do_nothing())
+    lock = select(batches.c.submitted_cap).where(_this(tenant, name)).with_for_update()
+    if cap in (conn.scalar(lock), None):
+        return False
+    conn.execute(update(batches).where(_this(tenant, name)).values(submitted_cap=cap))
+    return True
+
+
+def set_operator_cap(conn: Connection, tenant: str, name: str, cap: int | None) -> None:
+    conn.execute(update(batches).where(_this(tenant, name)).values(operator_cap=cap))
+
+
+def cap_of(conn: Connection, tenant: str, name: str | None) -> int | None:
+    cap: int | None = conn.scalar(select(CAP).where(_this(tenant, name))) if name else None
+    return cap
+
+
+def find_tenant(conn: Connection, name: str, *, own: str, or_any: bool) -> str:
+    """Whose batch a name means: the caller's own, or else the only one there is."""
+    tenants = conn.scalars(select(batches.c.tenant).where(batches.c.name == name)).all()
+    if own in tenants:
+        return own
+    if not (tenants and or_any):
+        raise no_such_batch(name)
+    if len(tenants) > 1:
+        raise InvalidRequest(f"{len(tenants)} tenants have a batch {name!r}. Name the tenant too.")
+    return str(tenants[0])

@@ -1,0 +1,27 @@
+"""Deleting old jobs. Their calls stay, so neither usage nor the ledger changes."""
+
+from sqlalchemy import delete, select
+
+from shiftboss.store import outbox
+from shiftboss.store.database import Database, now
+from shiftboss.store.jobs import AT_REST
+from shiftboss.store.tables import jobs
+
+JOBS_AT_ONCE = 500  # short transactions, so that a running fleet hardly notices
+
+
+def prune(db: Database, *, older_than: float) -> int:
+    """Delete the jobs that finished more than that many seconds ago, and return their number."""
+    with db.write() as conn:
+        before = now(conn) - older_than
+        outbox.prune(conn, before=before)
+    old = select(jobs.c.id).where(jobs.c.finished_at < before, AT_REST)
+    some = old.limit(JOBS_AT_ONCE).with_for_update(skip_locked=True)
+    total = 0
+    while True:
+        with db.transaction() as conn:
+            ids = conn.scalars(some).all()
+            conn.execute(delete(jobs).where(jobs.c.id.in_(ids)))
+        if not ids:
+            return total
+        total += len(ids)
