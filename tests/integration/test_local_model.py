@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
@@ -64,7 +64,7 @@ def hub(tmp_path, monkeypatch):
 
 
 def describe(url):
-    return httpx.get(url, trust_env=False).json()
+    return httpx2.get(url, trust_env=False).json()
 
 
 def have_ended(pids):

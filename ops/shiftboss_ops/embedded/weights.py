@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-import httpx
+import httpx2
 from rich import progress
 from rich.console import Console
 
@@ -30,7 +30,7 @@ def download_weights(repo: str, folder: Path, *, room_factor: float = 1) -> None
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with httpx.Client(
+        with httpx2.Client(
             base_url=hub, verify=_trusted_authorities(), follow_redirects=True, timeout=120
         ) as client:
             files = _list_files(client, repo)
@@ -41,7 +41,7 @@ def download_weights(repo: str, folder: Path, *, room_factor: float = 1) -> None
                 task = bar.add_task("", total=size)
                 for file in files:
                     _download(client, repo, file, folder, bar, task)
-    except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise Unavailable(
             f"Could not fetch {repo} into {folder}: {cause}. Check the network, or set "
@@ -50,13 +50,13 @@ def download_weights(repo: str, folder: Path, *, room_factor: float = 1) -> None
 
 
 def _trusted_authorities() -> ssl.SSLContext:
-    """The system's, which a company's proxy may be among, as well as those that httpx ships."""
-    context = httpx.create_ssl_context()
+    """The system's, which a company's proxy may be among, as well as those that httpx2 ships."""
+    context = httpx2.create_ssl_context()
     context.load_default_certs()
     return context
 
 
-def _list_files(client: httpx.Client, repo: str) -> list[_File]:
+def _list_files(client: httpx2.Client, repo: str) -> list[_File]:
     reply = client.get(f"/api/models/{repo}/tree/main").raise_for_status()
     try:
         files = [
@@ -84,7 +84,7 @@ def _check_room(folder: Path, *, needed: int) -> None:
 
 
 def _download(
-    client: httpx.Client,
+    client: httpx2.Client,
     repo: str,
     file: _File,
     folder: Path,
@@ -96,7 +96,7 @@ def _download(
     if have < file.size:
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
         with client.stream("GET", f"/{repo}/resolve/main/{file.name}", headers=headers) as reply:
-            resumed = reply.raise_for_status().status_code == httpx.codes.PARTIAL_CONTENT
+            resumed = reply.raise_for_status().status_code == httpx2.codes.PARTIAL_CONTENT
             bar.advance(task, have if resumed else 0)
             with path.open("ab" if resumed else "wb") as output:
                 for chunk in reply.iter_bytes():
