@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import ssl
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -30,9 +29,7 @@ def download_weights(repo: str, folder: Path, *, room_factor: float = 1) -> None
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with httpx2.Client(
-            base_url=hub, verify=_trusted_authorities(), follow_redirects=True, timeout=120
-        ) as client:
+        with httpx2.Client(base_url=hub, follow_redirects=True, timeout=120) as client:
             files = _list_files(client, repo)
             size = sum(file.size for file in files)
             _check_room(folder, needed=int(size * room_factor))
@@ -47,13 +44,6 @@ def download_weights(repo: str, folder: Path, *, room_factor: float = 1) -> None
             f"Could not fetch {repo} into {folder}: {cause}. Check the network, or set "
             "HF_ENDPOINT to a mirror, then try again: the download goes on where it stopped."
         ) from error
-
-
-def _trusted_authorities() -> ssl.SSLContext:
-    """The system's, which a company's proxy may be among, as well as those that httpx2 ships."""
-    context = httpx2.create_ssl_context()
-    context.load_default_certs()
-    return context
 
 
 def _list_files(client: httpx2.Client, repo: str) -> list[_File]:
