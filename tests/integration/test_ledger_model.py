@@ -1,0 +1,194 @@
+"""The real Lua scripts, against a model that keeps a list of calls and sums it afresh each time."""
+
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from shiftboss.core.caps import UNLIMITED
+from shiftboss.core.money import Cost
+from shiftboss.ledger.ledger import Account, Aside, Held, Hold, Ledger, NoLedger, Refused
+
+JOBS, SHARED, SUBTASKS = ("job:a:0", "job:b:0"), ("day:d:fleet", "day:d:agent:x"), "pq"
+SCOPES = JOBS + SHARED
+NOTHING = Cost()
+
+costs = st.builds(Cost, st.integers(0, 6), st.integers(0, 6))
+scope_lists = st.builds(
+    lambda job, shared: [job, *SHARED[:shared]], st.sampled_from(JOBS), st.integers(0, 2)
+)
+asides = st.builds(
+    Aside, st.sampled_from(SUBTASKS), costs, st.lists(st.sampled_from(SUBTASKS), unique=True)
+)
+picks = st.integers(0, 20)
+# What a ceiling leaves over once the call is in: at the very edge more often than chance would be.
+slacks = st.sampled_from([(0, 0), (-1, 0), (0, -1), (3, 3), (9, 9), (9, 9)]).map(lambda s: Cost(*s))
+
+
+@dataclass
+class Model:
+    epoch: int | None = None
+    holds: dict = field(default_factory=dict)  # by id, open or lost
+    charges: list = field(default_factory=list)  # (scopes, cost) of what is settled for good
+    asides: dict = field(default_factory=dict)  # by (job's scope, subtask)
+
+    def account(self, scope):
+        holds = [hold for hold in self.holds.values() if scope in hold.scopes]
+        charged = [cost for scopes, cost in self.charges if scope in scopes]
+        return Account(
+            spent=sum([*charged, *(hold.amount for hold in holds if hold.lost)], NOTHING),
+            held=sum((hold.amount for hold in holds if not hold.lost), NOTHING),
+        )
+
+    def total_with(self, hold, scope):
+        account = self.account(scope)
+        return account.spent + account.held + hold.amount
+
+    def hold(self, hold, ceilings, aside):
+        if self.epoch is None:
+            return NoLedger()
+        if hold.id in self.holds:
+            return Held(self.epoch)
+        job = hold.scopes[0]
+        totals = {scope: self.total_with(hold, scope) for scope in hold.scopes}
+        for subtask in aside.defer_to if aside else ():
+            totals[job] += self.asides.get((job, subtask), NOTHING)
+        fits = all(totals[scope].fits(ceilings[scope]) for scope in totals if scope in ceilings)
+        if aside:
+            self.asides[job, aside.subtask] = aside.amount if fits else NOTHING
+        if not fits:
+            return Refused({scope: self.account(scope).spent for scope in hold.scopes})
+        self.holds[hold.id] = hold
+        return Held(self.epoch)
+
+    def settle(self, id, cost, lost):
+        hold = self.holds.get(id)
+        if hold is None or (lost and hold.lost):
+            return {}
+        before = {scope: self.account(scope).spent for scope in hold.scopes}
+        if lost:
+            self.holds[id] = replace(hold, lost=True)
+        else:
+            self.charges.append((self.holds.pop(id).scopes, cost))
+        return {scope: (spent, self.account(scope).spent) for scope, spent in before.items()}
+
+
+class LedgerMachine(RuleBasedStateMachine):
+    def __init__(self, ledger, redis):
+        super().__init__()
+        self.ledger, self.redis = ledger, redis
+        self.numbers = count()
+        self.asked = []  # every hold so far, granted or not, under any ledger
+        self.wipe()
+
+    def new_hold(self, amount, scopes, lost=False):
+        self.asked.append(Hold(f"c{next(self.numbers)}", amount, scopes, "lease", 1.5, lost))
+        return self.asked[-1]
+
+    def earlier(self, pick):
+        return self.asked[-1 - pick % len(self.asked)]
+
+    def hold_in_both(self, hold, ceilings, aside=None):
+        reply = self.ledger.hold(hold, ceilings, aside)
+        assert reply == self.model.hold(hold, ceilings, aside)
+
+    def settle_in_both(self, hold, cost, lost=False):
+        reply = self.ledger.settle(hold.id, cost, lost=lost)
+        assert reply == self.model.settle(hold.id, cost, lost)
+
+    @initialize(spent=st.sampled_from([0, UNLIMITED - 10_000]))
+    def begin(self, spent):
+        self.load(5, [(list(SCOPES), Cost(spent, spent))], [])
+
+    @rule(
+        amount=costs,
+        scopes=scope_lists,
+        slack=st.dictionaries(st.sampled_from(SCOPES), slacks, max_size=2),
+    )
+    def hold(self, amount, scopes, slack):
+        hold = self.new_hold(amount, scopes)
+        self.hold_in_both(hold, {s: self.model.total_with(hold, s) + slack[s] for s in slack})
+
+    @rule(amount=costs, turns=st.lists(st.tuples(asides, slacks), min_size=1, max_size=4))
+    def hold_with_asides(self, amount, turns):
+        for aside, slack in turns:
+            hold = self.new_hold(amount, [JOBS[0], SHARED[0]])
+            ceilings = {
+                JOBS[0]: self.model.total_with(hold, JOBS[0]) + slack,
+                SHARED[0]: self.model.total_with(hold, SHARED[0]),  # asides do not count here
+            }
+            self.hold_in_both(hold, ceilings, aside)
+
+    @precondition(lambda self: self.asked)
+    @rule(pick=picks, no_room=st.booleans())
+    def hold_again(self, pick, no_room):
+        ceilings = dict.fromkeys(SCOPES, NOTHING) if no_room else {}
+        self.hold_in_both(replace(self.earlier(pick), lost=False), ceilings)
+
+    @precondition(lambda self: self.asked)
+    @rule(pick=picks, bills=st.lists(costs, min_size=1, max_size=2))
+    def settle_once_or_twice(self, pick, bills):
+        for cost in bills:
+            self.settle_in_both(self.earlier(pick), cost)
+
+    @precondition(lambda self: self.asked)
+    @rule(pick=picks, times=st.integers(1, 2), late_usage=st.none() | costs)
+    def lose(self, pick, times, late_usage):
+        for _ in range(times):
+            self.settle_in_both(self.earlier(pick), NOTHING, lost=True)
+        if late_usage:
+            self.settle_in_both(self.earlier(pick), late_usage)
+
+    @rule(
+        epoch=st.integers(3, 12),
+        charges=st.lists(st.tuples(scope_lists, costs), max_size=2),
+        holds=st.lists(st.tuples(costs, scope_lists, st.booleans()), max_size=2),
+    )
+    def load(self, epoch, charges, holds):
+        holds = [self.new_hold(*each) for each in holds]
+        rebuilt = Model(epoch, {hold.id: hold for hold in holds}, list(charges))
+        is_newer = self.model.epoch is None or epoch > self.model.epoch
+        accounts = {scope: rebuilt.account(scope) for scope in SCOPES}
+        assert self.ledger.load(epoch, accounts, holds) == is_newer
+        if is_newer:
+            self.model = rebuilt
+
+    @rule()
+    def wipe(self):
+        self.redis.flushall()
+        self.model = Model()
+
+    @invariant()
+    def ledger_equals_model(self):
+        accounts, holds = self.ledger.contents()
+        expected = {scope: self.model.account(scope) for scope in SCOPES}
+        assert dict.fromkeys(SCOPES, Account(NOTHING, NOTHING)) | accounts == expected
+        assert {hold.id: hold for hold in holds} == self.model.holds
+        assert self.ledger.epoch() == self.model.epoch
+        spent = {scope: account.spent for scope, account in expected.items()}
+        assert self.ledger.spent(SCOPES) == (None if self.model.epoch is None else spent)
+
+
+def test_lua_scripts_do_what_a_simple_model_does(redis_server):
+    quick = settings(
+        max_examples=100,
+        stateful_step_count=25,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    with closing(Ledger(redis_server.url, "model")) as ledger:
+        run_state_machine_as_test(
+            lambda: LedgerMachine(ledger, redis_server.client), settings=quick
+        )

@@ -1,0 +1,118 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shiftboss.core.caps import UNLIMITED, SharedCap
+from shiftboss.core.earmarks import FIRST_JOBS, Earmarks, Prospect
+from shiftboss.core.money import Cost
+from shiftboss.core.periods import Period
+
+NEW_JOB = Prospect(cap=2000, spent={})
+USUAL = [{"fleet": 100, "agent:writer": 10}] * 50
+
+
+def cap_of(limit, target="fleet"):
+    return SharedCap(f"day:2030-01-01:{target}", Cost(limit, UNLIMITED), Period.DAY, target)
+
+
+def earmarks(*caps, spent=0, history=USUAL, running=()):
+    return Earmarks(caps, {cap.scope: spent for cap in caps}, history, running)
+
+
+def started(marks, job=NEW_JOB, line=100):
+    return next((count for count in range(line) if marks.take(job)), line)
+
+
+def test_jobs_start_while_their_usual_cost_fits_with_one_jobs_worth_to_spare():
+    assert started(earmarks(cap_of(1000))) == 9
+
+
+def test_what_is_spent_leaves_room_for_fewer_jobs():
+    assert started(earmarks(cap_of(1000), spent=500)) == 4
+
+
+def test_lone_job_may_take_the_last_of_the_cap():
+    assert started(earmarks(cap_of(1000), spent=900)) == 1
+    assert started(earmarks(cap_of(1000), spent=901)) == 0
+
+
+def test_running_job_is_earmarked_only_what_it_has_yet_to_spend():
+    half_done = [Prospect(2000, {"fleet": 50})] * 4
+
+    assert started(earmarks(cap_of(1000), spent=200, running=half_done)) == 5
+
+
+def test_running_job_that_cost_more_than_usual_frees_nothing_for_others():
+    costly = [Prospect(2000, {"fleet": 500})]
+
+    assert started(earmarks(cap_of(1000), spent=500, running=costly)) == 4
+
+
+def test_job_is_expected_to_cost_no_more_than_its_own_cap():
+    assert started(earmarks(cap_of(1000)), Prospect(50, {})) == 19
+
+
+def test_few_jobs_start_until_one_has_shown_what_they_cost():
+    assert started(earmarks(cap_of(1000), history=[])) == FIRST_JOBS
+
+
+def test_few_jobs_start_under_an_agents_cap_with_no_history():
+    assert started(earmarks(cap_of(1000, "agent:writer"), history=[])) == FIRST_JOBS
+
+
+def test_each_finished_job_earns_trust_for_two_more():
+    assert started(earmarks(cap_of(1500), history=USUAL[:2])) == FIRST_JOBS + 4
+
+
+def test_cap_that_covers_every_jobs_own_cap_needs_no_history():
+    assert started(earmarks(cap_of(1_000_000), history=[])) == 100
+
+
+def test_nothing_starts_under_a_cap_that_is_used_up():
+    assert started(earmarks(cap_of(1000), spent=1000, history=[])) == 0
+    assert started(earmarks(cap_of(0))) == 0
+
+
+def test_one_costly_job_in_the_history_does_not_hold_back_the_rest():
+    assert started(earmarks(cap_of(1000), history=[*USUAL, {"fleet": 1900}])) == 9
+
+
+def test_history_costlier_than_a_whole_period_does_not_stop_work_for_ever():
+    assert started(earmarks(cap_of(60))) == 1
+
+
+def test_tightest_cap_decides_and_is_named():
+    fleet, writer = cap_of(10_000), cap_of(50, "agent:writer")
+    marks = earmarks(fleet, writer)
+
+    assert started(marks) == 4
+    assert marks.take(NEW_JOB) == writer
+
+
+def test_job_refused_by_one_cap_earmarks_nothing_under_the_others():
+    marks = earmarks(cap_of(250), cap_of(5, "agent:writer"), spent=1)
+    needs_no_writer = Prospect(2000, {"agent:writer": 10})
+
+    assert started(marks) == 0
+    assert started(marks, needs_no_writer) == 1
+
+
+def test_used_up_cap_of_an_agent_that_jobs_do_not_use_holds_nothing_back():
+    assert started(earmarks(cap_of(50, "agent:painter"), spent=50)) == 100
+
+
+def test_job_that_only_waits_for_running_ones_is_not_out_of_reach():
+    cap = cap_of(1000)
+    crowded, drained = earmarks(cap, running=[NEW_JOB] * 9), earmarks(cap, spent=950)
+
+    assert crowded.take(NEW_JOB) == drained.take(NEW_JOB) == cap
+    assert not crowded.out_of_reach(NEW_JOB, cap)
+    assert drained.out_of_reach(NEW_JOB, cap)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(cost=st.integers(1, 500), limit=st.integers(500, 20_000), spent=st.integers(0, 25_000))
+def test_jobs_that_start_can_all_finish_at_their_usual_cost(cost, limit, spent):
+    count = started(earmarks(cap_of(limit), spent=spent, history=[{"fleet": cost}] * 50))
+
+    could_finish = min(100, max(0, limit - spent) // cost)
+    assert could_finish - 1 <= count <= could_finish
