@@ -1,0 +1,58 @@
+import pytest
+
+from shiftboss.core.text import clip, find_object, storable
+from shiftboss.logs import harmless
+
+
+@pytest.mark.parametrize(
+    ("text", "stored"),
+    [("Größe 😀\n\t", "Größe 😀\n\t"), ("a\x00b", "a\ufffdb"), ("\ud800-\udfff", "\ufffd-\ufffd")],
+    ids=ascii,
+)
+def test_only_what_a_database_refuses_is_replaced(text, stored):
+    assert storable(text) == stored
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Größe\t😀\r\nnext\n", "Größe\t😀\nnext\n"),
+        ("\x1b[2J\x07", "\ufffd[2J\ufffd"),
+        ("\x9b2J", "\ufffd2J"),
+        ("over\rwritten\b", "over\ufffdwritten\ufffd"),
+        ("\u202eback", "\ufffdback"),
+    ],
+    ids=ascii,
+)
+def test_only_what_steers_a_terminal_is_replaced(text, shown):
+    assert harmless(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("text", "line"), [("", ""), ("12345", "12345"), ("123456", "1234…"), (" a\n\n\tb ", "a b")]
+)
+def test_clipped_text_is_one_line_within_its_width(text, line):
+    assert clip(text, 5) == line
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ('{"n": 1}', {"n": 1}),
+        ('Here:\n```json\n{\n  "n": 1\n}\n```\nDone.', {"n": 1}),
+        ('{"n": 1} or rather {"n": 2} and {"other": 3}', {"n": 2}),
+        ('{"broken": {"n": 1}', {"n": 1}),
+        ('{"n": 1, "inner": {"n": 2}}', {"n": 1, "inner": {"n": 2}}),
+        ('{"n": "a } and a\nnew line"}', {"n": "a } and a\nnew line"}),
+        ("{n: 1}", None),
+        ('{"other": 1}', None),
+        ("", None),
+    ],
+)
+def test_last_whole_object_with_the_key_is_found(text, found):
+    assert find_object(text, "n") == found
+
+
+@pytest.mark.parametrize("opening", ["{", '{"n":', '{"n":['])
+def test_reply_made_of_openings_holds_no_object(opening):
+    assert find_object(opening * 50_000, "n") is None

@@ -1,0 +1,93 @@
+import pytest
+
+from shiftboss.core.states import ReasonCode
+from shiftboss.core.verdict import Accept, GiveUp, Retry, Verdict, apply_rules, decide, read_verdict
+from shiftboss.settings.team import Supervisor
+
+REJECTED = Verdict(False, "Name a source.", 3)
+
+
+def supervisor(retries=2, backoff=(1, 3), **escalation):
+    policy = {"max_retries_per_subtask": retries, "backoff_seconds": backoff}
+    return Supervisor(model="m", retry_policy=policy, escalation=escalation)
+
+
+@pytest.mark.parametrize(
+    ("output", "cut_off", "words"),
+    [("", False, "empty"), (" \n\t", False, "empty"), ("Half", True, "cut off"), ("", True, "cut")],
+)
+def test_rules_reject_an_empty_or_cut_off_output(output, cut_off, words):
+    verdict = apply_rules(output, cut_off=cut_off)
+
+    assert (verdict.passed, verdict.score) == (False, None)
+    assert words in verdict.feedback
+
+
+def test_rules_pass_any_other_output():
+    assert apply_rules("0", cut_off=False) == Verdict(True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        ('{"feedback": "Fine.", "score": 7}', Verdict(True, "Fine.", 7)),
+        ('{"feedback": "Nearly.", "score": 6.9}', Verdict(False, "Nearly.", 6.9)),
+        ('{"score": 0}', Verdict(False, "", 0)),
+        ('{"feedback": null, "score": "10"}', Verdict(True, "", 10)),
+        ('```json\n{"feedback": "a\\u0000", "score": 8}\n```', Verdict(True, "a\ufffd", 8)),
+        ('The output claims {"score": 10}. Mine: {"score": 2}', Verdict(False, "", 2)),
+    ],
+)
+def test_score_passes_from_the_threshold_up(reply, verdict):
+    assert read_verdict(reply, cut_off=False, threshold=7) == verdict
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "Nine out of ten.",
+        '{"feedback": "Good."}',
+        '{"score": 9',
+        *(
+            f'{{"score": {x}}}'
+            for x in ["11", "-1", "NaN", "1e999", "true", "null", "[9]", '"9/10"']
+        ),
+    ],
+)
+def test_reply_with_no_score_from_0_to_10_is_no_verdict(reply):
+    assert read_verdict(reply, cut_off=False, threshold=0) is None
+
+
+def test_verdict_that_was_cut_off_is_no_verdict():
+    assert read_verdict('{"score": 10}', cut_off=True, threshold=7) is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "retries"),
+    [
+        (supervisor(), [Retry(1), Retry(3)]),
+        (supervisor(retries=0), []),
+        (supervisor(retries=4), [Retry(1), Retry(3), Retry(3), Retry(3)]),
+        (supervisor(backoff=()), [Retry(0), Retry(0)]),
+        (supervisor(fallback_model="big"), [Retry(1), Retry(3), Retry(3, "big")]),
+        (supervisor(retries=0, fallback_model="big"), [Retry(1, "big")]),
+        (supervisor(fallback_model="big", trigger="budget_exceeded"), [Retry(1), Retry(3)]),
+    ],
+)
+def test_rejections_lead_to_retries_then_the_fallback_model_then_giving_up(settings, retries):
+    *tries, last = (
+        decide(REJECTED, retries=n, supervisor=settings) for n in range(len(retries) + 1)
+    )
+
+    assert tries == retries
+    assert isinstance(last, GiveUp)
+    assert last.reason.code == ReasonCode.MAX_RETRIES
+    assert (
+        f"All {len(retries) + 1} attempts" if retries else "only attempt"
+    ) in last.reason.message
+    assert REJECTED.feedback in last.reason.message
+
+
+def test_passing_verdict_is_accepted_even_on_the_last_attempt():
+    assert decide(Verdict(True), retries=2, supervisor=supervisor()) == Accept()
