@@ -1,0 +1,74 @@
+"""The fleet's own code on real servers, but in the test's process and one step at a time."""
+
+import time
+
+from sqlalchemy import select
+
+from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.core.states import StepKind, StepState
+from shiftboss.documents import JobRequest
+from shiftboss.runtime.heartbeat import Heartbeat
+from shiftboss.runtime.runner import run_step
+from shiftboss.runtime.services import Services
+from shiftboss.store import jobs, schema, views
+from shiftboss.store.fleet import report_alive
+from shiftboss.store.steps import STEP_COLUMNS, Step
+from shiftboss.store.tables import steps
+from shiftboss_orchestrator.admission import Admission
+from shiftboss_orchestrator.supervisor import HANDLERS
+from shiftboss_orchestrator.sweeper import Sweeper
+from shiftboss_workers.attempt import attempt
+
+
+class ByHand:
+    """Takes a `Fleet` with nothing started. It looks through `db`, and works through `services`."""
+
+    def __init__(self, fleet):
+        self.db = fleet.db
+        schema.prepare(self.db, create=True)
+        queues = [SUPERVISOR_QUEUE, *map(agent_queue, fleet.settings.team.by_name)]
+        with self.db.write() as conn:
+            report_alive(conn, "by-hand", queues, slots=8, seconds=3600)
+        self.services = Services(fleet.settings)
+        self._heartbeat = Heartbeat(fleet.settings, "by-hand", queues)
+        Sweeper(self.services).tick()  # builds the ledger
+
+    def close(self):
+        self.services.broker.app.close()
+        self.services.ledger.close()
+        self.services.db.close()
+
+    def start(self, task, **fields):
+        """Submit and admit a job, and return its id."""
+        with self.services.db.transaction() as conn:
+            id, _ = jobs.add_job(conn, JobRequest(task=task, **fields))
+        self.services.broker.wake_admission()
+        Admission(self.services).admit()
+        return id
+
+    def ready(self, id):
+        """The job's steps that wait in a queue, by name."""
+        waiting = (steps.c.job_id == id) & (steps.c.state == StepState.READY)
+        with self.db.read() as conn:
+            rows = conn.execute(select(*STEP_COLUMNS).where(waiting).order_by(steps.c.name))
+            return {step.name: step for step in (Step(*row) for row in rows)}
+
+    @staticmethod
+    def handler(name):
+        return (HANDLERS | {StepKind.ATTEMPT: attempt})[StepKind(name.partition(":")[0])]
+
+    def deliver(self, id, name):
+        """Do what a process does with this step's message, including its chord's callback."""
+        calls_back = run_step(self.services, self._heartbeat, self.handler(name), id, name)
+        if calls_back:
+            callback = self.ready(id)[name.replace("attempt", "validate", 1)]
+            self.services.broker.send([callback], now=time.time())
+        return calls_back
+
+    def finish(self, id):
+        """Deliver the job's messages until none is left, and return the job."""
+        while names := self.ready(id):
+            for name in names:
+                self.deliver(id, name)
+        with self.db.snapshot() as conn:
+            return views.read_job(conn, id)
