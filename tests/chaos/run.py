@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from io import StringIO
 from random import Random
 
+import httpx2
+
 from shiftboss.core.states import UNFINISHED
 from shiftboss.store.jobs import count_jobs
 from tests.chaos.faults import FAULTS, LEASE_SECONDS, draw_faults
@@ -125,7 +127,10 @@ class Run:
             time.sleep(0.1)
 
     def _is_at_cap(self):
-        status = self.fleet.get("/v1/status")
+        try:
+            status = self.fleet.get("/v1/status")
+        except httpx2.TransportError:  # a thawed API closes the connections that went idle
+            return False
         waiting = sum(each["jobs"] for each in status["holdups"] if each["blocked_on"] == "budget")
         return 0 < status["queued"] + status["running"] <= waiting
 
