@@ -86,7 +86,8 @@ def never_a_lost_job(run, cases):
     yield from run.client.refusals
     for role, processes in run.processes.items():
         yield from (f"A {role} ended by itself." for p in processes if p.poll() is not None)
-    if not len(run.orders) == len(cases) == (stored := _count_stored(run)):
+    stored = _count_stored(run)
+    if not len(run.orders) == len(cases) == stored:
         yield f"Of {len(run.orders)} jobs, {len(cases)} were acknowledged and {stored} stored."
     for case in cases:
         if case.ending not in _right_endings(case.order):

@@ -4,7 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -186,6 +186,7 @@ def test_lua_scripts_do_what_a_simple_model_does(redis_server):
         derandomize=True,
         database=None,
         deadline=None,
+        phases=[Phase.generate],  # shrinking a failure takes minutes, and 25 steps can be read
         suppress_health_check=list(HealthCheck),
     )
     with closing(Ledger(redis_server.url, "model")) as ledger:
