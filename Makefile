@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-local test lint lock
+.PHONY: help demo demo-local test chaos soak lint lock
 .SILENT:
 
 help: ## List these targets
@@ -16,7 +16,14 @@ demo-local: .venv/.installed ## The demo on a real open model, fetched once, wit
 	$(BIN)/shiftboss demo --local
 
 test: .venv/.installed-dev ## Run the tests; pass pytest options as ARGS="-k ledger"
+	$(BIN)/python -m compileall -q shared orchestrator workers ops # tests start many processes
 	$(BIN)/pytest -n 2 $(ARGS)
+
+chaos: .venv/.installed-dev ## Check the promises through 2,000 jobs and 30 faults, on three seeds
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak: .venv/.installed-dev ## Measure the service under a backlog of 100,000 jobs
+	$(BIN)/python -m tests.soak $(ARGS)
 
 lint: .venv/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

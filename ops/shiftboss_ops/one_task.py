@@ -3,12 +3,13 @@
 import time
 from contextlib import closing
 
+from shiftboss.core.controls import Controls
 from shiftboss.core.states import Blocker, Holdup
-from shiftboss.documents import Job
+from shiftboss.documents import Job, Trace
 from shiftboss.errors import ShiftbossError
 from shiftboss.inputs import JobRequest
 from shiftboss.settings.schema import Observability, Settings
-from shiftboss.store import holdups, tables, views
+from shiftboss.store import fleet, holdups, tables, views
 from shiftboss.store.database import Database, DatabaseDown
 from shiftboss_ops.children import Child, Role, Signals, children
 from shiftboss_ops.cli.progress import Progress
@@ -22,7 +23,7 @@ MOST_QUICK_DEATHS = 8
 
 
 def run_task(settings: Settings, request: JobRequest) -> Job:
-    """Returns the job once it is over, or held up by a shared cap or a pause."""
+    """Returns the job once it is over, or held up by something that a person must mend."""
     check_models(settings, submitting.check_request(request, settings).models)
     if settings.observability.log_level == "INFO":  # the progress lines stand in for that level
         settings = settings.model_copy(update={"observability": Observability(log_level="WARNING")})
@@ -55,6 +56,7 @@ def _follow(db: Database, id: str, running: list[Child], signals: Signals) -> Ho
             try:
                 with db.snapshot() as conn:
                     job = views.read_job(conn, id)
+                    controls = fleet.read_state(conn).controls
                     trace = views.read_trace(conn, id)
                     held = holdups.tally(conn, tables.jobs.c.id == id)
             except DatabaseDown:
@@ -62,11 +64,19 @@ def _follow(db: Database, id: str, running: list[Child], signals: Signals) -> Ho
             progress.show(job, trace)
             if job.status.final:
                 break
-            if job.blocked_on not in (Blocker.BUDGET, Blocker.PAUSE):
+            if not _needs_a_person(job, trace, controls):
                 moving_at = time.monotonic()
             elif time.monotonic() > moving_at + HELD_UP_SECONDS:
                 return next(each for each in held if each and each.blocked_on == job.blocked_on)
     return None
+
+
+def _needs_a_person(job: Job, trace: Trace, controls: Controls) -> bool:
+    """An outage is waited out. A wrong key or empty credit is not, once this job has met it too."""
+    if job.blocked_on != Blocker.PROVIDER:
+        return job.blocked_on in (Blocker.BUDGET, Blocker.PAUSE)
+    met = {event.data["model"] for event in trace.events if event.type == "provider_error"}
+    return any(breaker.locked_out for model, breaker in controls.breakers.items() if model in met)
 
 
 def _tend(running: list[Child]) -> None:

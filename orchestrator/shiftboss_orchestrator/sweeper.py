@@ -49,6 +49,7 @@ class Sweeper:
             now = fleet.read_state(conn).now
             self._note_contact()
             expired = recovery.take_expired(conn) if time.monotonic() > self._reclaim_from else []
+            recovery.shelve_strays(conn)
             recovery.charge_orphans(conn)
         if expired:
             log.warning("Requeued %d steps whose process fell silent.", len(expired))

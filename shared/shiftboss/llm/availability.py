@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 MOST_TRIES = 12
 FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.25, 60
 FAILURES_TO_TRIP = 4  # in a row, in one process
+YIELD_SECONDS = 0.75
 RECHECK_PAUSE_SECONDS = 3600  # `unpause` wakes the step at once
 
 
@@ -84,6 +85,10 @@ def after_failure(
         return StepFailed(Reason(reason.code, f"{MOST_TRIES} requests failed. {failure.message}"))
     backoff = FIRST_BACKOFF_SECONDS * 2 ** max(0, work.provider_errors - 1)
     seconds = min(backoff, LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
+    if choice.probe and len(work.services.models.choices(question.model)) == 1:
+        # The fault may lie in this request, so let any other step have the next probe.
+        breaker = work.controls.breakers.get(choice.model)
+        seconds = max(seconds, breaker.until - work.now + YIELD_SECONDS) if breaker else seconds
     return Park(seconds, Holdup(Blocker.PROVIDER, failure.message))
 
 

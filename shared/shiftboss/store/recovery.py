@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, or_, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, exists, or_, select, tuple_, update
 
-from shiftboss.core.states import CallState, StepState
+from shiftboss.core.states import CallState, JobStatus, StepState
 from shiftboss.store.database import Now
 from shiftboss.store.jobs import among
 from shiftboss.store.steps import STEP_COLUMNS, Step, unlocked
-from shiftboss.store.tables import calls, steps
+from shiftboss.store.tables import calls, jobs, steps
 
 RUNNING = steps.c.state == StepState.RUNNING
 READY = steps.c.state == StepState.READY
@@ -49,6 +49,12 @@ def take_expired(conn: Connection) -> list[Step]:
 def give_back(conn: Connection, tokens: Collection[str]) -> list[Step]:
     """The steps of a process that must leave before they are done."""
     return _make_ready(conn, RUNNING, steps.c.lease.in_(tokens))
+
+
+def shelve_strays(conn: Connection) -> None:
+    """Steps that were still running when their job ended, and have lost their process since."""
+    running = exists().where(jobs.c.id == steps.c.job_id, jobs.c.status == JobStatus.RUNNING)
+    conn.execute(update(steps).where(unlocked(READY, ~running)).values(state=StepState.STOPPED))
 
 
 def unclaimed(conn: Connection, *, only: str | None) -> list[Unclaimed]:
