@@ -61,8 +61,10 @@ def submit(
     defaults = request_fields(team, max_cost_usd, agent)
     if file is None:
         for_files = given(template=template, limit=limit, batch=batch, output=output)
-        for name in for_files | given(max_batch_usd=max_batch_usd, dry_run=dry_run or None):
-            raise InvalidRequest(f"--{name.replace('_', '-')} needs --file. Name a file of jobs.")
+        for_files |= given(max_batch_usd=max_batch_usd, dry_run=dry_run or None)
+        if for_files:
+            option = next(iter(for_files)).replace("_", "-")
+            raise InvalidRequest(f"--{option} needs --file. Name a file of jobs.")
         if task is None:
             raise InvalidRequest("There is nothing to submit. Give a task, or --file.")
         return _submit_one(task, defaults, wait, url, config, as_json)

@@ -38,6 +38,7 @@ class Requests:
         self.in_file = 0
         self.columns: dict[str, None] = {}  # the keys of their metadata, in the file's order
         self._spool, self._limit = spool, limit
+        self._tenant: str | None = None
         self._own_keys: dict[bytes, tuple[int, bytes]] = {}
 
     def __len__(self) -> int:
@@ -53,6 +54,9 @@ class Requests:
         text = json.dumps(request)
         if len(text) > LARGEST_REQUEST:
             raise InvalidRequest(f"As JSON it is over {LARGEST_BODY >> 20} MiB. Shorten it.")
+        if self.in_file and request.get("tenant") != self._tenant:
+            raise InvalidRequest("Its tenant is not the first row's. Give each tenant a file.")
+        self._tenant = request.get("tenant")
         if key := request.get("idempotency_key"):
             this = fingerprint(canonical(request))
             first_line, first = self._own_keys.setdefault(fingerprint(key), (line, this))
@@ -95,9 +99,9 @@ def read_requests(
             message = f"{name} cannot be read: {error.strerror}. Check the path after --file."
             raise InvalidRequest(message) from None
         if faults:
-            report = "".join(f"{name}, {fault}\n" for fault in faults)
-            cut = f"The check stopped at {MOST_FAULTS} faults. " * (len(faults) == MOST_FAULTS)
-            raise InvalidRequest(f"{report}{cut}Nothing was submitted.")
+            cut = f" The first {MOST_FAULTS} faults:" if len(faults) == MOST_FAULTS else ""
+            report = "".join(f"\n{name}, {fault}" for fault in faults)
+            raise InvalidRequest(f"Nothing was submitted.{cut}{report}")
         if not requests:
             raise InvalidRequest(f"{name} holds no tasks. Add a row for each job.")
         if requests.columns:

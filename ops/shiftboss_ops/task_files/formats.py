@@ -60,6 +60,8 @@ def _a_value_a_line(start: str, ending: str) -> bool:
 
 def _heads_a_table(head: Sequence[str], header: Header) -> bool:
     """In a file that may be a task a line, where "Name the owner, task, and date" is a task."""
+    if len(header.names) == 1:
+        return header.titles <= 2
     sentence = f"{header.separator} " in head[header.line - 1]
     return not sentence or (header.fits and all(" " not in name for name in header.names))
 

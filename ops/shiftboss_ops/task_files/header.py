@@ -27,9 +27,12 @@ class Header:
 
 
 def find_header(head: Sequence[str], wanted: Set[str]) -> Header | None:
-    """The row that has every wanted name, under the separator that gives it the most columns."""
-    found = (_first(head, separator, wanted) for separator in _separators(head))
-    return max(filter(None, found), key=lambda header: len(header.names), default=None)
+    """The first row that has every wanted name, unless it is only the title of a wider table."""
+    found = []
+    for separator in _separators(head):
+        rows = [h for h in _candidates(head, separator) if wanted <= {*map(folded, h.names)}]
+        found += rows[:1] + [each for each in rows[1:] if plainly_a_table(head, each)]
+    return max(found, key=lambda header: (_filled(header.names), len(header.names)), default=None)
 
 
 def likely_header(head: Sequence[str]) -> Header | None:
@@ -50,11 +53,6 @@ def _separators(head: Sequence[str]) -> str:
     return stated[1] if stated and stated[1] not in '" ' else SEPARATORS
 
 
-def _first(head: Sequence[str], separator: str, wanted: Set[str]) -> Header | None:
-    found = (each for each in _candidates(head, separator) if wanted <= {*map(folded, each.names)})
-    return next(found, None)
-
-
 def _candidates(head: Sequence[str], separator: str) -> Iterator[Header]:
     """A row that goes on from a table above it is data, even if a cell says `Task`."""
     records = _records(head, separator)
@@ -64,8 +62,8 @@ def _candidates(head: Sequence[str], separator: str) -> Iterator[Header]:
             continue
         previous = _filled(records[index - 1][1]) if index else 0
         if previous < max(2, _filled(cells)) and not _within_a_table(above, cells):
-            widths = {len(row) for _, row in records[index + 1 : -1] if any(row)}
-            widths = widths or {len(row) for _, row in records[index + 1 :] if any(row)}
+            below = [len(row) for _, row in records[index + 1 :] if any(row)]
+            widths = {*(below[:-1] or below)}  # the head may end in the middle of a row
             split_on = separator if len(cells) > 1 else ONE_COLUMN
             yield Header(line, split_on, cells, len(above), widths == {len(cells)})
         above.append(cells)
