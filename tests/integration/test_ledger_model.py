@@ -176,7 +176,9 @@ class LedgerMachine(RuleBasedStateMachine):
         assert {hold.id: hold for hold in holds} == self.model.holds
         assert self.ledger.epoch() == self.model.epoch
         spent = {scope: account.spent for scope, account in expected.items()}
-        assert self.ledger.spent(SCOPES) == (None if self.model.epoch is None else spent)
+        for scope in SCOPES:
+            missing = self.model.epoch is None
+            assert self.ledger.spent(scope) == (NoLedger() if missing else spent[scope])
 
 
 def test_lua_scripts_do_what_a_simple_model_does(redis_server):

@@ -13,20 +13,21 @@ from shiftboss import crash_points
 from shiftboss.core.money import Cost
 from shiftboss.core.periods import Period
 from shiftboss.core.states import Blocker, CallState
-from shiftboss.documents import JobRequest
-from shiftboss.ledger.ledger import Account
+from shiftboss.inputs import JobRequest
+from shiftboss.ledger.ledger import Account, NoLedger
 from shiftboss.ledger.upkeep import books, rebuild_if_stale, reconcile
 from shiftboss.llm.holding import take_ticket
 from shiftboss.llm.question import Question
 from shiftboss.runtime.interruptions import Park, Superseded
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Work
-from shiftboss.store import calls, jobs, recovery, schema
+from shiftboss.store import calls, recovery, schema
 from shiftboss.store.fleet import save_team
+from shiftboss.store.intake import add_jobs
 from shiftboss.store.spending import by_tenant
 from shiftboss.store.steps import Lease
 from shiftboss.store.transition import transition
-from shiftboss_orchestrator.starting import start_job
+from shiftboss_orchestrator.admission.starting import start_job
 from shiftboss_orchestrator.steering import cancel
 from tests.support.audit import audit, call_rows
 from tests.support.waiting import wait_for
@@ -74,7 +75,7 @@ class Bench:
         """The plan step of a new job."""
         team = self.services.settings.team
         with self.db.transaction() as conn:
-            id, _ = jobs.add_job(conn, JobRequest(task="Count."))
+            id = add_jobs(conn, [JobRequest(task="Count.")])[0].id
             save_team(conn, team)
             with transition(conn, id) as t:
                 start_job(t, team)
@@ -168,7 +169,7 @@ def test_ledger_refuses_after_a_loss_and_is_rebuilt_as_it_was(bench, loss):
         bench.redis.restart(snapshot if loss == "old snapshot" else None)
         bench.reconnect()
 
-    assert bench.ledger.spent([TODAY]) is None
+    assert bench.ledger.spent(TODAY) == NoLedger()
     with pytest.raises(Park):
         bench.start_call()
     assert bench.rebuild()
@@ -326,7 +327,7 @@ def test_new_day_starts_at_zero_and_an_open_hold_settles_in_the_old_day(bench, w
         bench.redis.client.flushall()
         bench.rebuild()
     bench.reconcile()
-    assert bench.ledger.spent([TOMORROW]) == {TOMORROW: NOTHING}
+    assert bench.ledger.spent(TOMORROW) == NOTHING
     morning = [bench.start_call() for _ in range(3)]
     bench.end_call(*overnight)
 

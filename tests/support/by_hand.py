@@ -6,15 +6,16 @@ from sqlalchemy import select
 
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.core.states import StepKind, StepState
-from shiftboss.documents import JobRequest
+from shiftboss.inputs import JobRequest
 from shiftboss.runtime.heartbeat import Heartbeat
 from shiftboss.runtime.runner import run_step
 from shiftboss.runtime.services import Services
-from shiftboss.store import jobs, schema, views
+from shiftboss.store import schema, views
 from shiftboss.store.fleet import report_alive
 from shiftboss.store.steps import STEP_COLUMNS, Step
 from shiftboss.store.tables import steps
-from shiftboss_orchestrator.admission import Admission
+from shiftboss_orchestrator.admission.admission import Admission
+from shiftboss_orchestrator.submitting import submit
 from shiftboss_orchestrator.supervisor import HANDLERS
 from shiftboss_orchestrator.sweeper import Sweeper
 from shiftboss_workers.attempt import attempt
@@ -40,8 +41,7 @@ class ByHand:
 
     def start(self, task, **fields):
         """Submit and admit a job, and return its id."""
-        with self.services.db.transaction() as conn:
-            id, _ = jobs.add_job(conn, JobRequest(task=task, **fields))
+        id = submit(self.services.db, self.services.settings, JobRequest(task=task, **fields)).id
         self.services.broker.wake_admission()
         Admission(self.services).admit()
         return id

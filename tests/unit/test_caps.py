@@ -8,6 +8,7 @@ from shiftboss.core.money import Cost
 from shiftboss.settings.schema import Budget
 
 NOW = datetime(2026, 12, 25, 9, 30, tzinfo=UTC).timestamp()
+TARGETS = ("fleet", "agent:writer", "tenant:default")
 BUDGET = Budget(day={"max_cost_usd": 10, "per_agent_usd": {"writer": 2}}, month={"max_cost_usd": 0})
 
 
@@ -15,20 +16,20 @@ def caps_of(agent, share, **carried):
     return own_caps("j", 0, agent, limit=Cost(1_000_000, 5001), share=share, carried=carried)
 
 
-def limits(budget, **overrides):
-    caps = shared_caps(budget, Controls(**overrides), NOW)
+def limits(budget, targets=TARGETS, **overrides):
+    caps = shared_caps(budget, Controls(**overrides), NOW, targets)
     return {cap.scope: cap.limit.micro_usd for cap in caps}
 
 
-def test_call_counts_for_its_job_first_and_for_the_fleet_and_its_agent_in_every_period():
+def test_call_counts_for_its_job_first_and_for_the_fleet_its_agent_and_tenant_in_every_period():
     periods = ("hour:2026-12-25T09", "day:2026-12-25", "month:2026-12")
-    shared = [f"{period}:{whom}" for period in periods for whom in ("fleet", "agent:writer")]
+    shared = [f"{period}:{whom}" for period in periods for whom in TARGETS]
 
     assert scopes_of("j", 1, "writer", NOW) == ["job:j:1", "job:j:1:writer", *shared]
 
 
 def test_every_cap_lies_on_a_scope_that_the_call_counts_in():
-    caps = [*caps_of("writer", 0.5), *shared_caps(BUDGET, Controls(), NOW)]
+    caps = [*caps_of("writer", 0.5), *shared_caps(BUDGET, Controls(), NOW, TARGETS)]
 
     assert len(caps) == 5
     assert {cap.scope for cap in caps} <= set(scopes_of("j", 0, "writer", NOW))
@@ -78,3 +79,12 @@ def test_operators_caps_replace_and_add_to_those_written():
 
     changed = {"day:2026-12-25:fleet": 5, "hour:2026-12-25T09:agent:writer": 7}
     assert found == limits(BUDGET) | changed
+
+
+def test_star_caps_each_tenant_that_is_not_named():
+    budget = Budget(day={"per_tenant_usd": {"acme": 25, "*": 5}})
+
+    assert limits(budget, ["tenant:acme", "tenant:other", "fleet"]) == {
+        "day:2026-12-25:tenant:acme": 25_000_000,
+        "day:2026-12-25:tenant:other": 5_000_000,
+    }

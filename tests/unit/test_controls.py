@@ -7,8 +7,8 @@ from shiftboss.core.controls import (
     Controls,
     Overrun,
     describe,
-    target,
 )
+from shiftboss.core.targets import target
 
 NOW = 1000
 WRITER, BIG = target(agent="writer"), target(model="big")

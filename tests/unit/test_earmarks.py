@@ -14,12 +14,16 @@ def cap_of(limit, target="fleet"):
     return SharedCap(f"day:2030-01-01:{target}", Cost(limit, UNLIMITED), Period.DAY, target)
 
 
-def earmarks(*caps, spent=0, history=USUAL, running=()):
-    return Earmarks(caps, {cap.scope: spent for cap in caps}, history, running)
+def earmarks(cap, spent=0, history=USUAL, running=()):
+    return Earmarks(cap, spent, history, running)
 
 
 def started(marks, job=NEW_JOB, line=100):
-    return next((count for count in range(line) if marks.take(job)), line)
+    for count in range(line):
+        if not marks.fits(job):
+            return count
+        marks.add(job)
+    return line
 
 
 def test_jobs_start_while_their_usual_cost_fits_with_one_jobs_worth_to_spare():
@@ -80,20 +84,9 @@ def test_history_costlier_than_a_whole_period_does_not_stop_work_for_ever():
     assert started(earmarks(cap_of(60))) == 1
 
 
-def test_tightest_cap_decides_and_is_named():
-    fleet, writer = cap_of(10_000), cap_of(50, "agent:writer")
-    marks = earmarks(fleet, writer)
-
-    assert started(marks) == 4
-    assert marks.take(NEW_JOB) == writer
-
-
-def test_job_refused_by_one_cap_earmarks_nothing_under_the_others():
-    marks = earmarks(cap_of(250), cap_of(5, "agent:writer"), spent=1)
-    needs_no_writer = Prospect(2000, {"agent:writer": 10})
-
-    assert started(marks) == 0
-    assert started(marks, needs_no_writer) == 1
+def test_an_agents_cap_counts_only_that_agents_part_and_a_tenants_cap_the_whole_job():
+    assert started(earmarks(cap_of(50, "agent:writer"))) == 4
+    assert started(earmarks(cap_of(1000, "tenant:acme"))) == 9
 
 
 def test_used_up_cap_of_an_agent_that_jobs_do_not_use_holds_nothing_back():
@@ -104,9 +97,9 @@ def test_job_that_only_waits_for_running_ones_is_not_out_of_reach():
     cap = cap_of(1000)
     crowded, drained = earmarks(cap, running=[NEW_JOB] * 9), earmarks(cap, spent=950)
 
-    assert crowded.take(NEW_JOB) == drained.take(NEW_JOB) == cap
-    assert not crowded.out_of_reach(NEW_JOB, cap)
-    assert drained.out_of_reach(NEW_JOB, cap)
+    assert not (crowded.fits(NEW_JOB) or drained.fits(NEW_JOB))
+    assert not crowded.out_of_reach(NEW_JOB)
+    assert drained.out_of_reach(NEW_JOB)
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -81,7 +81,7 @@ class SharedCap:
     @property
     def holdup(self) -> Holdup:
         per = f" --period {self.period}" if self.period not in (None, Period.DAY) else ""
-        remedy = f"Raise it with {command(f'budget set{per}', self.target)}"
+        remedy = f"Raise it with {command(f'budget set{per} --max-cost-usd X', self.target)}"
         patience = f", or wait for the next {self.period} (UTC)" if self.period else ""
         return Holdup(Blocker.BUDGET, f"Too little is left of {self}. {remedy}{patience}.")
 

@@ -5,8 +5,8 @@ from collections import Counter
 from contextlib import closing
 
 from shiftboss.core.caps import shared_scope
-from shiftboss.core.controls import EVERYTHING
 from shiftboss.core.periods import Period
+from shiftboss.core.targets import EVERYTHING
 from shiftboss.ledger.ledger import Ledger
 from shiftboss.store.calls import calls_of_job
 from shiftboss.store.fleet import read_state
