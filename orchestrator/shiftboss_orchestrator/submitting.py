@@ -42,14 +42,18 @@ def submit(db: Database, settings: Settings, request: JobRequest, tenant: str = 
         return _add(conn, settings, [request], tenant, None)[0]
 
 
-def submit_batch(
-    db: Database, settings: Settings, batch: BatchRequest, tenant: str
-) -> BatchReceipt:
+def check_batch(batch: BatchRequest, settings: Settings) -> None:
     for index, request in enumerate(batch.jobs):
         try:
             check_request(request, settings)
         except InvalidRequest as error:
             raise InvalidRequest(f"jobs.{index}.{error}") from None
+
+
+def submit_batch(
+    db: Database, settings: Settings, batch: BatchRequest, tenant: str
+) -> BatchReceipt:
+    check_batch(batch, settings)
     cap = None if batch.max_cost_usd is None else to_micro(batch.max_cost_usd)
     with db.transaction() as conn:
         name = batch.batch or _name_for(conn, batch.jobs[0], tenant)

@@ -99,9 +99,13 @@ def test_a_fault_far_down_the_file_keeps_every_row_from_being_sent(fleet, tmp_pa
 
 def test_a_row_that_only_the_fleet_can_refuse_is_named_by_its_line(fleet, tmp_path):
     tasks = tmp_path / "tasks.csv"
-    tasks.write_text("task,team\nGo.,\n\nGo.,nobody\n")
+    tasks.write_text("task,team\n" + "Go.,\n" * 1500 + "\nGo.,nobody\n")
+    before = fleet.get("/v1/jobs", limit=1)
     done = submit(fleet, tasks, status=2)
-    assert "line 4: " in done.stderr and "nobody" in done.stderr
+    assert "line 1503: " in done.stderr and "nobody" in done.stderr
+    assert [job["id"] for job in fleet.get("/v1/jobs", limit=1)["jobs"]] == [
+        job["id"] for job in before["jobs"]
+    ]
 
 
 def test_a_batch_stops_at_its_cap_with_its_results_so_far_and_goes_on_under_a_higher_one(

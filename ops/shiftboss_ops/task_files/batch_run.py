@@ -14,7 +14,7 @@ from shiftboss_ops.task_files.checking import Requests
 from shiftboss_ops.task_files.output import Output
 from shiftboss_ops.task_files.progress import Progress, spend
 from shiftboss_ops.task_files.results import Results, gather
-from shiftboss_ops.task_files.sending import send
+from shiftboss_ops.task_files.sending import check_with_fleet, send
 from shiftboss_ops.task_files.waiting import unfinished, wait_for_batch
 
 INTERRUPTED = 130
@@ -32,6 +32,7 @@ def submit_batch(
 ) -> int:
     """Returns the exit status."""
     name = name or f"batch-{datetime.now(UTC):%Y%m%d-%H%M}-{uuid4().hex[:6]}"
+    check_with_fleet(fleet, requests)
     before = _size(fleet, name)
     go_on = f"To go on, run the same command with --batch {shlex.quote(name)}."
     ids: list[str] = []

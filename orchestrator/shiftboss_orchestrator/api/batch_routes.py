@@ -9,7 +9,7 @@ from shiftboss.errors import InvalidRequest
 from shiftboss.inputs import BatchRequest, Label, ResumedSelection, Selection, Tenant, UsageQuery
 from shiftboss.store import usage, views
 from shiftboss_orchestrator import steering, submitting
-from shiftboss_orchestrator.api.access import Calling
+from shiftboss_orchestrator.api.access import Caller, Calling
 from shiftboss_orchestrator.api.desk import AtDesk
 
 router = APIRouter(prefix="/v1", tags=["batches"])
@@ -18,12 +18,24 @@ router = APIRouter(prefix="/v1", tags=["batches"])
 @router.post("/jobs/batch", status_code=202)
 def submit_batch(desk: AtDesk, caller: Calling, batch: BatchRequest) -> BatchReceipt:
     """Submit up to 1,000 jobs, all or none. The same name adds to the batch."""
+    receipt = submitting.submit_batch(desk.db, desk.settings, batch, _tenant_of(batch, caller))
+    desk.wake_admission()
+    return receipt
+
+
+@router.post("/jobs/check")
+def check_batch(desk: AtDesk, caller: Calling, batch: BatchRequest) -> Count:
+    """Check a batch against the fleet's settings, and submit nothing."""
+    _tenant_of(batch, caller)
+    submitting.check_batch(batch, desk.settings)
+    return Count(count=len(batch.jobs))
+
+
+def _tenant_of(batch: BatchRequest, caller: Caller) -> str:
     tenant, *others = {caller.acting_for(request.tenant) for request in batch.jobs}
     if others:
         raise InvalidRequest("A batch belongs to one tenant. Send each tenant's jobs separately.")
-    receipt = submitting.submit_batch(desk.db, desk.settings, batch, tenant)
-    desk.wake_admission()
-    return receipt
+    return tenant
 
 
 @router.get("/batches/{name:path}")
