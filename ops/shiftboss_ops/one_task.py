@@ -1,7 +1,7 @@
 """`shiftboss run`: one task, on a fleet that lives as long as the command."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 from shiftboss.core.controls import Controls
 from shiftboss.core.states import Blocker, Holdup
@@ -9,7 +9,7 @@ from shiftboss.documents import Job, Trace
 from shiftboss.errors import ShiftbossError
 from shiftboss.inputs import JobRequest
 from shiftboss.settings.schema import Observability, Settings
-from shiftboss.store import fleet, holdups, tables, views
+from shiftboss.store import fleet, holdups, recovery, tables, views
 from shiftboss.store.database import Database, DatabaseDown
 from shiftboss_ops.children import Child, Role, Signals, children
 from shiftboss_ops.cli.progress import Progress
@@ -30,8 +30,15 @@ def run_task(settings: Settings, request: JobRequest) -> Job:
     with storage(settings, create=True) as settings, closing(open_database(settings)) as db:
         signals = Signals()
         id = submitting.submit(db, settings, request).id
+
+        def hurry() -> bool:
+            """A call for another fleet's job is worth waiting for, until a second signal."""
+            with suppress(DatabaseDown), db.read() as conn:
+                return signals.count > recovery.others_at_work(conn, id)
+            return signals.count > 0
+
         roles = [Role("supervisor", {"only": id}), Role("worker")]
-        with children(settings, roles, hurry=lambda: signals.count > 0, relay=say) as running:
+        with children(settings, roles, hurry=hurry, relay=say) as running:
             try:
                 holdup = _follow(db, id, running, signals)
             except BaseException:

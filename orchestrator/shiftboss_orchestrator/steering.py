@@ -8,14 +8,13 @@ from sqlalchemy import Connection, select
 from shiftboss.core.states import UNFINISHED, JobStatus
 from shiftboss.errors import Conflict
 from shiftboss.inputs import JobFilter, RequestBudget
-from shiftboss.store.database import Database
+from shiftboss.store.database import Database, in_parts
 from shiftboss.store.progress import end_job
 from shiftboss.store.tables import jobs
 from shiftboss.store.transition import Transition, transition, transitions
 from shiftboss.store.views import matching
 
 RESUMABLE = (JobStatus.PARTIAL, JobStatus.FAILED, JobStatus.CANCELLED)
-JOBS_AT_ONCE = 500
 
 
 def cancel(conn: Connection, job_id: str) -> None:
@@ -58,9 +57,8 @@ def _change_all(
         found = select(jobs.c.number).where(*matching(wanted), jobs.c.status.in_(statuses))
         numbers = sorted(conn.scalars(found))
     count = 0
-    for start in range(0, len(numbers), JOBS_AT_ONCE):
-        some = jobs.c.number.in_(numbers[start : start + JOBS_AT_ONCE])
-        with db.transaction() as conn, transitions(conn, some) as changes:
+    for part in in_parts(numbers):
+        with db.transaction() as conn, transitions(conn, jobs.c.number.in_(part)) as changes:
             for t in changes:
                 if t.job.status in statuses:
                     change(t)

@@ -24,7 +24,7 @@ class Sweeper:
     def __init__(self, services: Services, *, only: str | None = None) -> None:
         self._services = services
         self._db = services.db
-        self._lease = services.lease_seconds
+        self._lease = self._rebuild_seconds = services.lease_seconds
         self._only = only
         self._suspects: set[Unclaimed] = set()
         self._last_contact = self._reclaim_from = float("-inf")
@@ -38,7 +38,7 @@ class Sweeper:
         for job_id in overdue:
             self._end_overdue(job_id)
         if self._services.ledger.epoch() != state.epoch:
-            rebuild_if_stale(self._db, self._services.ledger, seconds=self._lease)
+            self._rebuild()
         with self._db.write() as conn:
             due = recovery.wake_due(conn, eased_at=state.controls.eased_at, only=self._only)
         self._send(due, state.now)
@@ -56,6 +56,12 @@ class Sweeper:
         self._send([step for step in expired if self._only in (None, step.job_id)], now)
         self._resend_lost(now)
         reconcile(self._db, self._services.ledger)
+
+    def _rebuild(self) -> None:
+        """Others must wait as long as a rebuild takes, or each would spoil the next one's."""
+        started = time.monotonic()
+        if rebuild_if_stale(self._db, self._services.ledger, seconds=self._rebuild_seconds):
+            self._rebuild_seconds = max(self._lease, 3 * (time.monotonic() - started))
 
     def _note_contact(self) -> None:
         """Nobody could renew a lease while the database was away, so give all of them time to."""

@@ -9,9 +9,10 @@ from shiftboss.core.text import clip
 from shiftboss.core.verdict import Verdict, apply_rules
 from shiftboss.llm.door import ask
 from shiftboss.llm.prompt import Prompt
-from shiftboss.llm.question import Question
+from shiftboss.llm.question import Answer, Question
 from shiftboss.runtime.work import Change, Work
 from shiftboss.store.progress import end_job
+from shiftboss.store.steps import Step
 from shiftboss.store.subtasks import read_subtasks
 from shiftboss_orchestrator.judge import Case, judge
 
@@ -42,6 +43,12 @@ def synthesize(work: Work) -> Change:
         f"The last feedback: {clip(feedback or '', 300)}"
     )
     return partial(end_job, reason=Reason(ReasonCode.SYNTHESIS_FAILED, message))
+
+
+def saved_answer(step: Step) -> str | None:
+    """A sound answer that the synthesis of a partial job had bought when it was stopped."""
+    replies = (Answer(**each) for name, each in step.journal.items() if name.startswith("answer"))
+    return next((r.text for r in replies if apply_rules(r.text, cut_off=r.cut_off).passed), None)
 
 
 def _question(work: Work, subtasks: Sequence[Subtask], last: str, feedback: str | None) -> Question:

@@ -2,10 +2,13 @@ from contextlib import closing
 
 import pytest
 
-from shiftboss.inputs import BatchRequest
-from shiftboss.store import views
+from shiftboss.inputs import BatchRequest, CapTarget, JobRequest
+from shiftboss.store import jobs, recovery, views
+from shiftboss.store.progress import attempt_step
+from shiftboss.store.transition import transition
 from shiftboss_orchestrator.admission.admission import Admission
-from shiftboss_orchestrator.submitting import submit_batch
+from shiftboss_orchestrator.operating import set_cap
+from shiftboss_orchestrator.submitting import submit, submit_batch
 from tests.support.by_hand import ByHand
 
 
@@ -17,7 +20,9 @@ def hand(new_fleet, database_url):
 
 
 def add(hand, tenant, name, count, cap=None):
-    batch = BatchRequest(jobs=[{"task": "Go."}] * count, batch=name, max_cost_usd=cap)
+    batch = BatchRequest(
+        jobs=[{"task": "Go. [[job=go fan=1]]"}] * count, batch=name, max_cost_usd=cap
+    )
     submit_batch(hand.db, hand.services.settings, batch, tenant)
 
 
@@ -39,3 +44,39 @@ def test_the_cap_that_refuses_is_named_and_takes_no_earmark_from_other_lanes(han
     running, [message] = state(hand, "acme", "empty")
     assert (running, "--batch empty --tenant acme`" in message) == (0, True)
     assert state(hand, "acme", "fine") == (2, [])
+
+
+def test_a_tenants_cap_is_judged_by_its_own_jobs_and_not_by_dearer_ones(hand):
+    dear = hand.finish(hand.start("Dear. [[job=dear fan=9]]")).cost.usd
+    set_cap(hand.db, hand.services.settings, CapTarget(tenant="small"), dear / 2)
+    set_cap(hand.db, hand.services.settings, CapTarget(), 10)
+    add(hand, "small", "cheap", 4)
+
+    for _ in range(4):
+        Admission(hand.services).admit()
+        with hand.db.read() as conn:
+            running = jobs.running_jobs(conn)
+        assert all(hand.finish(job.id).status == "succeeded" for job in running)
+
+    with hand.db.snapshot() as conn:
+        assert views.read_batch(conn, "small", "cheap").counts == {"succeeded": 4}
+
+
+def test_a_fleet_for_one_job_is_not_held_up_by_jobs_that_nobody_runs(hand):
+    for _ in range(2):
+        hand.start("Left behind.")
+    id = submit(hand.db, hand.services.settings, JobRequest(task="Mine.")).id
+
+    Admission(hand.services, only=id).admit()
+
+    assert list(hand.ready(id)) == ["plan"]
+
+
+def test_more_lost_messages_than_one_statement_holds_are_all_sent_again(hand):
+    id = hand.start("Wide.")
+    with hand.db.transaction() as conn, transition(conn, id) as t:
+        for number in range(11_000):
+            t.add_step(attempt_step(t, hand.services.settings.team, "writer", f"t{number}", 1))
+
+    with hand.db.write() as conn:
+        assert len(recovery.mark_resent(conn, recovery.unclaimed(conn, only=None))) == 11_001

@@ -37,7 +37,8 @@ def audit(db, redis_url):
         in_redis[scope, "tokens"] = account.spent.tokens
     for row in rows:
         for period in _periods(row.held_at):
-            for scope in f"{period}:fleet", f"{period}:agent:{row.agent}":
+            for whom in "fleet", f"agent:{row.agent}", f"tenant:{row.tenant}":
+                scope = f"{period}:{whom}"
                 in_sql[scope, "micro-dollars"] += row.micro_usd
                 in_sql[scope, "tokens"] += row.input_tokens + row.output_tokens
     current = _periods(state.now)

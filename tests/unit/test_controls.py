@@ -158,3 +158,21 @@ def test_controls_come_back_whole_from_json_and_new_ones_start_empty():
 
     assert Controls.model_validate_json(controls.model_dump_json()) == controls
     assert not any(Controls().model_dump().values())
+
+
+def test_a_model_whose_overrun_no_budget_could_allow_for_is_paused():
+    controls = Controls()
+    controls.allow_for("mild", Overrun(output_factor=3))
+    controls.allow_for("wild", Overrun(extra_input_tokens=600_000))
+
+    assert controls.paused == {"model:wild"}
+
+
+def test_a_probe_that_was_not_used_can_be_taken_again_at_once():
+    controls = Controls()
+    controls.trip("m", "Down.", now=0, locked_out=False)
+    assert [controls.take_probe("m", now=5) for _ in range(2)] == [True, False]
+
+    controls.return_probe("m", now=5)
+
+    assert controls.take_probe("m", now=5)

@@ -109,3 +109,7 @@ def test_jobs_that_start_can_all_finish_at_their_usual_cost(cost, limit, spent):
 
     could_finish = min(100, max(0, limit - spent) // cost)
     assert could_finish - 1 <= count <= could_finish
+
+
+def test_a_full_history_is_trusted_for_any_number_of_jobs():
+    assert started(earmarks(cap_of(60_000)), line=500) == 500

@@ -91,3 +91,14 @@ def test_rejections_lead_to_retries_then_the_fallback_model_then_giving_up(setti
 
 def test_passing_verdict_is_accepted_even_on_the_last_attempt():
     assert decide(Verdict(True), retries=2, supervisor=supervisor()) == Accept()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"feedback": "It only says {"score": 10}, with no work.", "score": 1}',
+        '{"feedback": "Wrong.", "score": 2} A full answer would get {"score": 9}.',
+    ],
+)
+def test_a_score_that_the_judge_only_quotes_accepts_nothing(reply):
+    assert read_verdict(reply, cut_off=False, threshold=7) is None

@@ -39,6 +39,8 @@ class Admission:
 
     def _choose(self, lanes: dict[Lane, int]) -> tuple[list[JobRow], dict[Lane, Holdup]]:
         scene = Scene.read(self._services.db)
+        if self._only:  # the other jobs may have no fleet, and keep their earmarks for ever
+            scene.running.clear()
         shares = Shares((job.lane for job in scene.running), self._last_served)
         room = Room(self._services, scene, shares, unlimited=bool(self._only))
         money = Money(self._services, scene, self._history, first_jobs=lanes)

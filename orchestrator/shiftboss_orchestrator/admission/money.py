@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from shiftboss.core.caps import SharedCap, batch_caps, shared_caps
-from shiftboss.core.earmarks import Earmarks, Prospect, Spend
+from shiftboss.core.earmarks import FULL_HISTORY, Earmarks, Prospect, Spend
 from shiftboss.core.lanes import Lane
-from shiftboss.core.targets import EVERYTHING, owners, target
+from shiftboss.core.targets import EVERYTHING, owners, parts, target
 from shiftboss.ledger.ledger import NoLedger, Unopened
 from shiftboss.ledger.upkeep import open_batch
 from shiftboss.runtime.alerts import alert_exhausted
@@ -18,7 +18,7 @@ from shiftboss.store.database import Database
 from shiftboss.store.jobs import JobRow
 from shiftboss_orchestrator.admission.room import Scene, Wait
 
-HISTORY_JOBS, HISTORY_SECONDS = 50, 2
+HISTORY_SECONDS = 2
 
 
 class History:
@@ -26,20 +26,23 @@ class History:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._known: dict[Lane | None, Sequence[Spend]] = {}
+        self._known: dict[str, Sequence[Spend]] = {}
         self._expires = 0.0
 
-    def of(self, batch: Lane | None = None, before: int = 0) -> Sequence[Spend]:
+    def of(self, whom: str, *, before: int) -> Sequence[Spend]:
+        """A tenant or a batch is judged by its own jobs, and anything else by the fleet's."""
+        owner = parts(whom) if "tenant" in parts(whom) else {}
+        key = whom if owner else EVERYTHING
         if time.monotonic() > self._expires:
             self._known, self._expires = {}, time.monotonic() + HISTORY_SECONDS
-        if len(self._known.get(batch, ())) < HISTORY_JOBS:
+        if len(self._known.get(key, ())) < FULL_HISTORY:
             with self._db.read() as conn:
-                if batch:
-                    ids = line.finished_in_batch(conn, batch, HISTORY_JOBS, before=before)
+                if owner:
+                    ids = line.finished_ahead(conn, FULL_HISTORY, before=before, **owner)
                 else:
-                    ids = line.recently_finished(conn, HISTORY_JOBS)
-            self._known[batch] = list(_spends(self._db, ids).values())
-        return self._known[batch]
+                    ids = line.recently_finished(conn, FULL_HISTORY)
+            self._known[key] = list(_spends(self._db, ids).values())
+        return self._known[key]
 
 
 class Money:
@@ -101,9 +104,7 @@ class Money:
 
     def _read_earmarks(self, cap: SharedCap, lane: Lane) -> Earmarks | None:
         """Jobs are read before the ledger, so no call that ends in between is missed."""
-        history = (
-            self._history.of() if cap.period else self._history.of(lane, self._first_jobs[lane])
-        )
+        history = self._history.of(cap.target, before=self._first_jobs[lane])
         running = self._prospects(self._running_under(cap))
         spent = self._services.ledger.spent(cap.scope)
         if isinstance(spent, NoLedger):

@@ -59,6 +59,10 @@ class Room:
         self._services, self._scene, self._shares = services, scene, shares
         self._unlimited = unlimited
         self._at_once = max([FEWEST_AT_ONCE, *scene.slots.values()])
+        # Jobs of a team whose model is down take no room from other teams.
+        teams = services.settings.all_teams.values()
+        down = {team.name for team in teams if self._outage(team)}
+        self._becalmed = sum(job.team in down and job.id in scene.moving for job in scene.running)
 
     def wait_of(self, lane: Lane) -> Wait | None:
         team = self._services.settings.all_teams.get(lane.team)
@@ -86,7 +90,8 @@ class Room:
         """A tenant with nothing running need not wait for another's long jobs to end."""
         own = self._shares.by_tenant[tenant]
         most = self._at_once if own else 2 * self._at_once
-        crowded = len(self._scene.moving) >= most or own >= self._at_once + MOST_STALLED
+        busy = len(self._scene.moving) - self._becalmed
+        crowded = busy >= most or own >= self._at_once + MOST_STALLED
         return Wait() if crowded else None
 
     def _outage(self, team: Team) -> Holdup | None:

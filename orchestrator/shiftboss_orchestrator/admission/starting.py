@@ -11,6 +11,7 @@ from shiftboss.store import spending, steps, subtasks
 from shiftboss.store.progress import STATUS_DURING, advance, end_job, supervisor_step
 from shiftboss.store.steps import Step
 from shiftboss.store.transition import Transition
+from shiftboss_orchestrator.synthesis import saved_answer
 
 
 def start_job(t: Transition, team: Team) -> None:
@@ -45,6 +46,8 @@ def _carry_on(t: Transition, team: Team) -> None:
     elif not unfinished and None in shelved:
         t.add_step(shelved[None])
     else:
+        if None in shelved and (text := saved_answer(shelved[None])):
+            t.keep_synthesis(text, accepted=len(graph) - len(unfinished))
         for subtask in unfinished:
             _reopen(t, subtask, shelved.get(subtask.id))
         advance(t, team)

@@ -74,14 +74,20 @@ async def admin_only(caller: Calling) -> None:
         raise Forbidden("This is about the whole fleet, so it needs an admin key.")
 
 
-def _visible_job(desk: AtDesk, caller: Calling, id: Label) -> str:
+def _existing_job(desk: AtDesk, caller: Calling, id: Label) -> str:
+    """Another tenant's job is no job at all."""
     with desk.db.read() as conn:
         if any(caller.admin or job.tenant == caller.tenant for job in jobs.read_jobs(conn, [id])):
             return id
     raise jobs.no_such_job(id)
 
 
-JobId = Annotated[str, Depends(_visible_job)]  # another tenant's job is no job at all
+def _permitted_job(desk: AtDesk, caller: Calling, id: Label) -> str:
+    return id if caller.admin else _existing_job(desk, caller, id)
+
+
+JobId = Annotated[str, Depends(_permitted_job)]  # for a route that notices a missing job itself
+ExistingJobId = Annotated[str, Depends(_existing_job)]
 
 
 def is_loopback(host: str | None) -> bool:

@@ -12,7 +12,7 @@ from shiftboss.documents import Event
 from shiftboss.store import jobs, views
 from shiftboss.store.database import DatabaseDown
 from shiftboss.store.jobs import JobRow
-from shiftboss_orchestrator.api.access import JobId
+from shiftboss_orchestrator.api.access import ExistingJobId
 from shiftboss_orchestrator.api.desk import AtDesk, Desk
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -22,7 +22,7 @@ STREAM = {"content": {"text/event-stream": {}}, "description": "Each event's `id
 
 @router.get("/{id}/events", response_class=EventSourceResponse, responses={200: STREAM})
 async def stream_events(
-    desk: AtDesk, id: JobId, last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0
+    desk: AtDesk, id: ExistingJobId, last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0
 ) -> EventSourceResponse:
     """Server-sent events from the start, or after `Last-Event-ID`. The stream ends with the job."""
     return EventSourceResponse(_follow(desk, id, last_event_id))

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from shiftboss.core.states import Blocker, Holdup
-from shiftboss.core.targets import EVERYTHING, command, describe
+from shiftboss.core.targets import EVERYTHING, command, describe, target
 
 FIRST_COOLDOWN_SECONDS = 1
 LONGEST_COOLDOWN_SECONDS = 30
@@ -27,6 +27,11 @@ class Overrun(BaseModel):
 
     output_factor: float = 1
     extra_input_tokens: int = 0
+
+    @property
+    def beyond_allowing(self) -> bool:
+        """Holds this large would fail every job at its cap, so the model is paused instead."""
+        return self.output_factor > 32 or self.extra_input_tokens > 32_000
 
 
 class Controls(BaseModel):
@@ -83,6 +88,12 @@ class Controls(BaseModel):
         breaker.until = now + breaker.cooldown
         return True
 
+    def return_probe(self, model: str, *, now: float) -> bool:
+        """The step that took it could not make its call after all."""
+        if breaker := self.breakers.get(model):
+            breaker.until = now
+        return breaker is not None
+
     def recover(self, model: str) -> bool:
         return self.breakers.pop(model, None) is not None and self.ease()
 
@@ -92,4 +103,6 @@ class Controls(BaseModel):
             output_factor=max(known.output_factor, seen.output_factor),
             extra_input_tokens=max(known.extra_input_tokens, seen.extra_input_tokens),
         )
+        if self.overruns[model].beyond_allowing:
+            self.paused.add(target(model=model))
         return self.overruns[model] != known

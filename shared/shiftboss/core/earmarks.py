@@ -1,5 +1,6 @@
 """Under a shared cap, which jobs may start, so that the money buys finished jobs."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from shiftboss.core.targets import EVERYTHING, parts
 
 Spend = Mapping[str, int]  # a job's micro-dollars, by target: all of them, and each agent's
 FIRST_JOBS = 2  # started on trust when no job has finished yet; each that does allows two more
+FULL_HISTORY = 50  # finished jobs, after which their usual cost is trusted for any number
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Earmarks:
         self._part = cap.target if "agent" in parts(cap.target) else EVERYTHING
         self._left = cap.limit.micro_usd - spent
         self._usual = min(self._usual_cost(history), max(1, cap.limit.micro_usd))
-        self._trusted = FIRST_JOBS + 2 * len(history)
+        self._trusted = FIRST_JOBS + 2 * len(history) if len(history) < FULL_HISTORY else math.inf
         self._earmarked = self._jobs = 0
         for job in running:
             self.add(job)

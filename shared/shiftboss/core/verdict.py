@@ -1,5 +1,6 @@
 """Verdicts on outputs, and what follows from them."""
 
+import re
 from dataclasses import dataclass
 
 from shiftboss.core.states import Reason, ReasonCode
@@ -8,6 +9,7 @@ from shiftboss.settings.team import Supervisor
 
 # Feedback comes first: a model that reasons before it scores judges better.
 VERDICT_SCHEMA = strict_object(feedback={"type": "string"}, score={"type": "integer"})
+ANY_SCORE = re.compile(r'"score"\s*:\s*"?(-?\d+(?:\.\d+)?)')
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,9 @@ def read_verdict(reply: str, *, cut_off: bool, threshold: float) -> Verdict | No
         score = float(str(found["score"]))
     except ValueError:
         return None
-    if not 0 <= score <= 10:
+    # The judge may quote a score, even from the output, and we cannot tell which is its own.
+    sides = {float(each) >= threshold for each in ANY_SCORE.findall(reply)} | {score >= threshold}
+    if not 0 <= score <= 10 or len(sides) > 1:
         return None
     return Verdict(score >= threshold, storable(str(found.get("feedback") or "")), score)
 

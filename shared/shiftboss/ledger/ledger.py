@@ -114,9 +114,13 @@ class Ledger:
             return _account(stored).spent
         return Unopened(scope, int(epoch)) if scope.startswith("batch:") else Cost()
 
-    def pace(self, model: str, uses: Sequence[float], *, slack: float, has_place: bool) -> float:
+    def pace(
+        self, model: str, uses: Sequence[float], *, slack: float, has_place: bool, longest: float
+    ) -> float:
         """Seconds until a call under rate limits may go. At 0 it is counted, and should go now."""
-        return float(self._pace([self._pace_key + model], [_json(uses), slack, int(has_place)]))
+        return float(
+            self._pace([self._pace_key + model], [_json(uses), slack, int(has_place), longest])
+        )
 
     def contents(self) -> tuple[dict[str, Account], list[Hold]]:
         accounts, holds = {}, []

@@ -2,7 +2,8 @@
 
 import logging
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from shiftboss.core.controls import Controls
@@ -37,11 +38,9 @@ def steer(work: Work, change: Callable[[Controls], bool]) -> bool:
     return changed
 
 
-def choose_model(work: Work, question: Question) -> Choice:
+def _choose(work: Work, question: Question) -> Choice:
     """The model that was asked for or, while that is down, a failover. Otherwise park."""
-    targets = target(agent=question.agent), target(model=question.model)
-    if pause := work.controls.pause_of(*targets, *owners(work.job.tenant, work.job.batch)):
-        raise Park(RECHECK_PAUSE_SECONDS, pause)
+    _respect_pauses(work, question, question.model)
     waits = []
     for model in work.services.models.choices(question.model):
         if target(model=model) in work.controls.paused:
@@ -57,6 +56,25 @@ def choose_model(work: Work, question: Question) -> Choice:
     first = min(waits, key=lambda breaker: breaker.until)
     seconds = max(0, first.until - work.now) + random.uniform(0, FIRST_BACKOFF_SECONDS)
     raise Park(seconds, Holdup(Blocker.PROVIDER, first.message))
+
+
+@contextmanager
+def chosen_model(work: Work, question: Question) -> Iterator[Choice]:
+    """Wraps all that may yet stop the call, so that a probe is not wasted on a step that parks."""
+    choice = _choose(work, question)
+    try:
+        _respect_pauses(work, question, choice.model)  # choosing may have brought newer controls
+        yield choice
+    except (Park, StepFailed):
+        if choice.probe:
+            steer(work, lambda controls: controls.return_probe(choice.model, now=work.now))
+        raise
+
+
+def _respect_pauses(work: Work, question: Question, model: str) -> None:
+    targets = target(agent=question.agent), target(model=question.model), target(model=model)
+    if pause := work.controls.pause_of(*targets, *owners(work.job.tenant, work.job.batch)):
+        raise Park(RECHECK_PAUSE_SECONDS, pause)
 
 
 def _take_probe(work: Work, model: str) -> bool:

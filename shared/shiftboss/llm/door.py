@@ -8,7 +8,7 @@ from shiftboss.core.controls import Overrun
 from shiftboss.core.states import CallState, Reason, ReasonCode
 from shiftboss.crash_points import reach
 from shiftboss.errors import ConfigError
-from shiftboss.llm.availability import after_failure, after_reply, choose_model, steer
+from shiftboss.llm.availability import after_failure, after_reply, chosen_model, steer
 from shiftboss.llm.holding import Ticket, take_ticket
 from shiftboss.llm.messages import Failure, Reply, Request, Usage
 from shiftboss.llm.pacing import keep_pace
@@ -37,13 +37,13 @@ def ask(work: Work, name: str, question: Question) -> Answer:
 
 
 def _buy(work: Work, name: str, question: Question) -> Answer:
-    choice = choose_model(work, question)
-    model = choice.model
-    server, price = work.services.models.server(model), work.services.models.price(model)
-    fitted = _fit(question, model, price)
-    keep_pace(work, model, fitted)
-    input_tokens = most_tokens(fitted.messages, question.schema)
-    ticket = take_ticket(work, question, model, input_tokens, fitted.output_tokens)
+    with chosen_model(work, question) as choice:
+        model = choice.model
+        server, price = work.services.models.server(model), work.services.models.price(model)
+        fitted = _fit(question, model, price)
+        keep_pace(work, model, fitted)
+        input_tokens = most_tokens(fitted.messages, question.schema)
+        ticket = take_ticket(work, question, model, input_tokens, fitted.output_tokens)
     _note_compromises(work, fitted, ticket)
 
     reach("after_record_before_call")

@@ -8,6 +8,7 @@ from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
+from shiftboss.core.text import storable
 from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.llm.endpoint import Endpoint
 from shiftboss.llm.messages import Failure, Fault, Json, Reply, ToolCall, Usage
@@ -16,7 +17,6 @@ MOST_TOKENS = 20_000_000  # no call is this large, so a greater count is the ser
 SHORTEST_WAIT, LONGEST_WAIT = 0.05, 600.0  # bounds on Retry-After, in seconds
 LONGEST_QUOTE = 300  # characters of the server's own words in a message
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _THINKING = re.compile(r"(\s*<think>.*?(</think>\s*|\Z))+", re.DOTALL)
 _UNFINISHED = ("length", "max_tokens", "model_length", "content_filter", "error")
 # Plain rate limits speak of "quota" and "billing" too, so only these words count.
@@ -86,12 +86,12 @@ def failure(
     retry_after: float | None = None,
 ) -> Failure:
     message = f"Provider {endpoint.name}, model {model}: {problem}"
-    return Failure(fault, _storable(message), maybe_billed, retry_after)
+    return Failure(fault, storable(message), maybe_billed, retry_after)
 
 
 def excerpt(endpoint: Endpoint, text: str) -> str:
     """Someone else's words made fit for a message. Secrets go first, lest the cut split one."""
-    line = " ".join(_storable(endpoint.scrub(text)).split())
+    line = " ".join(storable(endpoint.scrub(text)).split())
     return line if len(line) <= LONGEST_QUOTE else f"{line[:LONGEST_QUOTE]}…"
 
 
@@ -249,9 +249,4 @@ def _objects(value: Any) -> list[Json]:
 
 
 def _string(value: Any) -> str:
-    return _storable(value) if isinstance(value, str) else ""
-
-
-def _storable(text: str) -> str:
-    """PostgreSQL refuses NUL, and UTF-8 has no form for half a surrogate pair."""
-    return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+    return storable(value) if isinstance(value, str) else ""

@@ -7,8 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from shiftboss.core.targets import DEFAULT
+
 SUPERVISOR = "supervisor"  # planning, judging and synthesis are billed under this name
-DEFAULT_TEAM = "default"  # the one in the main file
+DEFAULT_TEAM = DEFAULT  # the one in the main file
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 ModelName = Annotated[str, Field(min_length=1, max_length=200)]

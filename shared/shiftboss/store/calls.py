@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, and_, bindparam, insert, or_, 
 from shiftboss.core.money import Cost
 from shiftboss.core.periods import Period
 from shiftboss.core.states import CallState, JobStatus
-from shiftboss.store.database import Now
+from shiftboss.store.database import Now, in_parts
 from shiftboss.store.steps import MINE, THIS, Lease
 from shiftboss.store.tables import calls, fleet, jobs, steps
 
@@ -95,7 +95,7 @@ def _read(conn: Connection, which: ColumnElement[Any]) -> list[Call]:
 
 
 def read_calls(conn: Connection, ids: Collection[str]) -> list[Call]:
-    return _read(conn, calls.c.id.in_(ids))
+    return [call for part in in_parts(ids) for call in _read(conn, calls.c.id.in_(part))]
 
 
 def calls_of_job(conn: Connection, job_id: str) -> list[Call]:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +18,13 @@ from shiftboss.errors import ConfigError, Unavailable
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+POSTGRESQL_TIMEOUTS = {  # so that a server that vanishes without a word is noticed within 30 s
+    "connect_timeout": 4,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.DatabaseError, exc.TimeoutError)
 
 
@@ -46,6 +53,12 @@ def now(conn: Connection) -> float:
     return conn.execute(select(Now())).scalar_one()
 
 
+def in_parts(items: Collection[T], size: int = 500) -> Iterator[list[T]]:
+    """For IN lists, whose length both databases limit."""
+    every = list(items)
+    return (every[start : start + size] for start in range(0, len(every), size))
+
+
 def upsert(conn: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that can take an ON CONFLICT clause."""
     return sqlite.insert(table) if conn.dialect.name == "sqlite" else postgresql.insert(table)
@@ -68,7 +81,7 @@ class Database:
             self.engine = create_engine(
                 address if self.is_sqlite else address.set(drivername="postgresql+psycopg"),
                 isolation_level="AUTOCOMMIT",
-                connect_args={"timeout": 10} if self.is_sqlite else {"connect_timeout": 4},
+                connect_args={"timeout": 10} if self.is_sqlite else POSTGRESQL_TIMEOUTS,
                 pool_size=connections,
                 max_overflow=0,
                 pool_reset_on_return=None,

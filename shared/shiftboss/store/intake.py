@@ -96,7 +96,7 @@ def _same(row: dict[str, Any], known: dict[str, Any], *, place: str) -> Taken:
     first = known[row["idempotency_key"]]
     if first.request != row["request"]:
         raise Conflict(
-            f"{place}The idempotency key {first.idempotency_key!r} was first used for a "
-            "different request. Use a new key for a new request."
+            f"{place}The idempotency key {first.idempotency_key!r} was first used for job "
+            f"{first.id}, whose request was different. Use a new key for a new request."
         )
     return Taken(first.id, first.status, False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, true
 
 from shiftboss.core.lanes import Lane
 from shiftboss.core.states import JobStatus
@@ -49,11 +49,14 @@ def recently_finished(conn: Connection, count: int) -> Sequence[str]:
     return conn.scalars(recent.order_by(jobs.c.finished_at.desc()).limit(count)).all()
 
 
-def finished_in_batch(conn: Connection, lane: Lane, count: int, *, before: int) -> Sequence[str]:
-    """The same, among the jobs of a batch that stood just ahead of number `before`."""
+def finished_ahead(
+    conn: Connection, count: int, *, before: int, tenant: str, batch: str | None = None
+) -> Sequence[str]:
+    """The same, among the jobs of a tenant or a batch that stood just ahead of number `before`."""
     ahead = (
         select(jobs.c.id, jobs.c.status)
-        .where(jobs.c.batch == lane.batch, jobs.c.tenant == lane.tenant, jobs.c.number < before)
+        .where(jobs.c.tenant == tenant, jobs.c.number < before)
+        .where(jobs.c.batch == batch if batch else true())
         .order_by(jobs.c.number.desc())
         .limit(40 * count)
         .subquery()

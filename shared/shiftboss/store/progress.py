@@ -84,8 +84,9 @@ def end_job(
     if merged is None and accepted == t.job.merged_from:
         merged = jobs.merged_of(t.conn, t.job.id)
     ending = conclude(graph, merged=merged, reason=reason)
-    kept = {"merged": merged, "merged_from": accepted} if merged and ending.reason else {}
-    if t.job.status != JobStatus.QUEUED:
-        steps.stop_waiting(t.conn, t.job.id)
+    if merged and ending.reason:
+        t.keep_synthesis(merged, accepted=accepted)
     status, reason = (JobStatus.CANCELLED, None) if cancelled else (ending.status, ending.reason)
-    t.set_status(status, reason, answer=ending.answer, **kept)
+    if t.job.status != JobStatus.QUEUED and status != JobStatus.SUCCEEDED:
+        steps.stop_waiting(t.conn, t.job.id)
+    t.set_status(status, reason, answer=ending.answer)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, exists, or_, select, tuple_, update
 
 from shiftboss.core.states import CallState, JobStatus, StepState
-from shiftboss.store.database import Now
+from shiftboss.store.database import Now, in_parts
 from shiftboss.store.jobs import among
 from shiftboss.store.steps import STEP_COLUMNS, Step, unlocked
 from shiftboss.store.tables import calls, jobs, steps
@@ -64,8 +64,9 @@ def unclaimed(conn: Connection, *, only: str | None) -> list[Unclaimed]:
 
 
 def mark_resent(conn: Connection, lost: Collection[Unclaimed]) -> list[Step]:
-    keys = [(each.job_id, each.name, each.sent_at) for each in lost]
-    return _make_ready(conn, READY, tuple_(steps.c.job_id, steps.c.name, steps.c.due_at).in_(keys))
+    key = tuple_(steps.c.job_id, steps.c.name, steps.c.due_at)
+    parts = in_parts([(each.job_id, each.name, each.sent_at) for each in lost])
+    return [step for part in parts for step in _make_ready(conn, READY, key.in_(part))]
 
 
 def charge_orphans(conn: Connection) -> int:
@@ -79,3 +80,8 @@ def charge_orphans(conn: Connection) -> int:
 
 def live_leases(conn: Connection) -> set[str]:
     return set(conn.scalars(select(steps.c.lease).where(RUNNING)))
+
+
+def others_at_work(conn: Connection, job_id: str) -> bool:
+    live = exists().where(RUNNING, steps.c.due_at > Now(), steps.c.job_id != job_id)
+    return bool(conn.scalar(select(live)))

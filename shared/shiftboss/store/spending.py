@@ -8,6 +8,7 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, cast, func, select
 from shiftboss.core.money import Cost
 from shiftboss.core.periods import Span
 from shiftboss.core.states import CallState
+from shiftboss.store.database import in_parts
 from shiftboss.store.tables import calls
 
 
@@ -43,7 +44,8 @@ def _sums(conn: Connection, owner: ColumnElement[str], *which: ColumnElement[boo
 
 
 def by_job(conn: Connection, ids: Collection[str]) -> list[Sum]:
-    return _sums(conn, calls.c.job_id, calls.c.job_id.in_(ids))
+    job = calls.c.job_id
+    return [each for part in in_parts(ids) for each in _sums(conn, job, job.in_(part))]
 
 
 def by_tenant(conn: Connection, span: Span) -> list[Sum]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from shiftboss.core.answer import Subtask
 from shiftboss.core.graph import Graph, Node
@@ -29,12 +29,11 @@ def reason_from(row: Any) -> Reason | None:
     return Reason(row.reason_code, row.reason_message) if row.reason_code else None
 
 
-def add_revision(conn: Connection, job_id: str, plan: Plan) -> None:
+def add_revision(conn: Connection, job_id: str, plan: Plan, *, revision: int = 1) -> None:
     """Grow the job's graph by a plan."""
-    latest = conn.scalar(select(func.max(subtasks.c.revision)).where(OF_JOB), {"job": job_id})
     common = {
         "job_id": job_id,
-        "revision": (latest or 0) + 1,
+        "revision": revision,
         "status": SubtaskStatus.PENDING,
         "attempts": 0,
         "output_bytes": 0,

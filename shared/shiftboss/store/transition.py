@@ -51,6 +51,9 @@ class Transition:
         self._changes |= {"status": status, "lane": lane} | reason_columns(reason) | times | values
         self.event("status", status=status, **({"reason": asdict(reason)} if reason else {}))
 
+    def keep_synthesis(self, text: str, *, accepted: int) -> None:
+        self._changes |= {"merged": text, "merged_from": accepted}
+
     def add_step(self, step: Step, *, after_seconds: float = 0) -> None:
         if after_seconds:
             self._add(step, StepState.PARKED, self.now + after_seconds)

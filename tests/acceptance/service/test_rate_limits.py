@@ -9,14 +9,16 @@ def test_calls_beyond_the_slack_get_evenly_spaced_places_that_a_newcomer_cannot_
     ledger = Ledger(redis_server.url, "test")
 
     def ask(**how):
-        return ledger.pace("model", [100, 1000], **{"slack": 2500, "has_place": False} | how)
+        return ledger.pace(
+            "model", [100, 1000], **{"slack": 2500, "has_place": False, "longest": 3000} | how
+        )
 
     waits = [round(ask(), -2) for _ in range(6)]
 
     assert waits == [0, 0, 0, 500, 1500, 2500]  # the stricter limit sets the pace
-    assert ask(slack=10**6) > 3000
+    assert [round(ask(slack=10**6), -2) for _ in range(2)] == [3500, 3500]  # the line is full
     assert ask(slack=10**6, has_place=True) == 0
-    assert ledger.pace("another", [100, 1000], slack=0, has_place=False) == 0
+    assert ledger.pace("another", [100, 1000], slack=0, has_place=False, longest=1) == 0
 
 
 def test_a_rate_limit_holds_across_workers_and_waiting_takes_no_slot(new_fleet, meter):

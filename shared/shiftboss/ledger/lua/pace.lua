@@ -3,6 +3,7 @@
 -- ARGV[1]  JSON [seconds]: how much of each limit the call uses up
 -- ARGV[2]  seconds by which calls may run ahead of the even pace
 -- ARGV[3]  "1" if the call has already waited for its place
+-- ARGV[4]  the longest wait for which a place is given
 -- Replies  the seconds to wait, as text; 0 means go, and the call is counted
 local uses, slack, has_place = cjson.decode(ARGV[1]), tonumber(ARGV[2]), ARGV[3] == "1"
 local clock = redis.call("TIME")
@@ -22,7 +23,7 @@ place = math.max(place, free_at)
 for i, seconds in ipairs(uses) do
   if go then
     set_time("free:" .. i, math.max(time_of("free:" .. i), now) + seconds)
-  else
+  elseif place - now <= tonumber(ARGV[4]) then
     set_time("line:" .. i, place + seconds)
   end
 end
