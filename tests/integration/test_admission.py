@@ -47,7 +47,7 @@ def test_the_cap_that_refuses_is_named_and_takes_no_earmark_from_other_lanes(han
 
 
 def test_a_tenants_cap_is_judged_by_its_own_jobs_and_not_by_dearer_ones(hand):
-    dear = hand.finish(hand.start("Dear. [[job=dear fan=9]]")).cost.usd
+    dear = hand.finish(hand.start("Dear. [[job=dear fan=20]]")).cost.usd
     set_cap(hand.db, hand.services.settings, CapTarget(tenant="small"), dear / 2)
     set_cap(hand.db, hand.services.settings, CapTarget(), 10)
     add(hand, "small", "cheap", 4)

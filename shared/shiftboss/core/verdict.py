@@ -37,9 +37,9 @@ def read_verdict(reply: str, *, cut_off: bool, threshold: float) -> Verdict | No
         score = float(str(found["score"]))
     except ValueError:
         return None
-    # The judge may quote a score, even from the output, and we cannot tell which is its own.
-    sides = {float(each) >= threshold for each in ANY_SCORE.findall(reply)} | {score >= threshold}
-    if not 0 <= score <= 10 or len(sides) > 1:
+    # The judge may quote a score, even from the output, so to pass they must all agree.
+    doubtful = score >= threshold and any(float(s) < threshold for s in ANY_SCORE.findall(reply))
+    if doubtful or not 0 <= score <= 10:
         return None
     return Verdict(score >= threshold, storable(str(found.get("feedback") or "")), score)
 
