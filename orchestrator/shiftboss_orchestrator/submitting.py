@@ -51,23 +51,25 @@ def check_batch(batch: BatchRequest, settings: Settings) -> None:
 
 
 def submit_batch(
-    db: Database, settings: Settings, batch: BatchRequest, tenant: str
+    db: Database, settings: Settings, batch: BatchRequest, tenant: str, *, by_operator: bool = False
 ) -> BatchReceipt:
     check_batch(batch, settings)
     cap = None if batch.max_cost_usd is None else to_micro(batch.max_cost_usd)
     with db.transaction() as conn:
-        name = batch.batch or _name_for(conn, batch.jobs[0], tenant)
-        cap_changed = batches.open_batch(conn, tenant, name, cap)
+        name = batch.batch or _name_for(conn, batch.jobs, tenant)
+        cap_changed = batches.open_batch(conn, tenant, name, cap, by_operator=by_operator)
         taken = _add(conn, settings, batch.jobs, tenant, name)
     if cap_changed:
         fleet.change_controls(db, Controls.ease)
     return BatchReceipt(batch=name, jobs=[Receipt(id=job.id, status=job.status) for job in taken])
 
 
-def _name_for(conn: Connection, first: JobRequest, tenant: str) -> str:
+def _name_for(conn: Connection, requests: Sequence[JobRequest], tenant: str) -> str:
     """A request that is sent again gets the name that it got the first time."""
-    known = intake.by_key(conn, tenant, [first.idempotency_key] if first.idempotency_key else [])
-    return next((job.batch for job in known.values() if job.batch), f"batch-{new_id()}")
+    keys = [request.idempotency_key or "" for request in requests]
+    known = intake.by_key(conn, tenant, keys)
+    name, *others = {known[key].batch if key in known else None for key in keys}
+    return name if name and not others else f"batch-{new_id()}"
 
 
 def _add(

@@ -89,6 +89,7 @@ class BatchReceipt(BaseModel):
 
 class Batch(BaseModel):
     name: str
+    tenant: str
     counts: dict[JobStatus, int]
     cost: Cost
     max_cost_usd: float | None

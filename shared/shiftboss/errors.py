@@ -50,6 +50,7 @@ class Forbidden(ShiftbossError):
     """The caller may not do this."""
 
     code = "forbidden"
+    exit_status = 2
     http_status = 403
 
 

@@ -52,13 +52,18 @@ def _storable_json(value: Any, depth: int = 0) -> Any:
     return value
 
 
-def _aware(time: datetime) -> datetime:
+def _moment(value: Any) -> datetime:
+    """Pydantic alone would read 20261225 as seconds since 1970, and so match every job."""
+    try:
+        time = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("it is no ISO date or time. Write it like 2026-06-01T09:30Z") from None
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 Text = Annotated[str, Field(max_length=LONGEST_TASK), AfterValidator(_plain_text)]
 Tenant = Annotated[str, Field(pattern=TENANT)]
-Moment = Annotated[datetime, AfterValidator(_aware)]  # UTC, unless it says otherwise
+Moment = Annotated[datetime, BeforeValidator(_moment)]  # UTC, unless it says otherwise
 Label = Annotated[str, Field(max_length=200), AfterValidator(_plain_text)]
 IdempotencyKey = Annotated[str, Field(max_length=255), AfterValidator(_plain_text)]
 Usd = Annotated[float, Field(ge=0, le=10_000_000, strict=True)]
@@ -86,7 +91,7 @@ class JobRequest(Input):
     budget: RequestBudget | None = None
     priority: Priority = "normal"
     deadline_seconds: float | None = Field(default=None, gt=0, le=10**9, strict=True)
-    plan: list[FixedSubtask] | None = None
+    plan: Annotated[list[FixedSubtask] | None, BeforeValidator(_storable_json)] = None
     metadata: Annotated[dict[str, JsonValue], BeforeValidator(_storable_json)] = {}
     idempotency_key: IdempotencyKey | None = None
     webhook_url: Annotated[str, Field(max_length=2000), AfterValidator(_plain_text)] | None = None
@@ -131,13 +136,21 @@ class Selection(Input):
 class ResumedSelection(Selection, Resumption): ...
 
 
-class JobQuery(JobFilter):
+class Query(Input):
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, fields: Any) -> Any:
+        """In a query string, `cursor=` means no cursor."""
+        return {name: value for name, value in dict(fields).items() if value != ""}
+
+
+class JobQuery(JobFilter, Query):
     limit: int = Field(default=100, ge=1, le=1000)
     cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,18}$")
     order: Literal["newest", "oldest"] = "newest"
 
 
-class UsageQuery(Input):
+class UsageQuery(Query):
     since: Moment | None = None
     until: Moment | None = None
     group_by: str = Field(default="", pattern=r"^((tenant|day|team|agent|model)(, ?|$))*$")
@@ -154,6 +167,8 @@ class CapTarget(Input):
     @model_validator(mode="after")
     def _only_one(self) -> Self:
         _at_most_one(self.agent, self.batch or self.tenant)
+        if self.batch and self.period != Period.DAY:
+            raise ValueError("a batch's cap has no period. Leave the period out")
         return self
 
 

@@ -12,6 +12,7 @@ from shiftboss_ops.task_files.waiting import OUTAGE_SECONDS, wait_for_batch
 def batch(held_by=None, **counts):
     holdups = [{"blocked_on": held_by, "message": f"The {held_by}.", "jobs": 1}] if held_by else []
     return Batch(
+        tenant="default",
         name="b",
         counts=counts,
         cost={"usd": 1},
@@ -31,7 +32,7 @@ class Replay:
         self.replies = chain(replies, repeat(replies[-1]))
         self.reply_seconds, self.now, self.sleeps = reply_seconds, 0, []
 
-    def batch(self, _):
+    def batch(self, _, tenant):
         self.now += self.reply_seconds
         if isinstance(reply := next(self.replies), Exception):
             raise reply

@@ -1,7 +1,6 @@
 """Commands that show and steer a running fleet as a whole."""
 
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import typer
 from typer import Option
@@ -143,16 +142,14 @@ def _change_cap(
     url: Url, config: RemoteConfig, as_json: bool, path: str, cap: dict[str, Any]
 ) -> None:
     from shiftboss.core.money import dollars
-    from shiftboss.documents import Batch, BudgetReport
+    from shiftboss.documents import BudgetReport
     from shiftboss_ops.cli.terminal import print_json, result
 
     if "batch" not in cap:
         return _budget(url, config, as_json, "POST", path, cap)
     with connect(url, config) as fleet:
         fleet._call(BudgetReport, "POST", path, cap)
-        batch = fleet._call(
-            Batch, "GET", f"/v1/batches/{quote(cap['batch'])}", tenant=cap.get("tenant")
-        )
+        batch = fleet.batch(cap["batch"], tenant=cap.get("tenant"))
     if as_json:
         return print_json(batch)
     limit = "no cap" if batch.max_cost_usd is None else f"a cap of {dollars(batch.max_cost_usd)}"

@@ -166,7 +166,10 @@ def _steer_all(fleet: "Client", verb: str, done: str, body: dict[str, Any], as_j
     from shiftboss.documents import Count
     from shiftboss_ops.cli.terminal import print_count
 
-    print_count(done, fleet._call(Count, "POST", f"/v1/jobs/{verb}", body).count, as_json=as_json)
+    count = fleet._call(Count, "POST", f"/v1/jobs/{verb}", body).count
+    if not count and (name := body["filter"].get("batch")):  # a mistyped name must not look done
+        fleet.batch(name, tenant=body["filter"].get("tenant"))
+    print_count(done, count, as_json=as_json)
 
 
 def _report(job: "Job", as_json: bool) -> None:

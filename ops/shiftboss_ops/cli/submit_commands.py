@@ -104,6 +104,7 @@ def submit(
 def export(
     batch: Annotated[str, Option(help="The batch's name.")],
     output: Annotated[Path, Option(help=RESULTS, readable=False)],
+    tenant: Annotated[str | None, Option(help="Whose batch it is, for an admin key.")] = None,
     url: Url = None,
     config: RemoteConfig = None,
 ) -> None:
@@ -114,7 +115,7 @@ def export(
     _check_options(batch=batch)
     results = Output(output)
     with connect(url, config) as fleet:
-        export_batch(fleet, batch, results)
+        export_batch(fleet, batch, tenant, results)
 
 
 def _submit_one(

@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from uuid import uuid4
 
 from shiftboss.client import Client
+from shiftboss.core.money import dollars, to_micro, to_usd
 from shiftboss.core.states import JobStatus
 from shiftboss.documents import Batch
-from shiftboss.errors import NotFound, ShiftbossError
+from shiftboss.errors import InvalidRequest, NotFound, ShiftbossError
 from shiftboss_ops.cli.terminal import print_json, result, say
 from shiftboss_ops.task_files.checking import Requests
 from shiftboss_ops.task_files.output import Output
@@ -33,7 +34,7 @@ def submit_batch(
     """Returns the exit status."""
     name = name or f"batch-{datetime.now(UTC):%Y%m%d-%H%M}-{uuid4().hex[:6]}"
     check_with_fleet(fleet, requests)
-    before = _size(fleet, name)
+    before = _sizes(fleet, name, requests.tenant)
     go_on = f"To go on, run the same command with --batch {shlex.quote(name)}."
     ids: list[str] = []
     try:
@@ -45,16 +46,21 @@ def submit_batch(
             for accepted in send(fleet, requests, name, max_cost_usd):
                 ids += accepted
                 progress.sent(len(ids), len(requests))
-        batch = fleet.batch(name)
-        _say_sent(requests, len(set(ids)), before, sum(batch.counts.values()))
+        batch = fleet.batch(name, tenant=requests.tenant)
+        _say_sent(requests, len(set(ids)), before.get(batch.tenant, 0), sum(batch.counts.values()))
+        if max_cost_usd is not None and to_usd(to_micro(max_cost_usd)) != batch.max_cost_usd:
+            say(
+                f"An operator's cap of {dollars(batch.max_cost_usd or 0)} holds over "
+                f"--max-batch-usd, until `shiftboss budget unset {_flags(name, requests)}`."
+            )
         status = 0
         if wait or output:
             with Progress() as progress:
-                batch = wait_for_batch(fleet, name, progress)
+                batch = wait_for_batch(fleet, name, progress, tenant=batch.tenant)
             status = _conclude(fleet, batch, ids, requests, output)
     except KeyboardInterrupt:
         say(f"Stopped with {len(ids):,} of {len(requests):,} sent. Those jobs keep running.")
-        say(f"{go_on} To stop them: shiftboss cancel --batch {shlex.quote(name)}")
+        say(f"{go_on} To stop them: shiftboss cancel {_flags(name, requests)}")
         return INTERRUPTED
     except ShiftbossError as error:
         say(f"{error}\n{len(ids):,} of {len(requests):,} were sent. {go_on}")
@@ -64,9 +70,8 @@ def submit_batch(
     return status
 
 
-def export_batch(fleet: Client, name: str, output: Output) -> None:
-    fleet.batch(name)  # an unknown name is an error, not an empty file
-    with gather(fleet, name) as results:
+def export_batch(fleet: Client, name: str, tenant: str | None, output: Output) -> None:
+    with gather(fleet, fleet.batch(name, tenant=tenant)) as results:
         _write(results, output)
         say(f"{_tally(results.counts)}.")
 
@@ -80,11 +85,19 @@ def exit_status(counts: Mapping[JobStatus, int]) -> int:
     return 3 if JobStatus.PARTIAL in present else 0
 
 
-def _size(fleet: Client, name: str) -> int:
+def _sizes(fleet: Client, name: str, tenant: str | None) -> dict[str, int]:
+    """By tenant, since an admin's new batch may have the name of someone else's."""
     try:
-        return sum(fleet.batch(name).counts.values())
-    except NotFound:
-        return 0
+        batch = fleet.batch(name, tenant=tenant)
+    except (NotFound, InvalidRequest):
+        return {}
+    return {batch.tenant: sum(batch.counts.values())}
+
+
+def _flags(name: str, requests: Requests) -> str:
+    return shlex.join(
+        ["--batch", name, *(["--tenant", requests.tenant] if requests.tenant else [])]
+    )
 
 
 def _say_sent(requests: Requests, jobs: int, before: int, after: int) -> None:
@@ -105,19 +118,19 @@ def _conclude(
     """The status is that of the file's own rows, whatever else the batch holds."""
     counts: Mapping[JobStatus, int] = batch.counts
     if output or sum(counts.values()) != len(ids):
-        with gather(fleet, batch.name, ids, requests.columns) as results:
+        with gather(fleet, batch, ids, requests.columns) as results:
             counts = results.counts
             if output:
                 _write(results, output)
     say(f"{_tally(counts)}; {spend(batch)}.")
-    option = f"--batch {shlex.quote(batch.name)}"
+    option, flags = f"--batch {shlex.quote(batch.name)}", _flags(batch.name, requests)
     if unfinished(batch):
         for holdup in batch.holdups:
             say(holdup.message)
         say(f"The rest wait at a cap. Raise it, and run the same command with {option}.")
     for status in JobStatus.FAILED, JobStatus.CANCELLED, JobStatus.PARTIAL:
         if counts.get(status):
-            say(f"To retry the {status} jobs: shiftboss resume {option} --status {status}")
+            say(f"To retry the {status} jobs: shiftboss resume {flags} --status {status}")
     return exit_status(counts)
 
 

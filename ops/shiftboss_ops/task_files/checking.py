@@ -38,7 +38,7 @@ class Requests:
         self.in_file = 0
         self.columns: dict[str, None] = {}  # the keys of their metadata, in the file's order
         self._spool, self._limit = spool, limit
-        self._tenant: str | None = None
+        self.tenant: str | None = None
         self._own_keys: dict[bytes, tuple[int, bytes]] = {}
 
     def __len__(self) -> int:
@@ -54,9 +54,9 @@ class Requests:
         text = json.dumps(request)
         if len(text) > LARGEST_REQUEST:
             raise InvalidRequest(f"As JSON it is over {LARGEST_BODY >> 20} MiB. Shorten it.")
-        if self.in_file and request.get("tenant") != self._tenant:
+        if self.in_file and request.get("tenant") != self.tenant:
             raise InvalidRequest("Its tenant is not the first row's. Give each tenant a file.")
-        self._tenant = request.get("tenant")
+        self.tenant = request.get("tenant")
         if key := request.get("idempotency_key"):
             this = fingerprint(canonical(request))
             first_line, first = self._own_keys.setdefault(fingerprint(key), (line, this))

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from shiftboss.client import Client
 from shiftboss.core.states import JobStatus
-from shiftboss.documents import JobSummary
+from shiftboss.documents import Batch, JobSummary
 
 FIELDS = ("metadata", "task", "id", "status", "reason", "answer", "output", "cost")
 
@@ -37,13 +37,13 @@ class Results:
 
 @contextmanager
 def gather(
-    fleet: Client, batch: str, ids: Sequence[str] | None = None, columns: Iterable[str] = ()
+    fleet: Client, batch: Batch, ids: Sequence[str] | None = None, columns: Iterable[str] = ()
 ) -> Iterator[Results]:
     """The jobs with these ids, in their order; or else the whole batch, oldest first."""
     wanted = None if ids is None else set(ids)
     with TemporaryFile() as spool:
         results = Results(spool, columns)
-        for job in fleet.list(batch=batch, order="oldest"):
+        for job in fleet.list(batch=batch.name, tenant=batch.tenant, order="oldest"):
             if wanted is None or job.id in wanted:
                 results.add(job)
         for id in ids or ():

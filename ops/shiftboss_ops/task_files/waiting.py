@@ -28,6 +28,7 @@ def wait_for_batch(
     name: str,
     progress: Progress,
     *,
+    tenant: str | None = None,
     clock: Callable[[], float] = time.monotonic,
     sleep: Callable[[float], None] = time.sleep,
 ) -> Batch:
@@ -36,7 +37,7 @@ def wait_for_batch(
     while True:
         asked = clock()
         try:
-            batch = fleet.batch(name)
+            batch = fleet.batch(name, tenant=tenant)
         except Unavailable:
             if clock() - answered > OUTAGE_SECONDS:
                 raise

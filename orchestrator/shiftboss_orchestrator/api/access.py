@@ -29,7 +29,8 @@ class Caller:
     def acting_for(self, named: str | None) -> str:
         """The tenant that a new job belongs to."""
         if named not in (None, self.tenant) and not (self.admin and self.has_key):
-            raise Forbidden("Only an admin key may name another tenant. Leave `tenant` out.")
+            remedy = "" if self.has_key else ", or make one with `shiftboss keys create --admin`"
+            raise Forbidden(f"Only an admin key may name a tenant. Leave `tenant` out{remedy}.")
         return named or self.tenant
 
     def owner_of_batch(self, conn: Connection, name: str, named: str | None) -> str:

@@ -2,11 +2,19 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Header, Query
 
 from shiftboss.documents import Batch, BatchReceipt, Count, Usage
 from shiftboss.errors import InvalidRequest
-from shiftboss.inputs import BatchRequest, Label, ResumedSelection, Selection, Tenant, UsageQuery
+from shiftboss.inputs import (
+    BatchRequest,
+    IdempotencyKey,
+    Label,
+    ResumedSelection,
+    Selection,
+    Tenant,
+    UsageQuery,
+)
 from shiftboss.store import usage, views
 from shiftboss_orchestrator import steering, submitting
 from shiftboss_orchestrator.api.access import Caller, Calling
@@ -16,9 +24,20 @@ router = APIRouter(prefix="/v1", tags=["batches"])
 
 
 @router.post("/jobs/batch", status_code=202)
-def submit_batch(desk: AtDesk, caller: Calling, batch: BatchRequest) -> BatchReceipt:
+def submit_batch(
+    desk: AtDesk,
+    caller: Calling,
+    batch: BatchRequest,
+    idempotency_key: Annotated[IdempotencyKey | None, Header()] = None,
+) -> BatchReceipt:
     """Submit up to 1,000 jobs, all or none. The same name adds to the batch."""
-    receipt = submitting.submit_batch(desk.db, desk.settings, batch, _tenant_of(batch, caller))
+    if idempotency_key:
+        for index, request in enumerate(batch.jobs):
+            request.idempotency_key = request.idempotency_key or f"{idempotency_key}/{index}"
+    tenant = _tenant_of(batch, caller)
+    receipt = submitting.submit_batch(
+        desk.db, desk.settings, batch, tenant, by_operator=caller.admin
+    )
     desk.wake_admission()
     return receipt
 

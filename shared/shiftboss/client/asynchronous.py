@@ -168,11 +168,11 @@ class AsyncClient:
         body = checked(Resumption, {"budget": budget}).model_dump(exclude_none=True)
         return await self._call(Job, "POST", f"{_job_path(id)}/resume", body)
 
-    async def batch(self, name: str) -> Batch:
+    async def batch(self, name: str, *, tenant: str | None = None) -> Batch:
         """A batch's jobs, counted by status, with its cost and what holds it up."""
         if not name.strip():
             raise InvalidRequest("name: it is empty. Name a batch.")
-        return await self._call(Batch, "GET", f"/v1/batches/{_segment(name)}")
+        return await self._call(Batch, "GET", f"/v1/batches/{_segment(name)}", tenant=tenant)
 
     async def usage(
         self,

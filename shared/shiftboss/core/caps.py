@@ -82,8 +82,10 @@ class SharedCap:
     def holdup(self) -> Holdup:
         per = f" --period {self.period}" if self.period not in (None, Period.DAY) else ""
         remedy = f"Raise it with {command(f'budget set{per} --max-cost-usd X', self.target)}"
-        patience = f", or wait for the next {self.period} (UTC)" if self.period else ""
-        return Holdup(Blocker.BUDGET, f"Too little is left of {self}. {remedy}{patience}.")
+        otherwise = (
+            f"wait for the next {self.period} (UTC)" if self.period else "submit with a higher cap"
+        )
+        return Holdup(Blocker.BUDGET, f"Too little is left of {self}. {remedy}, or {otherwise}.")
 
     def __str__(self) -> str:
         amount = dollars(to_usd(self.limit.micro_usd))

@@ -17,14 +17,17 @@ def no_such_batch(name: str) -> NotFound:
     return NotFound(f"There is no batch {name!r}. Check its name.")
 
 
-def open_batch(conn: Connection, tenant: str, name: str, cap: int | None) -> bool:
+def open_batch(
+    conn: Connection, tenant: str, name: str, cap: int | None, *, by_operator: bool
+) -> bool:
     """Create or lock a batch, and set its cap if one is given. Returns whether that changed one."""
     add = upsert(conn, batches).values(tenant=tenant, name=name, submitted_cap=cap)
     conn.execute(add.on_conflict_do_nothing())
     lock = select(batches.c.submitted_cap).where(_this(tenant, name)).with_for_update()
     if cap in (conn.scalar(lock), None):
         return False
-    conn.execute(update(batches).where(_this(tenant, name)).values(submitted_cap=cap))
+    overrule = {"operator_cap": None} if by_operator else {}
+    conn.execute(update(batches).where(_this(tenant, name)).values(submitted_cap=cap, **overrule))
     return True
 
 

@@ -41,7 +41,7 @@ def add_jobs(
     return [
         Taken(row["id"], JobStatus.QUEUED, True)
         if row["id"] in new
-        else _same(row, known, place=f"jobs.{index}: " if batch else "")
+        else _same(row, known, new, place=f"jobs.{index}: " if batch else "")
         for index, row in enumerate(rows)
     ]
 
@@ -92,11 +92,12 @@ def _row(request: JobRequest, tenant: str, batch: str | None, at: float) -> dict
     }
 
 
-def _same(row: dict[str, Any], known: dict[str, Any], *, place: str) -> Taken:
+def _same(row: dict[str, Any], known: dict[str, Any], new: set[str], *, place: str) -> Taken:
     first = known[row["idempotency_key"]]
     if first.request != row["request"]:
+        other = "an earlier job of this request" if first.id in new else f"job {first.id}"
         raise Conflict(
-            f"{place}The idempotency key {first.idempotency_key!r} was first used for job "
-            f"{first.id}, whose request was different. Use a new key for a new request."
+            f"{place}The idempotency key {first.idempotency_key!r} was first used for "
+            f"{other}, whose request was different. Use a new key for a new request."
         )
     return Taken(first.id, first.status, False)

@@ -1,4 +1,4 @@
-"""The queued jobs, as admission reads them. No query here grows with the backlog."""
+"""The queued jobs, as admission reads them. Queries grow with the lanes, not with the jobs."""
 
 from collections.abc import Sequence
 

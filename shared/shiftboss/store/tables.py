@@ -117,6 +117,8 @@ jobs = Table(
     Index("jobs_by_tenant", "tenant", "number"),
     _index_of_some("jobs_by_batch", "batch", "tenant", "number"),
     Index("jobs_by_status", "status", "number"),
+    Index("jobs_by_tenant_and_status", "tenant", "status", "number"),
+    _index_of_some("jobs_by_reason", "reason_code", "number"),
     _index_of_some("jobs_in_line", "lane", "number"),
     _index_of_some("jobs_by_deadline", "deadline_at"),
     _index_of_some("jobs_by_finish", "finished_at"),

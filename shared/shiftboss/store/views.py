@@ -105,6 +105,7 @@ def read_batch(conn: Connection, tenant: str, name: str) -> documents.Batch:
     cap, held = batches.cap_of(conn, tenant, name), holdups.tally(conn, *members)
     return documents.Batch(
         name=name,
+        tenant=tenant,
         counts=dict(conn.execute(counts).all()),
         cost=_cost(spending.of_batch(conn, tenant, name)),
         max_cost_usd=None if cap is None else to_usd(cap),

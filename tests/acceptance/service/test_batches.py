@@ -159,3 +159,24 @@ def test_usage_adds_up_to_the_bill_in_every_grouping(fleet):
     assert (row["day"], "tenant" in row) == (since[:10], False)
     assert fleet.get("/v1/usage", since=since, until=since)["rows"] == []
     assert "sim-judge" in fleet.command("usage", "--group-by", "model").stdout
+
+
+def test_a_header_key_makes_a_batch_safe_to_send_again(fleet):
+    body, headers = {"jobs": [{"task": "Twin. [[job=h fan=1]]"}] * 2}, {"Idempotency-Key": "h"}
+    first, again = (
+        fleet.http.post("/v1/jobs/batch", json=body, headers=headers).json() for _ in range(2)
+    )
+    assert first["batch"] == again["batch"]
+    assert at_rest(fleet, first["batch"])["counts"] == {"succeeded": 2}
+
+    known = body["jobs"][0] | {"idempotency_key": "h/0"}
+    mixed = fleet.post("/v1/jobs/batch", {"jobs": [known, {"task": "New."}], "max_cost_usd": 0})
+    assert mixed["batch"] != first["batch"]
+    assert fleet.post("/v1/jobs/cancel", {"filter": {"batch": mixed["batch"]}}) == {"count": 1}
+
+
+def test_a_slip_in_a_filter_matches_nothing_by_accident(fleet):
+    assert fleet.get("/v1/jobs", since="29990101", cursor="", status="")["jobs"] == []
+    assert fleet.http.get("/v1/usage", params={"since": "2026"}).status_code == 422
+    mistyped = fleet.command("cancel", "--batch", "nihgt")
+    assert (mistyped.returncode, "no batch 'nihgt'" in mistyped.stderr) == (1, True)

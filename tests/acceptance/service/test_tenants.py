@@ -151,3 +151,30 @@ def test_a_revoked_key_is_refused_at_once_and_no_key_is_stored_or_logged(fleet, 
 
 def test_a_key_lifts_the_host_check(fleet):
     assert fleet.http.get("/v1/jobs", headers={"Host": "fleet.internal"}).status_code == 200
+
+
+def test_an_admins_file_follows_its_own_tenants_batch_of_that_name(fleet, tmp_path):
+    admin = {"SHIFTBOSS_API_KEY": fleet.admin_key}
+    tasks, results = tmp_path / "tasks.csv", tmp_path / "results.jsonl"
+    for tenant, rows in ("ops", 1), ("beta", 3):
+        tasks.write_text("task,tenant\n" + f"Go. [[job={tenant} fan=1]],{tenant}\n" * rows)
+        done = fleet.command("submit", "--file", tasks, "--batch", "twin", "--wait", env=admin)
+        assert (done.returncode, f"Submitted {rows} new" in done.stderr) == (0, True), done.stderr
+
+    fleet.command("export", "--batch", "twin", "--tenant", "beta", "--output", results, env=admin)
+
+    assert len(results.read_text().splitlines()) == 3
+
+
+def test_a_tenant_cannot_lift_an_operators_cap_on_its_batch_but_an_admin_can(fleet, tenant):
+    body = {"batch": "held", "jobs": [{"task": "Go. [[job=held fan=1]]", "tenant": "keen"}]}
+    keen = tenant("keen")
+    keen.post("/v1/jobs/batch", json=body | {"max_cost_usd": 1})
+    fleet.post("/v1/budget/set", {"batch": "held", "max_cost_usd": 2})
+
+    caps = []
+    for client, cap in (keen, 3), (fleet.http, 4):
+        client.post("/v1/jobs/batch", json=body | {"max_cost_usd": cap})
+        caps.append(keen.get("/v1/batches/held").json()["max_cost_usd"])
+
+    assert caps == [2, 4]

@@ -142,8 +142,16 @@ def upgrade() -> None:
         sqlite_where=sa.text("idempotency_key IS NOT NULL"),
         postgresql_where=sa.text("idempotency_key IS NOT NULL"),
     )
+    op.create_index(
+        "jobs_by_reason",
+        "jobs",
+        ["reason_code", "number"],
+        sqlite_where=sa.text("reason_code IS NOT NULL"),
+        postgresql_where=sa.text("reason_code IS NOT NULL"),
+    )
     op.create_index("jobs_by_status", "jobs", ["status", "number"])
     op.create_index("jobs_by_tenant", "jobs", ["tenant", "number"])
+    op.create_index("jobs_by_tenant_and_status", "jobs", ["tenant", "status", "number"])
     op.create_index(
         "jobs_in_line",
         "jobs",
