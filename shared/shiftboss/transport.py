@@ -6,6 +6,7 @@ comes twice, late or early changes nothing, and one that is lost is sent again b
 
 import json
 import logging
+import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
@@ -24,6 +25,9 @@ log = logging.getLogger(__name__)
 
 PRIORITY_STEPS = (0, 3, 6, 9)  # Celery keeps a Redis list for each; ours are 0 to 3
 WAKE_KEY = "shiftboss:wake"  # a sorted set, so that many wake-ups count as one
+# Sending a group of chords takes a producer from Celery's pool at each level of nesting. If every
+# producer went to a sender that still needs another, they would wait for each other for ever.
+SENDERS, PRODUCERS_PER_SENDER = 4, 4
 BROKER_ERRORS = (KombuError, RedisError, OSError)
 
 
@@ -63,6 +67,7 @@ def make_app(redis_url: str) -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
+        broker_pool_limit=SENDERS * PRODUCERS_PER_SENDER,
         broker_transport_options={
             "priority_steps": list(PRIORITY_STEPS),
             "socket_timeout": TIMEOUT_SECONDS,
@@ -86,15 +91,16 @@ class Broker:
     def __init__(self, redis_url: str) -> None:
         self.app = make_app(redis_url)
         self._redis = connect(redis_url)
+        self._senders = threading.BoundedSemaphore(SENDERS)
 
     def send(self, steps: Sequence[Step], *, now: float) -> None:
         """Call this only after the steps are committed. A failure is left to the sweeper."""
+        if not steps:
+            return
         canvases = [self._canvas(step, now) for step in steps]
         try:
-            if len(canvases) > 1:
-                group(canvases, app=self.app).apply_async()
-            elif canvases:
-                canvases[0].apply_async()
+            with self._senders:
+                (group(canvases, app=self.app) if steps[1:] else canvases[0]).apply_async()
         except BROKER_ERRORS as error:
             log.debug("Could not send %d steps: %s", len(steps), error)
 

@@ -43,6 +43,7 @@ class Scene:
         with db.read() as conn:
             state, slots = fleet.read_state(conn), fleet.slots_by_queue(conn)
             running, moving = jobs.running_jobs(conn), holdups.moving_jobs(conn, served=slots)
+        moving &= {job.id for job in running}  # a cancelled job may still be in a call
         return cls(state.now, state.controls, slots, running, moving)
 
     def add(self, job: JobRow) -> None:
