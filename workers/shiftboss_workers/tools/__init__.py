@@ -1,0 +1,1 @@
+"""What specialists can call: built-in tools, users' functions and MCP servers."""
