@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from shiftboss.errors import Unavailable
+from shiftboss.programs import cache_folder
 from shiftboss_ops.embedded.local_model import local_model
-from shiftboss_ops.embedded.programs import cache_folder
 from tests.support.model_hub import REPO, model_hub
 from tests.support.waiting import wait_for
 

@@ -9,13 +9,13 @@ import tarfile
 
 import pytest
 
+from shiftboss import programs
 from shiftboss.errors import Unavailable
-from shiftboss_ops.embedded import programs
-from shiftboss_ops.embedded.programs import cache_folder, find_program
+from shiftboss.programs import cache_folder, find_program
 
 FETCH = """
 import sys
-from shiftboss_ops.embedded import programs
+from shiftboss import programs
 programs.CHANNEL = sys.argv[1]
 print(programs.find_program("greet", package="greeter"))
 """

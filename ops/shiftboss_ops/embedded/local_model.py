@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shiftboss.errors import Unavailable
-from shiftboss_ops.embedded.locks import locked
-from shiftboss_ops.embedded.programs import cache_folder, find_program
+from shiftboss.locks import locked
+from shiftboss.programs import cache_folder, find_program
 from shiftboss_ops.embedded.tether import tethered
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

@@ -18,7 +18,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from shiftboss_ops.embedded.locks import is_held, try_lock
+from shiftboss.locks import is_held, try_lock
 
 POLL_SECONDS = 0.05
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from shiftboss.errors import Unavailable
-from shiftboss_ops.embedded.locks import locked
+from shiftboss.locks import locked
 
 CHANNEL = "conda-forge"
 
