@@ -3,12 +3,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import httpx2
 import pytest
 
 from shiftboss.llm.messages import Fault, Reply, Request, Schema, Usage
 from shiftboss.llm.provider import ModelServer
 from shiftboss.settings.schema import Provider
-from shiftboss.testing import ScriptedModel, ScriptedReply
+from shiftboss.testing import ScriptedModel, ScriptedReply, ScriptedToolCall
 from tests.support.meter import FEEDBACK, Meter
 
 SUBTASK = {"properties": {"agent": {"enum": ["a", "b", "c", "d"]}}}
@@ -16,6 +17,11 @@ PLAN = Schema(
     "plan", {"properties": {"subtasks": {"items": {"$ref": "#/$defs/s"}}}, "$defs": {"s": SUBTASK}}
 )
 VERDICT = Schema("verdict", {"type": "object"})
+ROUTE = Schema("route", {"properties": {"next": {"enum": ["a", "b", "FINISH"]}}})
+NUMBERS = {"properties": {"n": {"type": "integer"}, "m": {"type": "integer"}}, "required": ["n"]}
+TOOLS = [
+    {"type": "function", "function": {"name": n, "parameters": NUMBERS}} for n in ("add", "cut")
+]
 
 
 def ask(server, text="Twelve bytes", *, system=None, schema=None, limit=500, model="m1"):
@@ -23,6 +29,25 @@ def ask(server, text="Twelve bytes", *, system=None, schema=None, limit=500, mod
     request = Request(model, [*messages, {"role": "user", "content": text}], limit, schema=schema)
     with closing(ModelServer("scripted", Provider(base_url=server.url))) as provider:
         return provider.send(request, seconds=60)
+
+
+def offer_tools(server, text, *later, **fields):
+    """The reply's message, as it is on the wire."""
+    messages = [{"role": "user", "content": text}, *later]
+    body = {"model": "m1", "messages": messages, "max_tokens": 500, "tools": TOOLS} | fields
+    reply = httpx2.post(f"{server.url}/chat/completions", json=body, trust_env=False)
+    return reply.json()["choices"][0]["message"]
+
+
+def called(message):
+    return [tuple(call["function"].values()) for call in message.get("tool_calls", ())]
+
+
+def answered(message):
+    results = (
+        {"role": "tool", "tool_call_id": c["id"], "content": "7"} for c in message["tool_calls"]
+    )
+    return [message, *results]
 
 
 def test_default_script_plays_a_job_that_goes_well():
@@ -154,3 +179,76 @@ def test_meter_plays_the_faults_of_real_servers():
         meter.drop_rate = 1
         assert ask(meter).maybe_billed
     assert (meter.dropped, meter.bill(job="a")) == (1, 0)
+
+
+def test_script_calls_tools_and_sees_their_results():
+    calls = [ScriptedToolCall("add", {"n": 2}), ScriptedToolCall("cut", "{oops", id="")]
+    with ScriptedModel(
+        lambda c: None if c.tool_results else ScriptedReply(tool_calls=calls)
+    ) as model:
+        first = offer_tools(model, "Go")
+        assert offer_tools(model, "Go", *answered(first), tool_choice="none")["content"]
+        assert called(offer_tools(model, "Go", max_tokens=2)) == []
+    assert (first["content"], called(first)) == (None, [("add", '{"n": 2}'), ("cut", "{oops")])
+    assert [bool(call["id"]) for call in first["tool_calls"]] == [True, False]
+    before, after, cut_off = model.calls
+    assert (before.tools, before.tool_results) == ({"add": NUMBERS, "cut": NUMBERS}, [])
+    assert (after.tools, after.tool_results) == ({}, ["7", "7"])
+    assert after.input_tokens > before.input_tokens > len(json.dumps(TOOLS)) / 4
+    assert before.output_tokens > cut_off.output_tokens == 2
+
+
+def test_default_script_routes_each_agent_once():
+    with ScriptedModel() as model:
+        prompt, chosen = "Go.", []
+        for _ in range(3):
+            step = json.loads(ask(model, prompt, schema=ROUTE).text)
+            prompt += step["instruction"]
+            chosen.append(step["next"])
+    assert (chosen, model.calls[0].role) == (["a", "b", "FINISH"], "route")
+
+
+def test_meter_calls_the_tools_in_the_tag_once():
+    task = "[[job=a tool=add,cut,absent]] <<subtask t2>>"
+    with Meter() as meter:
+        meter.arguments["cut"] = {"n": 5}
+        first = offer_tools(meter, task)
+        assert "<<result t2 try=1" in offer_tools(meter, task, *answered(first))["content"]
+    assert called(first) == [("add", '{"n": 1}'), ("cut", '{"n": 5}')]
+    billed = [(call.role, call.subtask, call.attempt) for call in meter.calls()]
+    assert billed == [("tool", "t2", 1), ("attempt", "t2", 1)]
+
+
+def test_meter_loops_with_empty_ids_until_no_tool_is_on_offer():
+    task = "[[job=a tool=loop quirk=no_ids]]"
+    with Meter() as meter:
+        again = offer_tools(meter, task, *answered(offer_tools(meter, task)))
+        assert offer_tools(meter, task, *answered(again), tools=None)["content"]
+    assert [call["id"] for call in again["tool_calls"]] == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "agent", "mark"),
+    [
+        ("[[job=a fan=2]]", "a", "t1"),
+        ("[[job=a fan=2]] <<result t1 try=2 ok=1>>", "b", "t2"),
+        ("[[job=a fan=2]] <<subtask t1>> failed", "b", "t2"),
+        ("[[job=a fan=2]] <<result t1 try=1 ok=1>> <<result t2 try=1 ok=1>>", "FINISH", ""),
+        ("[[job=a stuck=1]] <<subtask t1>> <<result t1 try=1 ok=1>>", "a", "t1"),
+    ],
+)
+def test_meter_routes_by_the_steps_in_the_prompt(prompt, agent, mark):
+    with Meter() as meter:
+        step, repeat = (json.loads(ask(meter, prompt, schema=ROUTE).text) for _ in range(2))
+    assert step == repeat
+    assert step["next"] == agent and mark in step["instruction"]
+
+
+def test_meter_bills_what_a_test_scripts():
+    replies = {"Text": "Mine", "Down": ScriptedReply(status=500)}
+    with Meter() as meter:
+        meter.script = lambda call: replies.get(call.prompt)
+        assert ask(meter, "Text") == Reply("Mine", False, Usage(1, 1))
+        assert ask(meter, "Down").fault is Fault.DOWN
+        assert ask(meter, "Other").text.startswith("<<result")
+    assert (meter.prompts(), meter.calls()[0].micro_usd) == (["Text", "Other"], 13)

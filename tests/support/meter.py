@@ -3,13 +3,17 @@
 A tag in the task steers it, as in [[job=a fan=3 shape=chain reject=1]]:
 
     job      the name that its calls are billed under; it must come first
-    fan      subtasks in the plan, named t1, t2, ... (3)
+    fan      subtasks in the plan, named t1, t2, ...; in stepwise mode, steps before FINISH (3)
     shape    parallel | chain | diamond | skew, where t1 stands beside a chain (parallel)
     reject   attempts at each subtask that the judge scores 3 before it scores 9 (0)
     badplan  cycle | unknown | empty | garbage: until the planner's prompt changes
     always   1: every plan is bad
     slow     seconds that each attempt at t1 takes
+    stuck    1: in stepwise mode, the first step is routed for ever
+    tool     NAME or a,b: each attempt first calls those that are on offer, in one reply
+             loop: it calls the first tool for as long as any is on offer
     quirk    fence | think   JSON comes in a Markdown fence; a reply follows a reasoning block
+             no_ids          each tool call comes twice in its reply, with an empty id
              error200        the job's first call gets an error object with status 200
              quota           every call gets a 429 that says the credit is used up
              empty_final     the synthesis is empty
@@ -17,7 +21,11 @@ A tag in the task steers it, as in [[job=a fan=3 shape=chain reject=1]]:
 
 Instructions carry <<subtask t1>>, outputs begin <<result t1 try=1 ok=1>>, and the answer begins
 FINAL <job>. An attempt reads its number from the rejected output in its prompt, so a call that is
-repeated after a crash gets the same reply.
+repeated after a crash gets the same reply; so does a route, from the marks of the steps so far.
+
+A reply that calls tools has the role "tool" on the bill. Its arguments are the smallest that fit,
+or those in `meter.arguments[name]`. `meter.script` may be a function that gets each ModelCall and
+returns text or a ScriptedReply to send in place of the usual one, or None. It is billed as usual.
 """
 
 import json
@@ -26,10 +34,10 @@ import random
 import re
 import threading
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from shiftboss.testing import ModelCall, ScriptedModel, ScriptedReply
-from shiftboss.testing.script import agents_in, example, schema_of
+from shiftboss.testing import ModelCall, ScriptedModel, ScriptedReply, ScriptedToolCall
+from shiftboss.testing.script import agents_in, agents_to_route, example, schema_of
 
 USD_PER_MILLION_IN, USD_PER_MILLION_OUT = 2.5, 10
 PRICES = {
@@ -52,7 +60,7 @@ class Entry:
     job: str
     role: str
     model: str
-    subtask: str | None  # of an attempt or a verdict
+    subtask: str | None  # of an attempt, a call for tools or a verdict
     attempt: int | None
     input_tokens: int
     output_tokens: int
@@ -113,6 +121,8 @@ class Meter:
         self.error_rate = error_rate  # share of calls that get a 429 or a 500, unbilled
         self.drop_rate = drop_rate  # share of calls that are billed, then cut off
         self.no_usage = no_usage
+        self.arguments = {}  # by tool: a dict, or text to send as it is
+        self.script = None
         self.open_calls = self.most_open_calls = 0
         self.errors = Counter()  # unbilled error replies, by job
         self._random = random.Random(seed)
@@ -183,26 +193,31 @@ class Meter:
     def _answer(self, call):
         found = _TAG.search(call.prompt)
         tag = dict(pair.split("=", 1) for pair in found[1].split()) if found else {"job": "-"}
+        scripted = self.script(call) if self.script else None
+        scripted = ScriptedReply(scripted) if isinstance(scripted, str) else scripted
         with self._changed:
-            if error := self._error(call, tag):
+            if error := self._error(call, tag, scripted):
                 self.errors[tag["job"]] += 1
                 return error
-            entry, text = self._bill(call, tag)
+            entry, reply = self._bill(call, tag, scripted)
             gates = [gate for gate in self._gates if gate.catch(entry)]
             self.open_calls += 1
             self.most_open_calls = max(self.most_open_calls, self.open_calls)
             self._changed.notify_all()
         for gate in gates:
             gate.released.wait()
-        slow = float(tag.get("slow", 0)) if (call.role, entry.subtask) == ("attempt", "t1") else 0
+        slow = float(tag.get("slow", 0)) if (entry.role, entry.subtask) == ("attempt", "t1") else 0
         self._closed.wait(slow or self.latency)
         with self._changed:
             self.open_calls -= 1
-        return ScriptedReply(
-            text, drop=entry.dropped, omit_usage=self.no_usage, output_tokens=entry.output_tokens
+        silent = self.no_usage or reply.omit_usage
+        return replace(
+            reply, drop=entry.dropped, omit_usage=silent, output_tokens=entry.output_tokens
         )
 
-    def _error(self, call, tag):
+    def _error(self, call, tag, scripted):
+        if scripted and (scripted.status != 200 or scripted.error_code):
+            return scripted
         if outage := self._outages.get(call.model) or self._outages.get(None):
             return outage
         if tag.get("quirk") == "quota":
@@ -214,31 +229,56 @@ class Meter:
             return self._random.choice([busy, ScriptedReply(status=500, error_code="server_error")])
         return None
 
-    def _bill(self, call, tag):
+    def _bill(self, call, tag, scripted):
         subtask, attempt = _position(call)
-        text = _with_quirk(call, tag.get("quirk"), self._text(call, tag, subtask, attempt))
+        reply = scripted or self._reply(call, tag, subtask, attempt)
+        role = "tool" if reply.tool_calls else call.role
+        text = reply.text + "".join(f"{tool.name}({tool.arguments})" for tool in reply.tool_calls)
         limit = call.request.get("max_completion_tokens") or call.request["max_tokens"]
         written = limit if self.greedy else min(limit, math.ceil(len(text.encode()) / 4))
-        overrun = tag.get("quirk") == "overrun" and call.role == "attempt"
+        overrun = tag.get("quirk") == "overrun" and role == "attempt"
+        written = 3 * limit if overrun else written
         entry = Entry(
             job=tag["job"],
-            role=call.role,
+            role=role,
             model=call.model,
             subtask=subtask,
             attempt=attempt,
             input_tokens=call.input_tokens,
-            output_tokens=3 * limit if overrun else written,
-            dropped=self._random.random() < self.drop_rate,
+            output_tokens=written if reply.output_tokens is None else reply.output_tokens,
+            dropped=self._random.random() < self.drop_rate or reply.drop,
             prompt=call.prompt,
             request=call.request,
         )
         self._entries.append(entry)
-        return entry, text
+        return entry, reply
+
+    def _reply(self, call, tag, subtask, attempt):
+        if tool_calls := self._tool_calls(call, tag):
+            return ScriptedReply(tool_calls=tool_calls)
+        text = self._text(call, tag, subtask, attempt)
+        return ScriptedReply(_with_quirk(call, tag.get("quirk"), text))
+
+    def _tool_calls(self, call, tag):
+        if tag.get("tool") == "loop":
+            names = list(call.tools)[:1]
+        else:
+            names = [] if call.tool_results else tag.get("tool", "").split(",")
+        calls = [
+            ScriptedToolCall(name, self.arguments.get(name, _smallest(call.tools[name])))
+            for name in names
+            if name in call.tools
+        ]
+        if tag.get("quirk") == "no_ids":
+            return [replace(tool, id="") for tool in calls * 2]
+        return calls
 
     def _text(self, call, tag, subtask, attempt):
         if call.role == "plan":
             first = self._first_plan_prompts.setdefault(tag["job"], call.prompt) == call.prompt
             return _plan(call, tag, tag.get("badplan") if first or tag.get("always") else None)
+        if call.role == "route":
+            return _route(call, tag)
         if call.role == "verdict":
             good = all(ok for _, ok in _latest_results(call.prompt).values())
             return json.dumps(
@@ -280,12 +320,33 @@ def _plan(call, tag, fault):
         {
             "id": f"t{n}",
             "agent": agents[(n - 1) % len(agents)],
-            "instruction": f"Do part {n}. <<subtask t{n}>>",
+            "instruction": _instruction(n),
             "depends_on": [f"t{other}" for other in _dependencies(shape, n, fan)],
         }
         for n in range(1, fan + 1)
     ]
     return json.dumps({"subtasks": subtasks})
+
+
+def _route(call, tag):
+    """The step after the last that the prompt shows, whether that one was accepted or failed."""
+    accepted = [subtask for subtask, (_, ok) in _latest_results(call.prompt).items() if ok]
+    shown = [*accepted, *_SUBTASK.findall(call.prompt)]
+    last = max((int(name[1:]) for name in shown if re.fullmatch(r"t\d+", name)), default=0)
+    n = 1 if tag.get("stuck") == "1" else last + 1
+    if n > int(tag.get("fan", 3)):
+        return json.dumps({"next": "FINISH", "instruction": ""})
+    agents = agents_to_route(schema_of(call.request))
+    return json.dumps({"next": agents[(n - 1) % len(agents)], "instruction": _instruction(n)})
+
+
+def _instruction(n):
+    return f"Do part {n}. <<subtask t{n}>>"
+
+
+def _smallest(parameters):
+    required = parameters.get("required", ())
+    return {name: example(parameters["properties"][name], parameters) for name in required}
 
 
 def _dependencies(shape, n, fan):
@@ -307,7 +368,7 @@ def _prose(call, lead):
 
 
 def _with_quirk(call, quirk, text):
-    if quirk == "fence" and call.role in ("plan", "verdict"):
+    if quirk == "fence" and call.role in ("plan", "route", "verdict"):
         return f"```json\n{text}\n```"
     if quirk == "think":
         return f"<think>First, what is being asked?</think>\n{text}"

@@ -13,7 +13,15 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
 from shiftboss.llm.messages import Json
-from shiftboss.testing.script import ModelCall, Role, Script, ScriptedReply, default_reply
+from shiftboss.testing.script import (
+    ModelCall,
+    Role,
+    Script,
+    ScriptedReply,
+    ScriptedToolCall,
+    default_reply,
+    text_of,
+)
 
 BYTES_PER_TOKEN = 4
 
@@ -66,14 +74,16 @@ class ScriptedModel:
                 del self._bill[number]
             return _error(reply)
         limit = call.request.get("max_completion_tokens") or call.request.get("max_tokens")
-        text, finish = reply.text, "stop"
-        if limit and _tokens(text) > limit:
-            kept = text.encode(errors="replace")[: limit * BYTES_PER_TOKEN]
-            text, finish = kept.decode(errors="ignore"), "length"
-        written = _tokens(text) if reply.output_tokens is None else reply.output_tokens
+        message = _message(reply, number)
+        finish = "tool_calls" if reply.tool_calls else "stop"
+        written = _tokens(_said(message))
+        if limit and written > limit:
+            kept = reply.text.encode(errors="replace")[: limit * BYTES_PER_TOKEN]
+            message = {"role": "assistant", "content": kept.decode(errors="ignore")}
+            finish, written = "length", limit
+        written = written if reply.output_tokens is None else reply.output_tokens
         with self._lock:
             self._bill[number] = replace(call, output_tokens=written)
-        message = {"role": "assistant", "content": text}
         body: Json = {
             "id": f"chatcmpl-{number}",
             "object": "chat.completion",
@@ -117,25 +127,46 @@ def _tokens(text: str) -> int:
     return math.ceil(len(text.encode(errors="replace")) / BYTES_PER_TOKEN)
 
 
-def _text(message: Json) -> str:
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+def _message(reply: ScriptedReply, number: int) -> Json:
+    if not reply.tool_calls:
+        return {"role": "assistant", "content": reply.text}
+    calls = [_tool_call(call, f"call_{number}_{n}") for n, call in enumerate(reply.tool_calls, 1)]
+    return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}
+
+
+def _tool_call(call: ScriptedToolCall, fresh_id: str) -> Json:
+    arguments = call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)
+    return {
+        "id": fresh_id if call.id is None else call.id,
+        "type": "function",
+        "function": {"name": call.name, "arguments": arguments},
+    }
+
+
+def _said(message: Json) -> str:
+    """A message's text, and each tool call in it as name(arguments)."""
+    calls = ("{name}({arguments})".format(**c["function"]) for c in message.get("tool_calls") or ())
+    return "\n".join(filter(None, [text_of(message), *calls]))
 
 
 def _role(request: Json) -> Role:
     match request:
         case {"response_format": {"json_schema": {"name": "plan"}}}:
             return "plan"
+        case {"response_format": {"json_schema": {"name": "route"}}}:
+            return "route"
         case {"response_format": {"json_schema": {"name": "verdict"}}}:
             return "verdict"
-    system = (_text(message) for message in request["messages"] if message["role"] == "system")
+    system = (text_of(message) for message in request["messages"] if message["role"] == "system")
     return "synthesis" if any(text.startswith("You merge") for text in system) else "attempt"
 
 
 def _read_call(body: bytes) -> ModelCall:
     request = json.loads(body)
-    prompt = "\n\n".join(map(_text, request["messages"]))
-    return ModelCall(_role(request), request["model"], prompt, request, max(1, _tokens(prompt)))
+    prompt = "\n\n".join(map(_said, request["messages"]))
+    tools = json.dumps(request["tools"]) if request.get("tools") else ""
+    read = max(1, _tokens(prompt + tools))
+    return ModelCall(_role(request), request["model"], prompt, request, read)
 
 
 class _Server(socketserver.ThreadingTCPServer):

@@ -1,12 +1,12 @@
 """What a script is given, what it may answer, and the script that plays when there is no other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from shiftboss.llm.messages import Json
 
-Role = Literal["plan", "verdict", "attempt", "synthesis"]
+Role = Literal["plan", "route", "verdict", "attempt", "synthesis"]
 
 
 @dataclass(frozen=True)
@@ -15,15 +15,34 @@ class ModelCall:
 
     role: Role
     model: str
-    prompt: str  # the text of all its messages
+    prompt: str  # the text of all its messages, with the tool calls in them
     request: Json = field(repr=False)  # the body as it was sent
-    input_tokens: int
+    input_tokens: int  # of the prompt and the tools' definitions
     output_tokens: int = 0  # until the script has answered
+
+    @property
+    def tools(self) -> dict[str, Json]:
+        """The tools that the reply may call: the JSON Schema of each one's arguments, by name."""
+        offered = None if self.request.get("tool_choice") == "none" else self.request.get("tools")
+        functions = (tool["function"] for tool in offered or ())
+        return {function["name"]: function.get("parameters") or {} for function in functions}
+
+    @property
+    def tool_results(self) -> list[str]:
+        """What the tools have returned so far, in order."""
+        return [text_of(part) for part in self.request["messages"] if part["role"] == "tool"]
+
+
+@dataclass(frozen=True)
+class ScriptedToolCall:
+    name: str
+    arguments: Json | str = field(default_factory=dict)  # text is sent as it is, JSON or not
+    id: str | None = None  # None makes one up; some servers send ""
 
 
 @dataclass(frozen=True)
 class ScriptedReply:
-    """A reply with a fault in it. A `status` or an `error_code` makes it an unbilled error."""
+    """A reply with tool calls or a fault. A `status` or `error_code` makes an unbilled error."""
 
     text: str = ""
     status: int = 200
@@ -32,9 +51,15 @@ class ScriptedReply:
     drop: bool = False  # bill the call, then close the connection without a word
     omit_usage: bool = False
     output_tokens: int | None = None  # bill this many, whatever the text and the limit
+    tool_calls: Sequence[ScriptedToolCall] = ()
 
 
 Script = Callable[[ModelCall], ScriptedReply | str | Json | None]
+
+
+def text_of(message: Json) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
 
 
 def schema_of(request: Json) -> Json:
@@ -51,6 +76,12 @@ def agents_in(plan_schema: Json) -> list[str]:
     return [node["const"]] if "const" in node else list(node.get("enum", ()))
 
 
+def agents_to_route(route_schema: Json) -> list[str]:
+    """The names that the next step may go to."""
+    choices = _resolve(route_schema["properties"]["next"], route_schema)["enum"]
+    return [name for name in choices if name != "FINISH"]
+
+
 def default_reply(call: ModelCall) -> str | Json:
     """Play a job that goes well: a subtask for each of up to three agents, and every score a 9."""
     schema = schema_of(call.request)
@@ -59,12 +90,14 @@ def default_reply(call: ModelCall) -> str | Json:
             {
                 "id": f"t{n}",
                 "agent": name,
-                "instruction": f"Do the {name}'s part.",
+                "instruction": _instruction(name),
                 "depends_on": [],
             }
             for n, name in enumerate(agents_in(schema)[:3], start=1)
         ]
         return {"subtasks": subtasks}
+    if call.role == "route":
+        return _next_step(call.prompt, agents_to_route(schema))
     if call.role == "verdict":
         return {"feedback": "It does what was asked.", "score": 9}
     if schema:
@@ -73,6 +106,18 @@ def default_reply(call: ModelCall) -> str | Json:
     if call.role == "synthesis":
         return "This scripted answer stands in for the specialists' work, merged into one."
     return "This scripted output stands in for a specialist's work on one subtask."
+
+
+def _instruction(agent: str) -> str:
+    return f"Do the {agent}'s part."
+
+
+def _next_step(prompt: str, agents: list[str]) -> Json:
+    """An agent has had its turn once the prompt shows its instruction."""
+    for name in agents[:3]:
+        if _instruction(name) not in prompt:
+            return {"next": name, "instruction": _instruction(name)}
+    return {"next": "FINISH", "instruction": ""}
 
 
 def example(schema: Json, root: Json) -> Any:
