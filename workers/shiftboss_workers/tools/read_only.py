@@ -78,8 +78,9 @@ class Sqlite(Reader):
             case sqlite3.SQLITE_PRAGMA:  # full-text search asks for the last two
                 asks = second is None and first in ("data_version", "page_size")
                 return asks or first.lower() in self.DESCRIBING_PRAGMAS
-            case sqlite3.SQLITE_UPDATE:  # asked, and never done, when a virtual table is opened
-                return first == "sqlite_master"
+            case sqlite3.SQLITE_UPDATE | sqlite3.SQLITE_INSERT | sqlite3.SQLITE_DELETE:
+                # Opening a virtual table prepares such statements. None can run, under mode=ro.
+                return first == "sqlite_master" or first.endswith(("_node", "_rowid", "_parent"))
         return False
 
 
@@ -91,7 +92,7 @@ class Postgresql(Reader):
         WHERE proname = ANY(%s) AND provolatile = 'v'
           AND (lanname IN ('c', 'internal') OR pronamespace = 'pg_catalog'::regnamespace)
           AND NOT 'internal'::regtype = ANY(proargtypes)
-          AND proname !~ '^(random.*|gen_random_.*|uuid.*|clock_timestamp|timeofday|pg_.*_size)$'
+          AND proname !~ '^(gen_)?random|^uuid|^clock_timestamp$|^timeofday$|^pg_(sleep|.*_size$)'
     """
 
     def _engine(self, url: URL) -> Engine:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from sqlalchemy import URL, Connection, exc, make_url
 
-from shiftboss.core.text import clip
+from shiftboss.core.text import clip, storable
 from shiftboss.errors import ConfigError, Unavailable
 from shiftboss_workers.tools.read_only import Reader, reader_for, sqlite_file
 from shiftboss_workers.tools.sql_check import ONLY_SELECT, check_query, require_parser
@@ -60,7 +60,7 @@ class SqlQuery:
     def fetch(self, query: str, seconds: float) -> Rows:
         """Raises ToolError if the query fails, and ConfigError if the settings are at fault."""
         reader, most = self._reader, self._settings.max_rows
-        if len(query) > MOST_QUERY_CHARS or re.search("[\0\ud800-\udfff]", query):
+        if len(query) > MOST_QUERY_CHARS or storable(query) != query:
             raise ToolError(f"A query must be text of at most {MOST_QUERY_CHARS} characters.")
         check_query(query, reader.engine.name, must_parse=not reader.enforces)
         deadline = time.monotonic() + seconds
@@ -84,7 +84,7 @@ class SqlQuery:
             with self._connected(self._settings.timeout_seconds) as conn:
                 tables = Schema(conn).summary()
         except self._failures as error:
-            words = self._words(error).partition("\n")[0].rstrip(".")
+            words = self._words(error).rstrip(".")
             kind = ConfigError if WILL_NOT_PASS.search(words) else Unavailable
             raise kind(
                 f"The database of the tool {self._name} cannot be read: {words}. "
@@ -146,14 +146,15 @@ class SqlQuery:
 
     @property
     def _failures(self) -> tuple[type[Exception], ...]:
-        return exc.SQLAlchemyError, self._reader.engine.dialect.loaded_dbapi.Error
+        unreadable = (ValueError, OverflowError, RecursionError)  # a value that Python cannot hold
+        return exc.SQLAlchemyError, self._reader.engine.dialect.loaded_dbapi.Error, *unreadable
 
     def _words(self, error: Exception) -> str:
         """The database's own, without the query, which it may quote, or a password."""
         error = getattr(error, "orig", None) or error
         words = str(error)
         if (report := getattr(error, "diag", None)) and report.message_primary:
-            words = f"{report.message_primary}\n{report.message_hint or ''}"
+            words = f"{report.message_primary}. {report.message_hint or ''}"
         elif len(error.args) == 2 and isinstance(error.args[0], int):  # a code and a message
             words = str(error.args[1])
         named = self._url.normalized_query.items()
@@ -162,4 +163,4 @@ class SqlQuery:
         ]
         for secret in filter(None, (self._url.password, *hidden)):
             words = words.replace(secret, "***")
-        return clip(words.strip(), 500)
+        return clip(words, 500)

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shiftboss.core.text import storable
+
 MOST_CELL_CHARS = 2000
 MOST_CHARS = 10_000_000
 
@@ -55,4 +57,4 @@ def _text(cell: Any) -> str:
         return f"0x{cell.hex()}"
     if isinstance(cell, dict | list):
         return json.dumps(cell, ensure_ascii=False, default=str)
-    return "NULL" if cell is None else str(cell).replace("\0", "\ufffd")
+    return "NULL" if cell is None else storable(str(cell))
