@@ -15,9 +15,12 @@ from shiftboss.llm.provider import ModelServer
 from shiftboss.redis_client import check_redis, connect
 from shiftboss.settings.loader import find_settings_file, load_settings
 from shiftboss.settings.schema import Settings
+from shiftboss.settings.team import Agent
 from shiftboss.store import schema
 from shiftboss.store.database import Database
 from shiftboss_ops.embedded.redis_server import embedded_redis
+from shiftboss_workers.tools.toolbox import Toolbox
+from shiftboss_workers.validators import check_ready
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ def examine(config: Path | None, *, offline: bool) -> Iterator[Finding]:
         return
     yield _try("database", partial(_database, settings))
     yield _try("Redis", partial(_redis, settings))
+    yield from _equipment(settings)
     listed = cache(lambda name: ModelServer(name, settings.providers[name]).check())
     for provider in sorted({settings.provider_name(model) for model in models}):
         finding = _try(f"provider {provider}", partial(_provider, listed, provider))
@@ -45,6 +49,26 @@ def examine(config: Path | None, *, offline: bool) -> Iterator[Finding]:
         for model in () if finding.exit_status else models:
             if settings.provider_name(model) == provider:
                 yield Finding(f"model {model}", _listing(model, listed(provider)))
+
+
+def _equipment(settings: Settings) -> Iterator[Finding]:
+    def tool(name: str) -> str:
+        offered = ", ".join(each.name for each in toolbox.tools(name))
+        if name in toolbox.left_out:
+            return f"LEFT OUT. {toolbox.left_out[name]}"
+        return "ready" if offered == name else f"offers {offered or 'no tools'}"
+
+    def validators(agent: Agent) -> str:
+        check_ready(agent, toolbox)
+        return "ready"
+
+    agents = settings.agents_named()
+    with closing(Toolbox(settings)) as toolbox:
+        for name in dict.fromkeys(name for agent in agents for name in agent.tools):
+            yield _try(f"tool {name}", partial(tool, name))
+        for agent in agents:
+            if agent.validators:
+                yield _try(f"validators of {agent.name}", partial(validators, agent))
 
 
 def _try(subject: str, check: Callable[[], str]) -> Finding:

@@ -14,7 +14,7 @@ from shiftboss.store.database import Database, DatabaseDown
 from shiftboss_ops.children import Child, Role, Signals, children
 from shiftboss_ops.cli.progress import Progress
 from shiftboss_ops.cli.terminal import say
-from shiftboss_ops.startup import check_models, open_database, storage
+from shiftboss_ops.startup import check_models, check_tools, open_database, storage
 from shiftboss_orchestrator import steering, submitting
 
 POLL_SECONDS = 0.1
@@ -24,7 +24,9 @@ MOST_QUICK_DEATHS = 8
 
 def run_task(settings: Settings, request: JobRequest) -> Job:
     """Returns the job once it is over, or held up by something that a person must mend."""
-    check_models(settings, submitting.check_request(request, settings).models)
+    team = submitting.check_request(request, settings)
+    check_models(settings, team.models)
+    check_tools(settings, [team.full_name(name) for name in team.by_name])
     if settings.observability.log_level == "INFO":  # the progress lines stand in for that level
         settings = settings.model_copy(update={"observability": Observability(log_level="WARNING")})
     with storage(settings, create=True) as settings, closing(open_database(settings)) as db:

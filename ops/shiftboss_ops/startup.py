@@ -1,5 +1,6 @@
 """What a command checks before it starts any work. A running fleet waits out the same faults."""
 
+import logging
 import socket
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,8 @@ from shiftboss.store import keys, schema
 from shiftboss.store.database import Database
 from shiftboss_ops.embedded.folders import prepare_data_dir
 from shiftboss_ops.embedded.redis_server import embedded_redis
+
+log = logging.getLogger(__name__)
 
 
 def check_models(settings: Settings, models: Collection[str]) -> None:
@@ -32,6 +35,22 @@ def check_models(settings: Settings, models: Collection[str]) -> None:
         for fault in faults:
             if fault and (all(faults) or not isinstance(fault, Unavailable)):
                 raise fault
+
+
+def check_tools(settings: Settings, agents: Collection[str] = ()) -> None:
+    """Open the tools and validators of these agents, or of all, and name any that is left out."""
+    equipped = [agent for agent in settings.agents_named(agents) if agent.tools or agent.validators]
+    if not equipped:
+        return
+    from shiftboss_workers.tools.toolbox import Toolbox
+    from shiftboss_workers.validators import check_ready
+
+    with closing(Toolbox(settings)) as toolbox:
+        for agent in equipped:
+            toolbox.of(agent)
+            check_ready(agent, toolbox)
+    for name, why in toolbox.left_out.items():
+        log.warning("The tool %s is left out. %s", name, why)
 
 
 def open_database(settings: Settings) -> Database:

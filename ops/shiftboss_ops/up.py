@@ -5,7 +5,7 @@ import time
 
 from shiftboss.settings.schema import Settings
 from shiftboss_ops.children import Role, Signals, children
-from shiftboss_ops.startup import address_of, check_models, listen, storage
+from shiftboss_ops.startup import address_of, check_models, check_tools, listen, storage
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +15,7 @@ def up(settings: Settings, host: str, port: int) -> None:
         check_models(
             settings, {model for team in settings.all_teams.values() for model in team.models}
         )
+        check_tools(settings)
         api = Role("api", {"listener": listener.fileno(), "whole_fleet": True})
         with storage(settings, create=True) as settings:
             signals = Signals()

@@ -1,10 +1,10 @@
-"""Judging an output: free rules first, then a model."""
+"""Having a model judge an output that has passed the free checks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from shiftboss.core.answer import Subtask
-from shiftboss.core.verdict import VERDICT_SCHEMA, Verdict, apply_rules, read_verdict
+from shiftboss.core.verdict import VERDICT_SCHEMA, Verdict, read_verdict
 from shiftboss.llm.door import ask
 from shiftboss.llm.messages import Schema
 from shiftboss.llm.prompt import Prompt
@@ -21,17 +21,16 @@ class Case:
     """An output, and what it was meant to be. With no instruction, it answers the whole task."""
 
     output: str
-    cut_off: bool
     validation: Validation
     instruction: str | None = None
     inputs: Sequence[Subtask] = ()
+    evidence: Sequence[Mapping[str, str]] = ()
 
 
 def judge(work: Work, name: str, case: Case, margins: Margins | None = None) -> Verdict:
-    verdict = apply_rules(case.output, cut_off=case.cut_off)
     model = work.team.judge(case.validation)
-    if not verdict.passed or model is None:
-        return verdict
+    if model is None:
+        return Verdict(True)
     threshold = case.validation.acceptance_threshold
     for number in range(MOST_ASKS):
         values = vars(case) | {"request": work.request, "again": number > 0}

@@ -76,6 +76,7 @@ def _resume(budget: RequestBudget | None, t: Transition) -> None:
         round=t.job.round + 1,
         budget=_new_caps(t, budget),
         answer=None,
+        output=None,
         finished_at=None,
         deadline_at=t.job.deadline_seconds and t.now + t.job.deadline_seconds,
     )

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from shiftboss.core.answer import Subtask
+from shiftboss.core.schemas import bare
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
 from shiftboss.core.verdict import Verdict, apply_rules
 from shiftboss.llm.door import ask
+from shiftboss.llm.messages import Schema
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.question import Answer, Question
 from shiftboss.runtime.work import Change, Work
@@ -20,10 +22,11 @@ from shiftboss_orchestrator.judge import Case, judge
 def synthesize(work: Work) -> Change:
     subtasks = work.read(read_subtasks)
     retries = max(1, work.team.supervisor.retry_policy.max_retries_per_subtask)
-    text, feedback = "", None
+    text, feedback, schema = "", None, work.request.get("output_schema")
+    only = (subtasks[0].output or "") if len(subtasks) == 1 else ""
     for number in range(1 + retries):
-        if number == 0 and len(subtasks) == 1:  # nothing to merge, unless the judge objects
-            text, cut_off = subtasks[0].output or "", False
+        if number == 0 and apply_rules(only, cut_off=False, schema=schema).passed:
+            text, cut_off = only, False  # nothing to merge, unless the judge objects
         else:
             reply = ask(work, f"answer {number}", _question(work, subtasks, text, feedback))
             text, cut_off = reply.text, reply.cut_off
@@ -36,7 +39,7 @@ def synthesize(work: Work) -> Change:
             }
             work.note("verdict", attempt=number + 1, answer=text, **judged)
         if verdict.passed:
-            return partial(end_job, merged=text)
+            return partial(end_job, merged=bare(text, schema))
         feedback = verdict.feedback
     message = (
         "No merged answer passed its check, so the answer is the accepted outputs as they are. "
@@ -47,12 +50,12 @@ def synthesize(work: Work) -> Change:
 
 def saved_answer(step: Step) -> str | None:
     """A sound answer that the synthesis of a partial job had bought when it was stopped."""
-    replies = (Answer(**each) for name, each in step.journal.items() if name.startswith("answer"))
+    replies = (Answer.from_journal(v) for k, v in step.journal.items() if k.startswith("answer"))
     return next((r.text for r in replies if apply_rules(r.text, cut_off=r.cut_off).passed), None)
 
 
 def _question(work: Work, subtasks: Sequence[Subtask], last: str, feedback: str | None) -> Question:
-    supervisor = work.team.supervisor
+    supervisor, schema = work.team.supervisor, work.request.get("output_schema")
     prompt = Prompt(
         "shiftboss_orchestrator",
         "synthesis",
@@ -68,12 +71,14 @@ def _question(work: Work, subtasks: Sequence[Subtask], last: str, feedback: str 
         prompt=prompt,
         max_tokens=supervisor.max_synthesis_tokens,
         temperature=supervisor.temperature,
+        schema=None if schema is None else Schema("answer", schema),
     )
 
 
 def _check(work: Work, name: str, text: str, cut_off: bool, subtasks: Sequence[Subtask]) -> Verdict:
     """An answer that is known to lack parts is not judged against the whole task."""
     validation = work.team.supervisor.validation
-    if validation.final and all(subtask.accepted for subtask in subtasks):
-        return judge(work, name, Case(text, cut_off, validation, inputs=subtasks))
-    return apply_rules(text, cut_off=cut_off)
+    verdict = apply_rules(text, cut_off=cut_off, schema=work.request.get("output_schema"))
+    if verdict.passed and validation.final and all(subtask.accepted for subtask in subtasks):
+        return judge(work, name, Case(text, validation, inputs=subtasks))
+    return verdict

@@ -16,6 +16,8 @@ Point = Literal[
     "after_reply_before_save",
     "after_save_before_settle",
     "after_settle_before_send",
+    "after_effect_before_tool",
+    "after_tool_before_save",
     "after_attempt_before_callback",
     "after_requeue_before_send",
     "after_epoch_before_load",

@@ -50,7 +50,7 @@ class JobSummary(BaseModel):
     task: str
     answer: str | None
     output: JsonValue = None
-    artifacts: list[JsonValue] = []
+    artifacts: list[str] = []  # names of the files that accepted work made
     tenant: str
     team: str
     config_version: str | None

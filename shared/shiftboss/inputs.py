@@ -16,10 +16,10 @@ from pydantic import (
 
 from shiftboss.core.periods import Period
 from shiftboss.core.plan import PlannedSubtask
+from shiftboss.core.schemas import schema_fault
 from shiftboss.core.states import JobStatus, ReasonCode
 from shiftboss.core.text import UNSTORABLE
 
-NOT_YET = ("output_schema",)
 LONGEST_TASK = 1_000_000  # characters
 DEEPEST_JSON = 64
 LARGEST_BATCH = 1000  # jobs in one request
@@ -52,6 +52,12 @@ def _storable_json(value: Any, depth: int = 0) -> Any:
     return value
 
 
+def _sound_schema(schema: Any) -> Any:
+    if fault := schema_fault(_storable_json(schema)):
+        raise ValueError(f"it {fault}")
+    return schema
+
+
 def _moment(value: Any) -> datetime:
     """Pydantic alone would read 20261225 as seconds since 1970, and so match every job."""
     try:
@@ -67,6 +73,7 @@ Moment = Annotated[datetime, BeforeValidator(_moment)]  # UTC, unless it says ot
 Label = Annotated[str, Field(max_length=200), AfterValidator(_plain_text)]
 IdempotencyKey = Annotated[str, Field(max_length=255), AfterValidator(_plain_text)]
 Usd = Annotated[float, Field(ge=0, le=10_000_000, strict=True)]
+OutputSchema = Annotated[dict[str, Any], BeforeValidator(_sound_schema)]
 Priority = Literal["high", "normal", "low"]
 
 
@@ -91,17 +98,11 @@ class JobRequest(Input):
     budget: RequestBudget | None = None
     priority: Priority = "normal"
     deadline_seconds: float | None = Field(default=None, gt=0, le=10**9, strict=True)
+    output_schema: OutputSchema | None = None
     plan: Annotated[list[FixedSubtask] | None, BeforeValidator(_storable_json)] = None
     metadata: Annotated[dict[str, JsonValue], BeforeValidator(_storable_json)] = {}
     idempotency_key: IdempotencyKey | None = None
     webhook_url: Annotated[str, Field(max_length=2000), AfterValidator(_plain_text)] | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_what_is_not_built(cls, fields: Any) -> Any:
-        if isinstance(fields, dict) and (name := next((n for n in NOT_YET if n in fields), None)):
-            raise ValueError(f"{name} is not supported in this version. Leave it out")
-        return fields
 
 
 class BatchRequest(Input):

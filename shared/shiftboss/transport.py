@@ -7,6 +7,7 @@ comes twice, late or early changes nothing, and one that is lost is sent again b
 import json
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
@@ -97,18 +98,24 @@ class Broker:
         """Call this only after the steps are committed. A failure is left to the sweeper."""
         if not steps:
             return
-        canvases = [self._canvas(step, now) for step in steps]
+        together: defaultdict[object, list[Step]] = defaultdict(list)
+        for step in steps:
+            together[step.job_id, step.kind, step.subtask_id, step.attempt].append(step)
+        canvases = [self._canvas(each, now) for each in together.values()]
         try:
             with self._senders:
-                (group(canvases, app=self.app) if steps[1:] else canvases[0]).apply_async()
+                (group(canvases, app=self.app) if canvases[1:] else canvases[0]).apply_async()
         except BROKER_ERRORS as error:
             log.debug("Could not send %d steps: %s", len(steps), error)
 
-    def _canvas(self, step: Step, now: float) -> Any:
-        def task(kind: StepKind, queue: str) -> Any:
+    def _canvas(self, steps: Sequence[Step], now: float) -> Any:
+        """One step, or the candidates of one attempt."""
+        step = steps[0]
+
+        def task(kind: StepKind, name: str, queue: str) -> Any:
             return self.app.signature(
                 task_name(kind),
-                args=(step.job_id, step_name(kind, step.subtask_id, step.attempt)),
+                args=(step.job_id, name),
                 immutable=True,
                 queue=queue,
                 priority=PRIORITY_STEPS[step.priority],
@@ -117,9 +124,10 @@ class Broker:
             )
 
         if step.kind != StepKind.ATTEMPT:
-            return task(step.kind, step.queue)
-        callback = task(StepKind.VALIDATE, SUPERVISOR_QUEUE)
-        return chord([task(StepKind.ATTEMPT, step.queue)], callback, app=self.app)
+            return task(step.kind, step.name, step.queue)
+        header = [task(each.kind, each.name, each.queue) for each in steps]
+        body = step_name(StepKind.VALIDATE, step.subtask_id, step.attempt)
+        return chord(header, task(StepKind.VALIDATE, body, SUPERVISOR_QUEUE), app=self.app)
 
     def oldest_messages(self, lanes: Collection[tuple[str, int]]) -> dict[tuple[str, int], float]:
         """When the next message of each queue and priority was sent. Empty ones are left out."""

@@ -89,6 +89,7 @@ def conclude(job: Job, *, as_json: bool) -> NoReturn:
 def describe(event: Event) -> str | None:
     """A line for the events that someone who follows a job wants to see."""
     data, subject = event.data, event.subtask or "answer"
+    subject += f", candidate {data['candidate']}" if "candidate" in data else ""
     match event.type:
         case "plan":
             return "\n".join(["Planned:", *map(_planned, data["subtasks"])])
@@ -96,12 +97,15 @@ def describe(event: Event) -> str | None:
             return f"Plan sent back: {clip(' '.join(data['faults']), 200)}"
         case "attempt":
             return f"{subject}: attempt {data['attempt']} is in: {clip(data['output'], 100)}"
+        case "tool":
+            called = f"{clip(data['tool'], 64)} {clip(data['arguments'], 80)}"
+            return f"{subject}: {called} -> {clip(data['result'], 140)}"
         case "verdict":
             score = "" if data["score"] is None else f" with {data['score']:g}/10"
             if data["accepted"]:
-                return f"{subject}: accepted{score}"
+                return f"{subject}: {'accepted' if data.get('kept', True) else 'passed'}{score}"
             return f"{subject}: rejected{score}, with the feedback: {clip(data['feedback'], 200)}"
-        case "subtask_failed":
+        case "subtask_failed" | "candidate_failed":
             return f"{subject}: failed. {data['reason']['message']}"
         case "subtask_skipped":
             return f"{subject}: skipped, since it depends on a subtask that failed"

@@ -33,6 +33,10 @@ MaxCost = Annotated[float | None, Option(help="The job's cap in dollars, instead
 OnlyAgent = Annotated[
     str | None, Option("--agent", help="Skip the planner, and give the whole task to this agent.")
 ]
+OutputSchema = Annotated[
+    Path | None,
+    Option(help="A JSON Schema file. The answer must fit it, and comes parsed.", readable=False),
+]
 
 
 def connect(url: str | None, config: Path | None) -> "Client":
@@ -50,11 +54,31 @@ def given(**fields: Any) -> dict[str, Any]:
 
 
 def request_fields(
-    team: str | None, max_cost_usd: float | None, agent: str | None
+    team: str | None, max_cost_usd: float | None, agent: str | None, schema: Path | None = None
 ) -> dict[str, Any]:
     whole_task = {"id": "t1", "agent": agent, "instruction": "Do the whole task."}
     return given(
         team=team,
         budget=given(max_cost_usd=max_cost_usd) or None,
         plan=None if agent is None else [whole_task],
+        output_schema=schema and _read_schema(schema),
     )
+
+
+def _read_schema(file: Path) -> Any:
+    import json
+
+    from shiftboss.core.schemas import schema_fault
+    from shiftboss.errors import InvalidRequest
+    from shiftboss.settings.text import decode
+
+    try:
+        schema = json.loads(decode(file.read_bytes()))
+        fault = schema_fault(schema)
+    except OSError as error:
+        fault = f"cannot be read ({error.strerror}). Check the path"
+    except (ValueError, RecursionError) as error:
+        fault = f"is not JSON ({error}). Correct it"
+    if fault:
+        raise InvalidRequest(f"--output-schema: {file} {fault}.")
+    return schema

@@ -34,7 +34,8 @@ class Progress:
         for event in trace.events[self._last_event :]:
             in_table = event.type in IN_THE_TABLE or event.data.get("accepted")
             if (line := describe(event)) and not (self._live and in_table):
-                say(line, "yellow" if self._live else "")
+                routine = event.type == "tool" and event.data["status"] == "ok"
+                say(line, "" if not self._live else "dim" if routine else "yellow")
         self._last_event = len(trace.events)
         if self._live:
             self._spinner.update(

@@ -83,5 +83,6 @@ def worker(
         if served := [name for name in team.by_name if team.full_name(name) in names]:
             models |= team.specialist_models(served)
     startup.check_models(settings, models)
+    startup.check_tools(settings, names)
     with startup.storage(settings, create=False) as settings:
         roles.serve("worker", settings, agents=names)

@@ -7,7 +7,16 @@ import typer
 from typer import Option
 
 from shiftboss.errors import ConfigError
-from shiftboss_ops.cli.options import Config, Json, MaxCost, OnlyAgent, Task, Team, request_fields
+from shiftboss_ops.cli.options import (
+    Config,
+    Json,
+    MaxCost,
+    OnlyAgent,
+    OutputSchema,
+    Task,
+    Team,
+    request_fields,
+)
 
 app = typer.Typer()
 PANEL = "Getting started"
@@ -32,6 +41,7 @@ def run(
     team: Team = None,
     max_cost_usd: MaxCost = None,
     agent: OnlyAgent = None,
+    output_schema: OutputSchema = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
@@ -40,7 +50,8 @@ def run(
     from shiftboss.inputs import JobRequest
     from shiftboss.settings.loader import load_settings
 
-    request = checked(JobRequest, {"task": task} | request_fields(team, max_cost_usd, agent))
+    fields = request_fields(team, max_cost_usd, agent, output_schema)
+    request = checked(JobRequest, {"task": task} | fields)
     settings = load_settings(config)
 
     from shiftboss_ops.cli.job_text import conclude
@@ -75,7 +86,7 @@ def doctor(
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Check the settings, the database, Redis and each model. It makes no paid call."""
+    """Check the settings, the database, Redis, each model and each tool. It makes no paid call."""
     from shiftboss_ops.cli.terminal import print_json, result
     from shiftboss_ops.doctor import examine
 

@@ -11,6 +11,7 @@ from shiftboss_ops.cli.options import (
     Json,
     MaxCost,
     OnlyAgent,
+    OutputSchema,
     RemoteConfig,
     Team,
     Url,
@@ -35,6 +36,7 @@ def submit(
     team: Team = None,
     max_cost_usd: MaxCost = None,
     agent: OnlyAgent = None,
+    output_schema: OutputSchema = None,
     file: Annotated[
         Path | None,
         _file_option(help="JSON Lines, JSON, CSV, or a task a line. - is standard input."),
@@ -58,7 +60,7 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Submit a job and print its id, or a file of jobs and print the batch's name."""
-    defaults = request_fields(team, max_cost_usd, agent)
+    defaults = request_fields(team, max_cost_usd, agent, output_schema)
     if file is None:
         for_files = given(template=template, limit=limit, batch=batch, output=output)
         for_files |= given(max_batch_usd=max_batch_usd, dry_run=dry_run or None)

@@ -9,7 +9,7 @@ from typing import Any
 from shiftboss.core.text import clip
 from shiftboss.errors import InvalidRequest
 from shiftboss.faults import checked
-from shiftboss.inputs import NOT_YET, JobRequest, RequestBudget
+from shiftboss.inputs import JobRequest, RequestBudget
 from shiftboss_ops.task_files.numbers import read_number
 from shiftboss_ops.task_files.rows import Row, folded
 from shiftboss_ops.task_files.template import Template
@@ -18,7 +18,7 @@ CAPS = tuple(RequestBudget.model_fields)
 NUMBERS = (*CAPS, "deadline_seconds")
 STRUCTURES = ("plan", "metadata", "budget", "output_schema")
 FIELDS = {
-    **{folded(name): name for name in (*JobRequest.model_fields, *NOT_YET, *CAPS)},
+    **{folded(name): name for name in (*JobRequest.model_fields, *CAPS)},
     **{folded(f"budget.{name}"): name for name in CAPS},
     **dict.fromkeys(("budgetusd", "budget$", "maxcost", "maxcost$"), "max_cost_usd"),
 }

@@ -40,24 +40,27 @@ def _carry_on(t: Transition, team: Team) -> None:
         message = f"The plan needs {', '.join(gone)}, which the team no longer has. Put it back."
         end_job(t, reason=Reason(ReasonCode.INVALID_PLAN, message))
         return
-    shelved = {step.subtask_id: _afresh(step) for step in steps.take_stopped(t.conn, t.job.id)}
+    shelved: defaultdict[str | None, list[Step]] = defaultdict(list)
+    for step in steps.take_stopped(t.conn, t.job.id):
+        shelved[step.subtask_id].append(_afresh(step))
+    own = next(iter(shelved[None]), None)
     if not graph:
-        t.add_step(shelved.get(None) or supervisor_step(t, StepKind.PLAN))
-    elif not unfinished and None in shelved:
-        t.add_step(shelved[None])
+        t.add_step(own or supervisor_step(t, StepKind.PLAN))
+    elif not unfinished and own:
+        t.add_step(own)
     else:
-        if None in shelved and (text := saved_answer(shelved[None])):
+        if own and (text := saved_answer(own)):
             t.keep_synthesis(text, accepted=len(graph) - len(unfinished))
         for subtask in unfinished:
-            _reopen(t, subtask, shelved.get(subtask.id))
+            _reopen(t, subtask, shelved[subtask.id])
         advance(t, team)
 
 
-def _reopen(t: Transition, subtask: Subtask, step: Step | None) -> None:
-    status = STATUS_DURING[step.kind] if step else SubtaskStatus.PENDING
+def _reopen(t: Transition, subtask: Subtask, shelved: list[Step]) -> None:
+    status = STATUS_DURING[shelved[0].kind] if shelved else SubtaskStatus.PENDING
     no_reason = subtasks.reason_columns(None)
     subtasks.move(t.conn, t.job.id, [subtask.id], subtask.status, status, **no_reason)
-    if step:
+    for step in shelved:
         t.add_step(step)
 
 

@@ -10,7 +10,7 @@ from shiftboss.crash_points import reach
 from shiftboss.documents import Job, JobPage, Trace
 from shiftboss.errors import InvalidRequest
 from shiftboss.inputs import IdempotencyKey, JobQuery, JobRequest, Resumption
-from shiftboss.store import views
+from shiftboss.store import artifacts, views
 from shiftboss_orchestrator import steering, submitting
 from shiftboss_orchestrator.api.access import Calling, JobId
 from shiftboss_orchestrator.api.desk import AtDesk, Desk
@@ -18,6 +18,8 @@ from shiftboss_orchestrator.api.desk import AtDesk, Desk
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 LONGEST_WAIT_SECONDS = 60
 MOVING = (JobStatus.QUEUED, JobStatus.RUNNING)
+# A file may come from any tool, so a browser must not run it as one of our pages.
+INERT = {"Content-Security-Policy": "sandbox", "X-Content-Type-Options": "nosniff"}
 
 
 def _read(desk: Desk, id: str) -> Job:
@@ -70,6 +72,14 @@ def get_trace(desk: AtDesk, id: JobId) -> Trace:
     """A job's events, and the model calls on its bill."""
     with desk.db.snapshot() as conn:
         return views.read_trace(conn, id)
+
+
+@router.get("/{id}/artifacts/{name}", response_class=Response)
+def get_artifact(desk: AtDesk, id: JobId, name: str) -> Response:
+    """A file that one of the job's tools made."""
+    with desk.db.snapshot() as conn:
+        media_type, content = artifacts.read(conn, id, name)
+    return Response(content, media_type=media_type, headers=INERT)
 
 
 @router.post("/{id}/cancel")

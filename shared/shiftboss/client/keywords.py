@@ -18,6 +18,7 @@ class RequestFields(TypedDict, total=False):
     budget: Budget | None
     priority: Priority
     deadline_seconds: float | None
+    output_schema: Mapping[str, Any] | None
     plan: Sequence[Mapping[str, Any]] | None
     metadata: Mapping[str, Any]
     idempotency_key: str | None

@@ -6,6 +6,7 @@ from typing import Any
 
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # PostgreSQL refuses NUL; UTF-8, lone surrogates
 OBJECT_START = re.compile(r'\{\s*"')
+FENCED = re.compile(r"```[ \t]*([\w+-]*)[ \t]*\r?\n(.*?)(?:```|\Z)", re.DOTALL)
 MOST_STARTS_TRIED = 200  # keeps a reply made of braces from costing quadratic time
 
 
@@ -17,6 +18,21 @@ def clip(text: str, width: int) -> str:
     """One line of at most `width` characters."""
     line = " ".join(text.split())
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def shorten(text: str, longest: int) -> str:
+    """The beginning and the end of a text, and a note of what stood between."""
+    if len(text) <= longest:
+        return text
+    head, tail = text[: longest - longest // 4], text[len(text) - longest // 4 :]
+    return f"{head}\n[… {len(text) - longest:,} characters left out …]\n{tail}"
+
+
+def code_in(text: str, language: str) -> str:
+    """The last fenced block of that language, or else the last unlabelled one, or else it all."""
+    blocks = [(label.lower(), code) for label, code in FENCED.findall(text)]
+    named = [code for label, code in blocks if label.startswith(language[:2])]
+    return str((named or [code for label, code in blocks if not label] or [text])[-1]).strip()
 
 
 def find_object(text: str, key: str) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from shiftboss.core.schemas import Json, Misfit, read_typed
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip, find_object, storable, strict_object
 from shiftboss.settings.team import Supervisor
@@ -19,12 +20,17 @@ class Verdict:
     score: float | None = None  # None unless a judge gave one
 
 
-def apply_rules(output: str, *, cut_off: bool) -> Verdict:
+def apply_rules(output: str, *, cut_off: bool, schema: Json | None = None) -> Verdict:
     """The checks that cost nothing."""
     if cut_off:
         return Verdict(False, "The output was cut off before its end. Write a shorter one.")
     if not output.strip():
         return Verdict(False, "The output was empty. Write the result itself.")
+    try:
+        if schema is not None:
+            read_typed(output, schema)
+    except Misfit as misfit:
+        return Verdict(False, f"The output must be JSON that fits the schema. {misfit}")
     return Verdict(True)
 
 

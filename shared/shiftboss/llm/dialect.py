@@ -6,6 +6,7 @@ import re
 from collections.abc import Set
 from dataclasses import dataclass
 
+from shiftboss.core.schemas import is_strict
 from shiftboss.llm.messages import Json, Request, Schema
 
 _REASONING_MODEL = re.compile(r"(^|[/:])(o\d+(-|$)|gpt-[5-9]|codex-)")
@@ -31,11 +32,17 @@ class Dialect:
         if self._sends_temperature(request):
             body["temperature"] = request.temperature
         if self.responses_api:
-            body |= {"input": request.messages, "store": False}
+            items = [item for message in request.messages for item in _items(message)]
+            body |= {"input": items, "store": False}
+            tools = [{"type": "function", "strict": False, **tool} for tool in request.tools]
         else:
             body["messages"] = request.messages
+            tools = [{"type": "function", "function": tool} for tool in request.tools]
+        if tools:
+            body["tools"] = tools
         if schema := self._schema(request):
-            wanted = {"name": schema.name, "schema": schema.definition, "strict": True}
+            strict = is_strict(schema.definition)
+            wanted = {"name": schema.name, "schema": schema.definition, "strict": strict}
             if self.responses_api:
                 body["text"] = {"format": {"type": "json_schema", **wanted}}
             else:
@@ -79,6 +86,20 @@ class Dialect:
         if schema and self.refused and not self.refused.isdisjoint(("json_schema", _label(schema))):
             return None
         return schema
+
+
+def _items(message: Json) -> list[Json]:
+    """In the Responses API, a tool's call and its result are items beside the messages."""
+    if message["role"] == "tool":
+        call_id, output = message["tool_call_id"], message["content"]
+        return [{"type": "function_call_output", "call_id": call_id, "output": output}]
+    if "tool_calls" not in message:
+        return [message]
+    said = [{"role": "assistant", "content": message["content"]}] if message["content"] else []
+    return said + [
+        {"type": "function_call", "call_id": call["id"], **call["function"]}
+        for call in message["tool_calls"]
+    ]
 
 
 def _label(schema: Schema) -> str:

@@ -14,7 +14,7 @@ from shiftboss.llm.messages import Failure, Reply, Request, Usage
 from shiftboss.llm.pacing import keep_pace
 from shiftboss.llm.prices import Price
 from shiftboss.llm.question import Answer, Question
-from shiftboss.llm.sizes import Fitted, fit_context, most_tokens
+from shiftboss.llm.sizes import Fitted, fit_context, likely_tokens, most_tokens
 from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Work
 from shiftboss.store.calls import Call
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def ask(work: Work, name: str, question: Question) -> Answer:
     """The reply that the step's journal has under this name, bought now if it has none."""
     if saved := work.recall(name):
-        return Answer(**saved)
+        return Answer.from_journal(saved)
     work.checkpoint()
     if work.services.draining.is_set():
         raise Park(0)
@@ -42,25 +42,30 @@ def _buy(work: Work, name: str, question: Question) -> Answer:
         server, price = work.services.models.server(model), work.services.models.price(model)
         fitted = _fit(question, model, price)
         keep_pace(work, model, fitted)
-        input_tokens = most_tokens(fitted.messages, question.schema)
+        input_tokens = most_tokens(fitted.messages, question.schema, question.tools)
         ticket = take_ticket(work, question, model, input_tokens, fitted.output_tokens)
     _note_compromises(work, fitted, ticket)
 
     reach("after_record_before_call")
     request = Request(
-        model, fitted.messages, ticket.output_limit, question.temperature, question.schema
+        model,
+        fitted.messages,
+        ticket.output_limit,
+        question.temperature,
+        question.schema,
+        question.tools,
     )
     started = time.monotonic()
     outcome = server.send(request, seconds=question.seconds)
-    call = replace(_charge(ticket.call, outcome, price), seconds=time.monotonic() - started)
-    work.owe(call, ticket.caps)
+    seconds = time.monotonic() - started
+    work.owe(replace(_charge(ticket.call, outcome, price), seconds=seconds), ticket.caps)
     reach("after_reply_before_save")
 
     if isinstance(outcome, Failure):
         work.note("provider_error", model=model, message=outcome.message)
         raise after_failure(work, question, choice, outcome)
-    answer = Answer(outcome.text, outcome.cut_off, model)
-    work.remember(name, vars(answer))
+    answer = Answer(outcome.text, outcome.cut_off, model, outcome.tool_calls, seconds)
+    work.remember(name, answer.to_journal())
     after_reply(work, choice)
     if outcome.usage:
         _check_overrun(work, ticket, outcome.usage, input_tokens)
@@ -68,7 +73,9 @@ def _buy(work: Work, name: str, question: Question) -> Answer:
 
 
 def _fit(question: Question, model: str, price: Price) -> Fitted:
-    if fitted := fit_context(question.prompt, question.max_tokens, price.context_tokens):
+    tools = likely_tokens(list(question.tools)) if question.tools else 0
+    context = price.context_tokens and price.context_tokens - tools
+    if fitted := fit_context(question.prompt, question.max_tokens, context):
         return fitted
     message = (
         f"The prompt does not fit the {price.context_tokens:,}-token context of {model}, even "

@@ -22,26 +22,27 @@ BYTES_PER_OUTPUT_TOKEN = 4
 
 
 def attempt_margins(
-    work: Work, graph: Graph, subtask: Subtask, inputs: Sequence[Subtask]
+    work: Work, graph: Graph, subtask: Subtask, inputs: Sequence[Subtask], evidence: object = None
 ) -> Margins:
-    validation = work.team.by_name[subtask.agent].validation
-    brief = _size(subtask.instruction, *(each.output for each in inputs))
+    agent = work.team.by_name[subtask.agent]
+    brief = _size(subtask.instruction, evidence, *(each.output for each in inputs))
 
     def aside(output_tokens: int) -> Cost:
         size = output_tokens * BYTES_PER_OUTPUT_TOKEN
-        return _verdict(work, validation, brief + size) + _part_in_synthesis(work, graph, size)
+        verdicts = [_verdict(work, agent.validation, brief + size)] * agent.candidates
+        return sum(verdicts, _part_in_synthesis(work, graph, size))
 
     others = [node.id for node in graph if not node.status.final and node.id != subtask.id]
     return Margins(_reserve(work, graph), aside, others)
 
 
-def verdict_margins(work: Work, graph: Graph, subtask: Subtask) -> Margins:
-    part = _part_in_synthesis(work, graph, _size(subtask.output))
+def verdict_margins(work: Work, graph: Graph, output: str) -> Margins:
+    part = _part_in_synthesis(work, graph, _size(output))
     return Margins(_reserve(work, graph), lambda _: part)
 
 
 def _reserve(work: Work, graph: Graph) -> Cost:
-    if not needs_synthesis(work.team, len(graph)):
+    if not needs_synthesis(work.job, work.team, len(graph)):
         return Cost()
     supervisor = work.team.supervisor
     accepted = sum(node.output_bytes for node in graph if node.status == SubtaskStatus.ACCEPTED)
@@ -54,7 +55,7 @@ def _reserve(work: Work, graph: Graph) -> Cost:
 
 
 def _part_in_synthesis(work: Work, graph: Graph, size: int) -> Cost:
-    if not needs_synthesis(work.team, len(graph)):
+    if not needs_synthesis(work.job, work.team, len(graph)):
         return Cost()
     return worst_case(work, work.team.supervisor.model, size, 0)
 
@@ -68,7 +69,7 @@ def _verdict(work: Work, validation: Validation, size: int) -> Cost:
 
 
 def _common(work: Work) -> int:
-    return OWN_WORDS_BYTES + _size(work.request["task"], work.request.get("context"))
+    return OWN_WORDS_BYTES + _size(*map(work.request.get, ("task", "context", "output_schema")))
 
 
 def _size(*values: object) -> int:

@@ -1,5 +1,6 @@
 """What goes to a model and what comes back, in our own terms and for every provider."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -22,6 +23,7 @@ class Request:
     max_output_tokens: int
     temperature: float | None = None
     schema: Schema | None = None
+    tools: Sequence[Json] = ()  # each with a name, a description and parameters
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,17 @@
 
 import json
 from functools import cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from shiftboss.llm.messages import Json
 
 OMISSION = "\n[… {:,} characters left out to fit the model's context …]\n"
+
+
+class Promptable(Protocol):
+    def messages(self, longest_material: int | None = None) -> list[Json]: ...
 
 
 class Prompt:
@@ -19,8 +23,9 @@ class Prompt:
         self._values = values
 
     def messages(self, longest_material: int | None = None) -> list[Json]:
-        values = self._values | {"quote": quote, "material": partial(_material, longest_material)}
-        context = self._template.new_context(values)
+        material = partial(_material, longest_material)
+        helpers = {"as_text": as_text, "quote": quote, "material": material}
+        context = self._template.new_context(self._values | helpers)
         return [
             {"role": role, "content": "".join(self._template.blocks[role](context)).strip()}
             for role in ("system", "user")
@@ -53,8 +58,11 @@ def quote(tag: str, value: Any, **attributes: str) -> str:
 
 
 def _material(longest: int | None, tag: str, value: Any, **attributes: str) -> str:
-    text = as_text(value)
+    return quote(tag, cut_to_fit(as_text(value), longest), **attributes)
+
+
+def cut_to_fit(text: str, longest: int | None) -> str:
     if longest is not None and len(text) > longest + len(OMISSION):
         head, tail = text[: longest - longest // 4], text[len(text) - longest // 4 :]
         text = head + OMISSION.format(len(text) - longest) + tail
-    return quote(tag, text, **attributes)
+    return text

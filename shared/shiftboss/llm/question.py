@@ -1,11 +1,12 @@
 """What a step asks of a model, and what it gets."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 from shiftboss.core.money import Cost
-from shiftboss.llm.messages import Schema
-from shiftboss.llm.prompt import Prompt
+from shiftboss.llm.messages import Json, Schema, ToolCall
+from shiftboss.llm.prompt import Promptable
 from shiftboss.settings.team import SUPERVISOR
 
 
@@ -22,11 +23,12 @@ class Margins:
 class Question:
     role: str
     model: str
-    prompt: Prompt
+    prompt: Promptable
     max_tokens: int
     temperature: float | None
     agent: str = SUPERVISOR
     schema: Schema | None = None
+    tools: Sequence[Json] = ()
     margins: Margins | None = None
     seconds: float = float("inf")  # the provider's own limit also holds
 
@@ -36,3 +38,13 @@ class Answer:
     text: str
     cut_off: bool
     model: str  # the one that replied, which may be a failover
+    tool_calls: tuple[ToolCall, ...] = ()
+    seconds: float = 0
+
+    def to_journal(self) -> Json:
+        return asdict(self)
+
+    @classmethod
+    def from_journal(cls, saved: dict[str, Any]) -> Self:
+        calls = tuple(ToolCall(**each) for each in saved["tool_calls"])
+        return replace(cls(**saved), tool_calls=calls)

@@ -3,13 +3,15 @@
 import json
 import string
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shiftboss.core.fit import FLOOR_TOKENS
 from shiftboss.llm.messages import Json, Schema
-from shiftboss.llm.prompt import Prompt
+from shiftboss.llm.prompt import Promptable
 
 FRAMING_TOKENS = 64  # what a chat template adds around the messages
+TOOL_FRAMING_TOKENS = 512  # what a server adds to say how tools are called
 SHORTEST_MATERIAL = 200
 PROSE = (string.ascii_letters + " ").encode()
 DENSE = (string.digits + string.punctuation).encode()
@@ -20,9 +22,12 @@ def _encoded(messages: list[Json], schema: Schema | None) -> bytes:
     return json.dumps(parts, ensure_ascii=False).encode(errors="replace")
 
 
-def most_tokens(messages: list[Json], schema: Schema | None = None) -> int:
+def most_tokens(
+    messages: list[Json], schema: Schema | None = None, tools: Sequence[Json] = ()
+) -> int:
     """A bound for any tokenizer: no token is shorter than a byte."""
-    return len(_encoded(messages, schema)) + FRAMING_TOKENS
+    framing = FRAMING_TOKENS + (TOOL_FRAMING_TOKENS if tools else 0)
+    return len(_encoded([*messages, *tools], schema)) + framing
 
 
 def likely_tokens(messages: list[Json]) -> int:
@@ -40,7 +45,9 @@ class Fitted:
     longest_material: int | None = None  # set if inputs were cut to this many characters
 
 
-def fit_context(prompt: Prompt, output_tokens: int, context_tokens: int | None) -> Fitted | None:
+def fit_context(
+    prompt: Promptable, output_tokens: int, context_tokens: int | None
+) -> Fitted | None:
     """None if the task is too long by itself. Some servers would cut such a prompt silently."""
     messages, longest = prompt.messages(), None
     if context_tokens is None or most_tokens(messages) + output_tokens <= context_tokens:

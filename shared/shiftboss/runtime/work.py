@@ -109,7 +109,11 @@ class Work:
     def checkpoint(self) -> None:
         """Save the last reply now, before anything slow or costly follows it."""
         if self._unsaved:
-            self._commit(lambda t: self._change_step(t.conn))
+            self.save()
+
+    def save(self, change: Change | None = None) -> None:
+        """Commit the journal as it stands, and go on."""
+        self._commit(lambda t: self._change_step(t.conn), change)
 
     def finish(self, change: Change) -> None:
         self._commit(lambda t: steps.remove(t.conn, self.lease), change)

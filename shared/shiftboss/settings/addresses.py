@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from shiftboss.settings.faults import Faults
+from shiftboss.settings.faults import Faults, Key
 from shiftboss.settings.schema import Fleet, sqlite_url
 
 HTTP = ("http", "https")
@@ -24,13 +24,34 @@ def settle_addresses(data: dict[str, Any], folder: Path, faults: Faults) -> None
     for name, schemes in (("redis_url", _REDIS), ("database_url", _DATABASE)):
         if name in fleet and (problem := url_problem(fleet[name], schemes)):
             faults.add(("fleet", name), problem)
-    fleet["data_dir"] = _absolute(
-        fleet.get("data_dir", Fleet().data_dir), folder, "data_dir", faults
-    )
-    if fleet.get("database_url", "").startswith(_SQLITE):
-        path, mark, query = fleet["database_url"].removeprefix(_SQLITE).partition("?")
-        file = _absolute(unquote(path), folder, "database_url", faults)
-        fleet["database_url"] = sqlite_url(file) + mark + query
+    data_dir = fleet.get("data_dir", Fleet().data_dir)
+    fleet["data_dir"] = _absolute(data_dir, folder, ("fleet", "data_dir"), faults)
+    _settle_sqlite(fleet, folder, ("fleet",), faults)
+    for name, tool in data.get("tools", {}).items():
+        _settle_tool(tool, folder, ("tools", name), faults)
+    data["folder"] = folder
+
+
+def _settle_tool(tool: dict[str, Any], folder: Path, key: Key, faults: Faults) -> None:
+    server = tool.get("mcp", {})
+    urls = {(name,): tool.get(name) for name in ("searxng_url", "brave_url")}
+    for place, url in (urls | {("mcp", "url"): server.get("url")}).items():
+        if url and (problem := url_problem(url, HTTP)):
+            faults.add((*key, *place), problem)
+    if "://" not in tool.get("database_url", "://"):
+        faults.add((*key, "database_url"), "is not a URL. Write it as in sqlite:///sales.db.")
+    _settle_sqlite(tool, folder, key, faults)
+    if "path" in tool:
+        tool["path"] = _absolute(tool["path"], folder, (*key, "path"), faults)
+    if "command" in server:
+        server["cwd"] = _absolute(server.get("cwd", "."), folder, (*key, "mcp", "cwd"), faults)
+
+
+def _settle_sqlite(section: dict[str, Any], folder: Path, key: Key, faults: Faults) -> None:
+    if section.get("database_url", "").startswith(_SQLITE):
+        path, mark, query = section["database_url"].removeprefix(_SQLITE).partition("?")
+        file = _absolute(unquote(path), folder, (*key, "database_url"), faults)
+        section["database_url"] = sqlite_url(file) + mark + query
 
 
 def url_problem(url: str, schemes: tuple[str, ...]) -> str | None:
@@ -66,9 +87,9 @@ def _sqlite_problem(url: str) -> str | None:
     return None
 
 
-def _absolute(path: str | Path, folder: Path, setting: str, faults: Faults) -> Path:
+def _absolute(path: str | Path, folder: Path, key: Key, faults: Faults) -> Path:
     try:
         return Path(os.path.normpath(folder / Path(path).expanduser()))
     except RuntimeError:
-        faults.add(("fleet", setting), "starts at an unknown home folder. Write the full path.")
+        faults.add(key, "starts at an unknown home folder. Write the full path.")
         return folder

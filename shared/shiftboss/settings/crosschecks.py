@@ -10,6 +10,7 @@ from shiftboss.inputs import TENANT
 from shiftboss.settings.faults import Faults, one_of
 from shiftboss.settings.schema import DEFAULT_PROVIDER
 from shiftboss.settings.team import SUPERVISOR
+from shiftboss.settings.tool_checks import check_equipment
 
 _RESERVED = (SUPERVISOR, "FINISH")
 _PRICES = ("input_usd_per_million", "output_usd_per_million")
@@ -19,13 +20,14 @@ _NOT_A_TENANT = (
 )
 
 
-def check_team(data: dict[str, Any], faults: Faults) -> None:
+def check_team(data: dict[str, Any], tools: dict[str, Any], faults: Faults) -> None:
+    check_equipment(data.get("agents", []), tools, faults)
     _check_agent_names(_agent_names(data), faults)
     _check_fallback(data.get("supervisor", {}).get("escalation", {}), faults)
 
 
 def cross_check(data: dict[str, Any], unread_teams: set[str], faults: Faults) -> None:
-    check_team(data, faults)
+    check_team(data, data.get("tools", {}), faults)
     agents = [*filter(None, _agent_names(data)), SUPERVISOR]
     for team, file in data["teams"].items():
         agents += [f"{team}.{name}" for name in _agent_names(file)]

@@ -18,8 +18,13 @@ from shiftboss.settings.syntax import explain_syntax
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _MAX_DEPTH = 40
 _MAX_VALUES = 100_000
+_TYPED = tuple(f"{_STANDARD_TAG}{kind}" for kind in ("int", "float", "bool"))
 
 Entries = dict[str, tuple[Node, Node]]
+
+
+class Unquoted(str):
+    """Text that YAML would read as a number or a switch. Only free-form JSON takes it as such."""
 
 
 def read_document(text: str, faults: Faults) -> Any:
@@ -49,6 +54,8 @@ def _convert(node: Node, key: Key, faults: Faults) -> Any:
         entries = _entries(node, faults)
         faults.lines |= {(*key, name): _line(label) for name, (label, _) in entries.items()}
         return {name: _convert(value, (*key, name), faults) for name, (_, value) in entries.items()}
+    if tag in _TYPED:
+        return Unquoted(node.value)
     return None if tag == f"{_STANDARD_TAG}null" else expand(node.value, key, faults)
 
 

@@ -15,6 +15,7 @@ from shiftboss.settings.schema import Settings, TeamFile
 from shiftboss.settings.shape import fit_file
 from shiftboss.settings.team import DEFAULT_TEAM
 from shiftboss.settings.text import decode
+from shiftboss.settings.tool_checks import check_tools
 from shiftboss.settings.webhooks import check_webhooks
 
 BUILT_IN: Path = Path(__file__).with_name("starter.yaml")
@@ -27,7 +28,12 @@ def load_settings(path: Path | None = None) -> Settings:
     folder = Path.cwd() if file == BUILT_IN else file.parent.resolve()
     faults = Faults("the built-in team" if file == BUILT_IN else str(file))
     data = fit_file(read_document(_read(file), faults), Settings, faults)
-    teams = {n: _read_team(n, path, folder, faults) for n, path in data.get("teams", {}).items()}
+    tools = data.get("tools", {})
+    check_tools(tools, faults)
+    teams = {
+        name: _read_team(name, path, folder, tools, faults)
+        for name, path in data.get("teams", {}).items()
+    }
     data["teams"] = {name: team for name, team in teams.items() if team}
     settle_addresses(data, folder, faults)
     settings = validate(data, Settings, faults)
@@ -50,7 +56,9 @@ def find_settings_file(path: Path | None = None) -> Path | None:
     return _existing(local, "Remove it") if os.path.lexists(local) else None
 
 
-def _read_team(name: str, path: str, folder: Path, faults: Faults) -> dict[str, Any] | None:
+def _read_team(
+    name: str, path: str, folder: Path, tools: dict[str, Any], faults: Faults
+) -> dict[str, Any] | None:
     """What the team's file holds, or None once `faults` says why it cannot be used."""
     key = ("teams", name)
     if name == DEFAULT_TEAM:
@@ -69,7 +77,7 @@ def _read_team(name: str, path: str, folder: Path, faults: Faults) -> dict[str, 
     try:
         data = fit_file(read_document(text, own), TeamFile, own)
         validate(data, TeamFile, own)
-        check_team(data, own)
+        check_team(data, tools, own)
         if own:
             raise own.error()
     except ConfigError as error:

@@ -1,12 +1,15 @@
 """Reads one value as the kind that the schema wants, and never guesses at an ambiguous one."""
 
+import math
 import re
 from typing import Any, Literal, get_args, get_origin
 
+from shiftboss.core.schemas import schema_fault
 from shiftboss.settings import unsupported
+from shiftboss.settings.document import Unquoted
 from shiftboss.settings.faults import Faults, Key, one_of
 
-_PROSE = ("prompt", "description", "criteria")
+_PROSE = ("prompt", "description", "criteria", "pattern", "python_tests")
 _CURLY_QUOTES = tuple("\u2018\u2019\u201c\u201d\u201e")
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -17,12 +20,33 @@ def fit_scalar(value: object, kind: Any, key: Key, faults: Faults) -> str | floa
     elif not isinstance(value, str):
         faults.add(key, "must be a single value, not a list or a section. Put text in quotes.")
     elif key[-1] in _PROSE and kind is str:
-        return value
+        return str(value)
     elif problem := _problem(value.strip(), kind, key):
         faults.add(key, problem)
     else:
         return float(value) if kind in (int, float) else value.strip()
     return ""
+
+
+def fit_json(value: object, key: Key, faults: Faults) -> Any:
+    """A JSON Schema, in which YAML's own reading of numbers and switches holds."""
+    schema = _typed(value)
+    if fault := schema_fault(schema):
+        faults.add(key, f"{fault}.")
+        return {}
+    return schema
+
+
+def _typed(value: object) -> Any:
+    if isinstance(value, dict):
+        return {name: _typed(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if not isinstance(value, Unquoted):
+        return value
+    if _NUMBER.fullmatch(value) and math.isfinite(number := float(value)):
+        return int(number) if value.lstrip("+-").isdigit() else number
+    return {"true": True, "false": False}.get(value.lower(), str(value))
 
 
 def _problem(text: str, kind: Any, key: Key) -> str | None:

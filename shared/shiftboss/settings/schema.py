@@ -1,5 +1,6 @@
 """The whole settings file: the teams, and the fleet that they run on."""
 
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -20,6 +21,7 @@ from shiftboss.settings.team import (
     Usd,
     Validation,
 )
+from shiftboss.settings.tools import ToolSettings
 
 DEFAULT_PROVIDER = "openai"
 
@@ -44,6 +46,7 @@ class Model(Section):
     rpm: int | None = Field(default=None, gt=0, le=10**9)
     tpm: Tokens | None = None
     failover: tuple[ModelName, ...] = ()
+    tool_calls: Literal["native", "schema"] = "native"
 
 
 class PeriodBudget(Section):
@@ -92,10 +95,12 @@ class Settings(Section):
     supervisor: Supervisor
     agents: tuple[Agent, ...] = Field(min_length=1)
     teams: dict[Name, TeamFile] = Field(default_factory=dict)
+    tools: dict[Name, ToolSettings] = Field(default_factory=dict)
     budget: Budget = Budget()
     fleet: Fleet = Fleet()
     webhooks: Webhooks = Webhooks()
     observability: Observability = Observability()
+    folder: Path = Path()  # of the file; the loader fills it in
 
     @cached_property
     def team(self) -> Team:
@@ -110,6 +115,11 @@ class Settings(Section):
     def agent_names(self) -> list[str]:
         return [team.full_name(name) for team in self.all_teams.values() for name in team.by_name]
 
+    def agents_named(self, names: Collection[str] = ()) -> list[Agent]:
+        """By their full names; or every team's agents."""
+        every = ((team, agent) for team in self.all_teams.values() for agent in team.agents)
+        return [agent for team, agent in every if not names or team.full_name(agent.name) in names]
+
     def _team(self, name: str, file: "Settings | TeamFile") -> Team:
         per_job = set(JobBudget.model_fields)
         own = file.budget.model_dump(include=per_job, exclude_unset=True)
@@ -122,6 +132,9 @@ class Settings(Section):
 
     def model(self, name: str) -> Model:
         return self.models.get(name) or Model()
+
+    def tool(self, name: str) -> ToolSettings:
+        return self.tools.get(name) or ToolSettings()
 
     def provider_name(self, model: str) -> str:
         """A model that names no provider belongs to the only one there is, or else to `openai`."""

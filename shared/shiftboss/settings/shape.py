@@ -11,12 +11,12 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from shiftboss.settings import unsupported
 from shiftboss.settings.faults import Faults, Key, dotted, nearest
-from shiftboss.settings.scalars import fit_scalar
+from shiftboss.settings.scalars import fit_json, fit_scalar
 from shiftboss.settings.schema import Budget, Settings, TeamFile
-from shiftboss.settings.team import JobBudget, Section
+from shiftboss.settings.team import JobBudget, JsonSchema, Section, Validator
 
 _TRIGGER = ("supervisor", "escalation", "trigger")
-_HOLD_SECRETS = ("providers", "fleet", "webhooks")
+_HOLD_SECRETS = ("providers", "fleet", "webhooks", "tools")
 _IN_MAIN_FILE: dict[type[Section], type[Section]] = {TeamFile: Settings, JobBudget: Budget}
 
 
@@ -28,6 +28,10 @@ def _fit(value: Any, annotation: Any, key: Key, faults: Faults) -> Any:
     kind = _bare(annotation)
     if kind is TeamFile:
         return _path(value, key, faults)
+    if kind == JsonSchema:
+        return fit_json(value, key, faults)
+    if kind is Validator and isinstance(value, str):
+        value = {"function": value}
     if _is_section(kind):
         return _fit_section(value, kind, key, faults)
     if get_origin(kind) is dict:
@@ -48,7 +52,7 @@ def _fit_section(value: Any, section: type[Section], key: Key, faults: Faults) -
     written = _mapping(value, key, faults)
     for name, item in written.items():
         here = (*key, name)
-        if field := section.model_fields.get(name):
+        if field := _fields(section).get(name):
             if not _is_absent(name, item, field.annotation):
                 fitted[name] = _fit(item, field.annotation, here, faults)
         elif unsupported.is_unsupported_key(here):
@@ -57,11 +61,16 @@ def _fit_section(value: Any, section: type[Section], key: Key, faults: Faults) -
         elif (item is None or ":" in name) and (cause := _explain_fragment(name, key)):
             faults.add(here, cause, shown_as=key)
         else:
-            guess = nearest(name, section.model_fields)
+            guess = nearest(name, _fields(section))
             faults.add(here, _explain_unknown(name, guess, section))
             if guess and guess not in written:
                 faults.excuse((*key, guess))
     return fitted
+
+
+def _fields(section: type[Section]) -> dict[str, Any]:
+    """Those that a file may set."""
+    return {name: field for name, field in section.model_fields.items() if name != "folder"}
 
 
 def _is_absent(name: str, value: Any, annotation: Any) -> bool:
@@ -113,13 +122,13 @@ def _explain_fragment(name: str, section: Key) -> str | None:
 def _explain_unknown(name: str, guess: str | None, section: type[Section]) -> str:
     if name != name.strip():
         return "has a no-break space beside its name. Use ordinary spaces."
-    if section in _IN_MAIN_FILE and name in _IN_MAIN_FILE[section].model_fields:
+    if section in _IN_MAIN_FILE and name in _fields(_IN_MAIN_FILE[section]):
         return "is shared by all teams. Move it to the main settings file."
     hints = [f"Did you mean {guess}?"] if guess else []
-    if homes := [home for home, kind in _sections(Settings, ()) if name in kind.model_fields]:
+    if homes := [home for home, kind in _sections(Settings, ()) if name in _fields(kind)]:
         places = " or ".join(dotted(home) for home in homes if home)
         hints.append(f"It belongs under {places}." if places else "It belongs at the top level.")
-    remedy = " ".join(hints) or f"Remove it, or use one of: {', '.join(section.model_fields)}."
+    remedy = " ".join(hints) or f"Remove it, or use one of: {', '.join(_fields(section))}."
     return f"is not a setting here. {remedy}"
 
 
@@ -144,4 +153,4 @@ def _bare(annotation: Any) -> Any:
 
 def _is_section(kind: Any) -> bool:
     """A team counts as a single value, since it is written as the path of its file."""
-    return get_origin(kind) is None and issubclass(kind, Section) and kind is not TeamFile
+    return isinstance(kind, type) and issubclass(kind, Section) and kind is not TeamFile

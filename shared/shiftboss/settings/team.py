@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -20,6 +20,7 @@ Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Score = Annotated[float, Field(ge=0, le=10)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
+JsonSchema = dict[str, Any]
 Trigger = Literal["budget_exceeded", "max_retries"]
 
 
@@ -68,6 +69,21 @@ class Supervisor(Section):
     escalation: Escalation = Escalation()
 
 
+class Validator(Section):
+    """Each key that is set is one check. A bare `module:function` stands for `function`."""
+
+    min_words: int | None = Field(default=None, ge=0)
+    max_words: int | None = Field(default=None, gt=0)
+    min_chars: int | None = Field(default=None, ge=0)
+    max_chars: int | None = Field(default=None, gt=0)
+    pattern: str | None = None
+    json_schema: JsonSchema | None = None
+    sql: str | None = None  # the sql_query tool on whose database the output must run
+    python_tests: str | None = None  # code that runs after the output's
+    python_tests_from: str | None = None  # the key in the job's context that holds such code
+    function: str | None = None
+
+
 class Agent(Section):
     name: Name
     description: str = ""
@@ -76,7 +92,12 @@ class Agent(Section):
     prompt: str = ""
     temperature: Temperature | None = None
     validation: Validation = Validation()  # only the keys that were written count
+    tools: tuple[Name, ...] = ()
+    validators: tuple[Validator, ...] = ()
+    output_schema: JsonSchema | None = None
     max_tokens_per_call: Tokens = 4000
+    max_tool_rounds: int = Field(default=8, ge=1, le=1000)
+    candidates: int = Field(default=1, ge=1, le=32)
     timeout_seconds: Seconds = 300
     cost_weight: float = Field(default=1, gt=0)
 

@@ -8,15 +8,10 @@ REFUSAL = "not supported in this version; remove it."
 
 # Each key, with the value that asks for nothing. An empty value is always let through.
 _KEYS: dict[str, str | None] = {
-    "tools": None,
+    "tools.*.approval": "false",
     "supervisor.approve_plan": "false",
     "supervisor.max_replans": "0",
-    "agents.*.tools": None,
     "agents.*.team": None,
-    "agents.*.validators": None,
-    "agents.*.output_schema": None,
-    "agents.*.max_tool_rounds": None,
-    "agents.*.candidates": "1",
     "agents.*.approval": "false",
     "observability.trace_backend": None,
     "observability.emit_cost_metrics": "false",

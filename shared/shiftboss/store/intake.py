@@ -83,6 +83,7 @@ def _row(request: JobRequest, tenant: str, batch: str | None, at: float) -> dict
         "budget": written.get("budget", {}),
         "deadline_seconds": request.deadline_seconds,
         "webhook_url": request.webhook_url,
+        "typed": request.output_schema is not None,
         "status": JobStatus.QUEUED,
         "round": 0,
         "carried": {},

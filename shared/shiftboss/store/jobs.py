@@ -36,6 +36,8 @@ class JobRow:
     deadline_seconds: float | None
     deadline_at: float | None
     webhook_url: str | None
+    typed: bool
+    artifacts: Sequence[str] | None
 
     @property
     def lane(self) -> Lane:
@@ -96,3 +98,8 @@ def read_jobs(conn: Connection, ids: Collection[str]) -> list[JobRow]:
 def merged_of(conn: Connection, id: str) -> str | None:
     merged: str | None = conn.scalar(select(jobs.c.merged).where(jobs.c.id == id))
     return merged
+
+
+def output_schema_of(conn: Connection, id: str) -> dict[str, Any]:
+    request = conn.execute(select(jobs.c.request).where(jobs.c.id == id)).scalar_one()
+    return dict(request["output_schema"])

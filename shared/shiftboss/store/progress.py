@@ -1,14 +1,19 @@
 """How a job moves through its graph. Each function is a part of a transition."""
 
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from shiftboss.core.answer import conclude
+from shiftboss.core.candidates import Candidate
 from shiftboss.core.graph import next_moves
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.core.schemas import Misfit, read_typed
 from shiftboss.core.states import JobStatus, Reason, StepKind, SubtaskStatus
 from shiftboss.settings.team import Team
 from shiftboss.store import jobs, steps, subtasks
+from shiftboss.store.jobs import JobRow
 from shiftboss.store.steps import Step
 from shiftboss.store.transition import Transition
 
@@ -24,11 +29,47 @@ def supervisor_step(t: Transition, kind: StepKind, **details: Any) -> Step:
     return Step(t.job.id, kind, SUPERVISOR_QUEUE, priority, **details)
 
 
-def attempt_step(
-    t: Transition, team: Team, agent: str, subtask_id: str, attempt: int, **input: Any
-) -> Step:
-    queue = agent_queue(team.full_name(agent))
-    return Step(t.job.id, StepKind.ATTEMPT, queue, t.job.priority, subtask_id, attempt, input)
+def start_attempt(
+    t: Transition,
+    team: Team,
+    agent: str,
+    subtask_id: str,
+    attempt: int,
+    *,
+    after_seconds: float = 0,
+    **input: Any,
+) -> None:
+    """The header of a chord: one step for each candidate."""
+    queue, count = agent_queue(team.full_name(agent)), team.by_name[agent].candidates
+    for own in [{"candidate": n + 1} for n in range(count)] if count > 1 else [{}]:
+        step = Step(
+            t.job.id, StepKind.ATTEMPT, queue, t.job.priority, subtask_id, attempt, input | own
+        )
+        t.add_step(step, after_seconds=after_seconds)
+
+
+def join(t: Transition, step: Step, candidate: Candidate | None) -> bool:
+    """An attempt's step has ended. The last of its chord makes the callback ready.
+
+    False if all have ended, and none has handed anything in.
+    """
+    assert step.subtask_id
+    id, waiting = step.subtask_id, [asdict(candidate)] if candidate else []
+    move = partial(subtasks.move, t.conn, t.job.id, [id], SubtaskStatus.RUNNING)
+    if step.candidate:
+        waiting += subtasks.handed_in(t.conn, t.job.id, id)
+        if steps.any_at_work(t.conn, t.job.id, id):
+            move(SubtaskStatus.RUNNING, handed_in=waiting)
+            return True
+        if waiting:
+            steps.drop_stopped(t.conn, t.job.id, id)
+    if waiting:
+        move(SubtaskStatus.VALIDATING, attempts=step.attempt, handed_in=None)
+        facts = {"retries": step.input.get("retries", 0), "candidates": waiting}
+        t.add_callback(
+            supervisor_step(t, StepKind.VALIDATE, subtask_id=id, attempt=step.attempt, input=facts)
+        )
+    return bool(waiting)
 
 
 def advance(t: Transition, team: Team) -> None:
@@ -40,24 +81,28 @@ def advance(t: Transition, team: Team) -> None:
     for node in moves.skip:
         t.event("subtask_skipped", node.id)
     for node in moves.start:
-        t.add_step(attempt_step(t, team, node.agent, node.id, node.attempts + 1))
+        start_attempt(t, team, node.agent, node.id, node.attempts + 1)
     if not moves.settled:
         return
     accepted = sum(node.status == SubtaskStatus.ACCEPTED for node in graph)
-    if accepted not in (0, t.job.merged_from) and needs_synthesis(team, len(graph)):
+    if accepted not in (0, t.job.merged_from) and needs_synthesis(t.job, team, len(graph)):
         t.add_step(supervisor_step(t, StepKind.SYNTHESIZE))
     else:
         end_job(t)
 
 
-def needs_synthesis(team: Team, subtask_count: int) -> bool:
-    return subtask_count > 1 or team.supervisor.validation.final
+def needs_synthesis(job: JobRow, team: Team, subtask_count: int) -> bool:
+    return subtask_count > 1 or job.typed or team.supervisor.validation.final
 
 
 def fail_step(t: Transition, team: Team, step: Step, reason: Reason) -> None:
     """A subtask's step takes only its subtask down. The plan or the synthesis ends the job."""
     if step.subtask_id is None:
         end_job(t, reason=reason)
+    elif step.candidate and join(t, step, None):
+        t.event(
+            "candidate_failed", step.subtask_id, candidate=step.candidate, reason=asdict(reason)
+        )
     else:
         fail_subtask(t, team, step.subtask_id, STATUS_DURING[step.kind], reason)
 
@@ -89,4 +134,11 @@ def end_job(
     status, reason = (JobStatus.CANCELLED, None) if cancelled else (ending.status, ending.reason)
     if t.job.status != JobStatus.QUEUED and status != JobStatus.SUCCEEDED:
         steps.stop_waiting(t.conn, t.job.id)
-    t.set_status(status, reason, answer=ending.answer)
+    t.set_status(status, reason, answer=ending.answer, output=_typed_output(t, merged))
+
+
+def _typed_output(t: Transition, merged: str | None) -> Any:
+    with suppress(Misfit):
+        if merged and t.job.typed:
+            return read_typed(merged, jobs.output_schema_of(t.conn, t.job.id))
+    return None

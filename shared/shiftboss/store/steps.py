@@ -4,7 +4,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, or_, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    bindparam,
+    delete,
+    exists,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from shiftboss.core.states import StepKind, StepState
 from shiftboss.store.database import Now
@@ -28,7 +38,13 @@ class Step:
 
     @property
     def name(self) -> str:
-        return step_name(self.kind, self.subtask_id, self.attempt)
+        name = step_name(self.kind, self.subtask_id, self.attempt)
+        return f"{name}:{self.candidate}" if self.candidate else name
+
+    @property
+    def candidate(self) -> int | None:
+        """Its number, if it is one of several attempts that run side by side."""
+        return self.input.get("candidate")
 
 
 def step_name(kind: StepKind, subtask_id: str | None, attempt: int | None) -> str:
@@ -95,6 +111,16 @@ def stop_waiting(conn: Connection, job_id: str) -> None:
     conn.execute(
         update(steps).where(steps.c.job_id == job_id, waiting).values(state=StepState.STOPPED)
     )
+
+
+def any_at_work(conn: Connection, job_id: str, subtask_id: str) -> bool:
+    live = (steps.c.subtask_id == subtask_id) & (steps.c.state != StepState.STOPPED)
+    return bool(conn.scalar(select(exists().where(steps.c.job_id == job_id, live))))
+
+
+def drop_stopped(conn: Connection, job_id: str, subtask_id: str) -> None:
+    stopped = (steps.c.subtask_id == subtask_id) & (steps.c.state == StepState.STOPPED)
+    conn.execute(delete(steps).where(steps.c.job_id == job_id, stopped))
 
 
 def take_stopped(conn: Connection, job_id: str) -> list[Step]:

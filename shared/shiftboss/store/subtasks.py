@@ -89,3 +89,8 @@ def move(
     guard = {"job": job_id, "ids": list(ids), "source": source}
     if conn.execute(MOVE, guard | values | {"status": status}).rowcount != len(ids):
         raise RuntimeError(f"Subtasks {list(ids)} of job {job_id} are not all {source}.")
+
+
+def handed_in(conn: Connection, job_id: str, id: str) -> list[dict[str, Any]]:
+    found = select(subtasks.c.handed_in).where(OF_JOB, subtasks.c.id == id)
+    return conn.scalar(found, {"job": job_id}) or []

@@ -12,6 +12,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -103,7 +104,10 @@ jobs = Table(
     Column("lane", Text),  # set only while the job is queued
     Column("reason_code", _one_of(ReasonCode)),
     Column("reason_message", Text),
+    Column("typed", Boolean, nullable=False),  # the request has an output_schema
     Column("answer", Text),
+    Column("output", Json),
+    Column("artifacts", Json),  # the names of those that accepted work made
     Column("merged", Text),  # the synthesis of a partial job, kept for a resume that gains nothing
     Column("merged_from", Integer),  # how many accepted subtasks it was made of
     Column("config_version", Text),
@@ -141,6 +145,7 @@ subtasks = Table(
     Column("output", Text),
     Column("output_bytes", Integer, nullable=False),
     Column("feedback", Text),
+    Column("handed_in", Json),  # candidates that wait for the others of their attempt
     Column("reason_code", _one_of(ReasonCode)),
     Column("reason_message", Text),
 )
@@ -170,6 +175,25 @@ steps = Table(
     Column("lost_leases", Integer, nullable=False),
     Column("deaths", Integer, nullable=False),
     Index("steps_by_state", "state"),
+)
+
+# Calls of tools with side effects. A row is written before the tool runs.
+effects = Table(
+    "effects",
+    metadata,
+    _job_id(),
+    Column("key", Text, primary_key=True),
+    Column("lease", Text, nullable=False),
+    Column("result", Json),  # null until the tool has returned
+)
+
+artifacts = Table(
+    "artifacts",
+    metadata,
+    _job_id(),
+    Column("name", Text, primary_key=True),
+    Column("media_type", Text, nullable=False),
+    Column("content", LargeBinary, nullable=False),
 )
 
 # Webhooks to send. A row is written in the transaction that it reports on.

@@ -1,6 +1,6 @@
 """A transition: one transaction that changes one job, under the lock on its row."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import groupby
@@ -53,6 +53,9 @@ class Transition:
 
     def keep_synthesis(self, text: str, *, accepted: int) -> None:
         self._changes |= {"merged": text, "merged_from": accepted}
+
+    def keep_artifacts(self, names: Collection[str]) -> None:
+        self._changes["artifacts"] = list(dict.fromkeys([*(self.job.artifacts or ()), *names]))
 
     def add_step(self, step: Step, *, after_seconds: float = 0) -> None:
         if after_seconds:

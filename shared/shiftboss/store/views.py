@@ -32,10 +32,11 @@ def read_job(conn: Connection, id: str) -> documents.Job:
     if not rows:
         raise no_such_job(id)
     [summary] = _summaries(conn, rows)
-    unclaimed = select(steps.c.subtask_id).where(
-        steps.c.job_id == id, steps.c.kind == StepKind.ATTEMPT, steps.c.state != StepState.RUNNING
+    attempts = select(steps.c.subtask_id, steps.c.state == StepState.RUNNING).where(
+        steps.c.job_id == id, steps.c.kind == StepKind.ATTEMPT
     )
-    in_line = set(conn.scalars(unclaimed))
+    claims = conn.execute(attempts).all()
+    in_line = {id for id, _ in claims} - {id for id, claimed in claims if claimed}
     subtasks = [_subtask(each, summary.status, in_line) for each in read_subtasks(conn, id)]
     return documents.Job(**dict(summary), request=rows[0].request, subtasks=subtasks)
 
@@ -131,6 +132,8 @@ def _summaries(conn: Connection, rows: Sequence[Any]) -> list[documents.JobSumma
             blocked_on=held_up[row.id].blocked_on if row.id in held_up else None,
             task=row.request["task"],
             answer=row.answer,
+            output=row.output,
+            artifacts=row.artifacts or [],
             tenant=row.tenant,
             team=row.team,
             config_version=row.config_version,

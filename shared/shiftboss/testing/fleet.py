@@ -50,7 +50,8 @@ class EmbeddedFleet:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="shiftboss-")))
             self.model = stack.enter_context(ScriptedModel(self._script))
-            self.url = stack.enter_context(_up(write_scripted(settings, self.model.url, folder)))
+            config = write_scripted(settings, self.model.url, folder)
+            self.url = stack.enter_context(_up(config, settings.folder))
             self.client = stack.enter_context(Client(self.url, api_key=""))
             log.warning("The fleet at %s uses a scripted model, so no money is spent.", self.url)
             self._stack = stack.pop_all()
@@ -61,12 +62,14 @@ class EmbeddedFleet:
 
 
 @contextmanager
-def _up(config: Path) -> Iterator[str]:
+def _up(config: Path, users_code: Path) -> Iterator[str]:
     """Yield the URL of a fleet that is ready. The tether stops it even if we are killed."""
     up = (*PYTHON, "shiftboss_ops", "up", "--port", "0", "--config", config)
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(users_code)]))
     process = subprocess.Popen(
         [*PYTHON, "shiftboss_ops.embedded.tether", *up],
-        env={name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")},
+        env=env,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

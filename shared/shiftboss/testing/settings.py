@@ -41,7 +41,9 @@ def load_without_secrets(file: Path) -> Settings:
 
 def write_scripted(settings: Settings, model_url: str, folder: Path) -> Path:
     """Write settings whose models are all at `model_url` and whose data stays in `folder`."""
-    data = settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    data = settings.model_dump(
+        mode="json", exclude={"folder"}, exclude_unset=True, exclude_none=True
+    )
     data["providers"] = {
         name: {"base_url": model_url, "timeout_seconds": provider.timeout_seconds}
         for name, provider in settings.providers.items()

@@ -99,7 +99,10 @@ def upgrade() -> None:
         sa.Column("lane", sa.Text(), nullable=True),
         sa.Column("reason_code", sa.String(32), nullable=True),
         sa.Column("reason_message", sa.Text(), nullable=True),
+        sa.Column("typed", sa.Boolean(), nullable=False),
         sa.Column("answer", sa.Text(), nullable=True),
+        sa.Column("output", sa.JSON(), nullable=True),
+        sa.Column("artifacts", sa.JSON(), nullable=True),
         sa.Column("merged", sa.Text(), nullable=True),
         sa.Column("merged_from", sa.Integer(), nullable=True),
         sa.Column("config_version", sa.Text(), nullable=True),
@@ -230,10 +233,29 @@ def upgrade() -> None:
         sa.Column("output", sa.Text(), nullable=True),
         sa.Column("output_bytes", sa.Integer(), nullable=False),
         sa.Column("feedback", sa.Text(), nullable=True),
+        sa.Column("handed_in", sa.JSON(), nullable=True),
         sa.Column("reason_code", sa.String(32), nullable=True),
         sa.Column("reason_message", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_id", "id"),
+    )
+    op.create_table(
+        "effects",
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("lease", sa.Text(), nullable=False),
+        sa.Column("result", sa.JSON(), nullable=True),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job_id", "key"),
+    )
+    op.create_table(
+        "artifacts",
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("media_type", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job_id", "name"),
     )
     fleet = "INSERT INTO fleet VALUES (:id, 0, 0, 0, '{}')"
     op.execute(sa.text(fleet).bindparams(id=secrets.token_hex(6)))

@@ -1,0 +1,96 @@
+"""The specialist's loop: the model calls tools, round by round, until it answers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from shiftboss.core.verdict import apply_rules
+from shiftboss.llm.door import ask
+from shiftboss.llm.messages import Json, Schema, ToolCall
+from shiftboss.llm.question import Answer, Question
+from shiftboss.runtime.work import Work
+from shiftboss.settings.team import Agent
+from shiftboss_workers.conversation import (
+    Conversation,
+    Round,
+    action_schema,
+    described,
+    read_action,
+)
+from shiftboss_workers.tool_calls import Caller
+from shiftboss_workers.tools.toolbox import Offer
+
+MOST_CALLS_IN_A_REPLY = 32
+ANSWER_NOW = "Call no more tools. Write the result now, from what you have."
+
+
+@dataclass
+class Findings:
+    """What the tools have returned so far."""
+
+    rounds: list[Round] = field(default_factory=list)
+    evidence: list[dict[str, str]] = field(default_factory=list)  # for the judge
+    files: list[str] = field(default_factory=list)
+    seconds: float = 0  # in calls and tools; waiting does not count
+
+
+@dataclass(frozen=True)
+class ToolLoop:
+    work: Work
+    agent: Agent
+    offers: Mapping[str, Offer]
+    native: bool
+    schema: Json | None
+    question: Callable[[Findings, list[Json]], Question]  # given the tools that it must list
+
+    def run(self, found: Findings) -> Answer:
+        """Every reply and result is in the journal, so a second run pays only for what is new."""
+        caller = Caller(self.work, self.offers)
+        for number in range(self.agent.max_tool_rounds if self.offers else 0):
+            if found.seconds >= self.agent.timeout_seconds:
+                break
+            reply = ask(self.work, f"round {number}", self._with_tools(found))
+            found.seconds += reply.seconds
+            calls = list(reply.tool_calls) if self.native else read_action(reply)
+            if calls and not reply.cut_off:
+                self._carry_out(caller, number, reply.text, calls[:MOST_CALLS_IN_A_REPLY], found)
+            elif self._is_the_answer(reply):
+                return reply
+            else:
+                break
+        return ask(self.work, "output", self._without_tools(found))
+
+    def _is_the_answer(self, reply: Answer) -> bool:
+        """A typed one may need a last call: given a schema, some servers call no tool."""
+        fits = apply_rules(reply.text, cut_off=reply.cut_off, schema=self.schema).passed
+        return self.native and (self.schema is None or fits)
+
+    def _carry_out(
+        self, caller: Caller, number: int, said: str, calls: list[ToolCall], found: Findings
+    ) -> None:
+        results = []
+        for place, call in enumerate(calls):
+            left = self.agent.timeout_seconds - found.seconds
+            outcome = caller.call(f"tool {number}.{place}", call, seconds=left)
+            results.append(outcome.text)
+            found.evidence.append({"call": f"{call.name} {call.arguments}", "result": outcome.text})
+            found.files += outcome.files
+            found.seconds += outcome.seconds
+        found.rounds.append(Round(said, calls, results))
+
+    def _with_tools(self, found: Findings) -> Question:
+        tools = [offer.tool for offer in self.offers.values()]
+        descriptions = [described(tool) for tool in tools]
+        if self.native:
+            return replace(self._continued(found, []), tools=descriptions)
+        return replace(self._continued(found, descriptions), schema=action_schema(tools))
+
+    def _without_tools(self, found: Findings) -> Question:
+        question = self._continued(found, [], ANSWER_NOW if found.rounds else "")
+        return replace(
+            question, schema=None if self.schema is None else Schema("output", self.schema)
+        )
+
+    def _continued(self, found: Findings, listed: list[Json], last_words: str = "") -> Question:
+        question = self.question(found, listed)
+        conversation = Conversation(question.prompt, tuple(found.rounds), self.native, last_words)
+        return replace(question, prompt=conversation)
