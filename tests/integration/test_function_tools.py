@@ -1,0 +1,213 @@
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import jsonschema
+import pytest
+
+from shiftboss import ToolContext
+from shiftboss.errors import ConfigError
+from shiftboss.settings.tools import ToolSettings
+from shiftboss_workers.tools import user_code
+from shiftboss_workers.tools.functions import Function
+from shiftboss_workers.tools.tool import Entry, Invocation, OutcomeUnknown, ToolError
+
+CONTEXT = ToolContext(job_id="j1", tenant="acme", metadata={"plan": "gold"}, key="k1")
+SHOP = '''
+from __future__ import annotations
+import asyncio, datetime, enum, functools, sys, threading
+from typing import Annotated, Literal
+from pydantic import BaseModel, Field
+from shiftboss import ToolContext
+
+class Speed(enum.Enum):
+    SLOW = "slow"
+    FAST = "fast"
+
+class Line(BaseModel):
+    item: str
+    count: int = 1
+
+def order(
+    lines: list[Line],
+    /,
+    context: ToolContext,
+    day: Annotated[datetime.date, Field(description="When it should arrive.")],
+    speed: Speed = Speed.SLOW,
+    *,
+    schema: Literal["a", "b"] = "a",
+    seconds: int = Field(default=3, ge=0),
+) -> OnlyForTypeCheckers:
+    """Place an order.
+
+    It is sent at once.
+    """
+    return [lines[0], day + datetime.timedelta(1), speed.name, schema, seconds, context.tenant]
+
+def logged(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+    return wrapper
+
+meeting = asyncio.Barrier(2)
+released, cancelled = threading.Event(), threading.Event()
+
+@logged
+async def meet(context: ToolContext | None = None):
+    """Wait for another call."""
+    await meeting.wait()
+    return context.key
+
+def odd(kind: str):
+    """Return something that JSON has no place for."""
+    return {"none": None, "nan": float("nan"), "bytes": b"\\xff", "object": range}[kind]
+
+def fail(how: str):
+    """Fail."""
+    raise {"value": ValueError("No stock"), "exit": SystemExit(3), "slow": TimeoutError()}[how]
+
+async def fail_async(how: str):
+    """Fail."""
+    fail(how)
+
+def hang():
+    """Wait."""
+    released.wait()
+
+async def hang_async():
+    """Wait."""
+    try:
+        await asyncio.Event().wait()
+    finally:
+        cancelled.set()
+
+def no_docstring(a: int): ...
+def no_hint(a): "Text."
+def unknown_hint(a: Missing): "Text."
+def odd_hint(a: threading.Thread): "Text."
+def any_number(*a: int): "Text."
+def generator(): "Text."; yield
+LIMIT = 3
+'''
+
+
+@pytest.fixture(autouse=True)
+def shop(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "shop.py").write_text(SHOP)
+
+
+@pytest.fixture
+def tool(tmp_path):
+    def make(reference):
+        entry = Entry("mine", ToolSettings(function=reference), tmp_path, tmp_path / "data")
+        (only,) = Function(entry).tools()
+        return only
+
+    return make
+
+
+def run(tool, arguments=None, seconds=60):
+    jsonschema.validate(arguments or {}, tool.parameters)
+    return tool.run(Invocation(arguments or {}, CONTEXT, seconds)).text
+
+
+def test_model_sees_the_docstring_and_the_types_but_not_the_context(tool):
+    order = tool("shop:order")
+    assert (order.name, order.description) == ("mine", "Place an order.\n\nIt is sent at once.")
+    fields = order.parameters["properties"]
+    assert set(fields) == {"lines", "day", "speed", "schema", "seconds"}
+    assert order.parameters["required"] == ["lines", "day"]
+    assert (fields["day"]["format"], fields["day"]["description"]) == (
+        "date",
+        "When it should arrive.",
+    )
+    assert (fields["schema"]["enum"], fields["seconds"]["default"]) == (["a", "b"], 3)
+
+
+def test_arguments_arrive_as_their_types_and_the_result_leaves_as_json(tool):
+    arguments = {"lines": [{"item": "tea"}], "day": "2030-01-31", "speed": "fast"}
+    result = json.loads(run(tool("shop:order"), arguments))
+    assert result == [{"item": "tea", "count": 1}, "2030-02-01", "FAST", "a", 3, "acme"]
+    with pytest.raises(ToolError, match=r"do not fit\. day: .*valid date"):
+        run(tool("shop:order"), arguments | {"day": "soon"})
+
+
+def test_any_result_is_json(tool):
+    kinds = ("none", "nan", "bytes", "object")
+    results = [json.loads(run(tool("shop:odd"), {"kind": kind})) for kind in kinds]
+    assert results == [None, "NaN", "b'\\xff'", "<class 'range'>"]
+
+
+def test_async_calls_share_one_loop_and_run_side_by_side(tool):
+    meet = tool("shop:meet")
+    assert meet.parameters["properties"] == {}
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(run, [meet] * 4)) == ["k1"] * 4
+
+
+@pytest.mark.parametrize("name", ["fail", "fail_async"])
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [("exit", "SystemExit: 3"), ("value", "ValueError: No stock"), ("slow", "TimeoutError")],
+)
+def test_exception_becomes_an_error_for_the_model(tool, name, how, message):
+    with pytest.raises(ToolError) as failure:
+        run(tool(f"shop:{name}"), {"how": how})
+    assert (type(failure.value), str(failure.value)) == (ToolError, message)
+
+
+def test_time_limit_leaves_the_outcome_unknown_and_cancels_what_it_can(tool):
+    for name in ("hang", "hang_async"):
+        with pytest.raises(OutcomeUnknown, match=r"within 0\.5 s"):
+            run(tool(f"shop:{name}"), seconds=0.5)
+    sys.modules["shop"].released.set()
+    assert sys.modules["shop"].cancelled.wait(60)
+
+
+@pytest.mark.parametrize(
+    ("reference", "words"),
+    [
+        ("shop.order", "Write module:function"),
+        ("./shop.py:order", "Write module:function"),
+        ("shops.tea:order", "no module shops.tea. Put shops/tea.py in"),
+        ("shop:ordre", "shop.py has no ordre"),
+        ("shop:LIMIT", "of type int, not a function"),
+        ("shop:Line", "not a plain function"),
+        ("shop:no_docstring", "has no docstring"),
+        ("shop:no_hint", "parameter a of no_hint has no type hint"),
+        ("shop:unknown_hint", "'Missing' is not defined"),
+        ("shop:odd_hint", "cannot write as JSON.*Thread"),
+        ("shop:any_number", "any number of arguments"),
+        ("shop:generator", "Make it return"),
+    ],
+)
+def test_function_that_cannot_be_a_tool_is_explained(tool, reference, words):
+    with pytest.raises(ConfigError, match=f"^tools.mine.function: .*{words}"):
+        tool(reference)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("broken", "1 / 0", "ZeroDivisionError"),
+        ("broken", "raise SystemExit(2)", "SystemExit: 2"),
+        ("broken", "def f(:", r"SyntaxError.*line 1"),
+        ("broken", "import not_installed", "could not be imported.*not_installed"),
+        ("json", "def loads(): ...", "in use. Rename it"),
+    ],
+)
+def test_module_that_cannot_be_imported_is_explained(tmp_path, name, text, words):
+    (tmp_path / f"{name}.py").write_text(text)
+    with pytest.raises(ConfigError, match=words):
+        user_code.load(f"{name}:loads", tmp_path)
+
+
+def test_two_folders_each_get_their_own_module_of_one_name(tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "twin.py").write_text(f"def home(x, y): return x + {folder!r} + y")
+    loaded = [user_code.load("twin:home", tmp_path / folder) for folder in "aba"]
+    assert [user_code.call(f, "<", seconds=60, y=">") for f in loaded] == ["<a>", "<b>", "<a>"]
+    assert loaded[0] is loaded[2]
