@@ -139,6 +139,8 @@ class Mysql(Reader):
     def ask(self, conn: Connection, query: str, most_rows: int) -> AbstractContextManager[Answer]:
         if re.search(r"/\*(M?!|\+)", query, re.IGNORECASE):
             raise ToolError("Comments that the server acts on are not allowed. Leave them out.")
+        if found := re.search("outfile|dumpfile|load_file", query, re.IGNORECASE):
+            raise ToolError(f"The server's files are out of reach, and {found[0]} is not allowed.")
         conn.exec_driver_sql(f"SET SESSION sql_select_limit = {most_rows}")
         return _plainly(conn, query)
 
