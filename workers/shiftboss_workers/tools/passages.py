@@ -1,0 +1,140 @@
+"""Cuts a document into passages that each know their page or heading."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from shiftboss.core.text import clip, storable
+from shiftboss.errors import ConfigError
+from shiftboss.settings.text import decode
+from shiftboss_workers.tools.html_text import decode_html, html_sections
+
+LARGEST_FILE_MB = 50
+PASSAGE_CHARS = 1200
+NEEDS_EXTRA = "document_retrieval needs {}. Install the tools extra: pip install '.[tools]'"
+BREAKS = (r"\n\n", r"[.!?]\s|[\u3002\uff01\uff1f]", r"\n", r"\s")  # the best come first
+FRONT_MATTER = re.compile(r"---[ \t]*\n.*?\n---[ \t]*\n", re.DOTALL)
+
+
+class Unreadable(Exception):
+    """The file's content cannot be used. The message gives cause and remedy."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    page: int | None
+    heading: str
+    text: str
+
+
+def is_document(path: Path) -> bool:
+    return path.suffix.lower() in _READERS
+
+
+def read_passages(path: Path) -> list[Passage]:
+    """Raises Unreadable or OSError, and ConfigError if a library is missing."""
+    if path.stat().st_size > LARGEST_FILE_MB * 2**20:
+        raise Unreadable(f"It is over {LARGEST_FILE_MB} MB. Split it.")
+    raw = path.read_bytes()
+    try:
+        parts = list(_READERS[path.suffix.lower()](raw))
+    except (Unreadable, ConfigError):
+        raise
+    except UnicodeDecodeError:
+        raise Unreadable("Its encoding is not known. Save it as UTF-8.") from None
+    except Exception as error:  # a parser can raise anything at a damaged file
+        raise Unreadable(f"It is damaged ({type(error).__name__}). Save it again.") from None
+    return [
+        Passage(part.page, storable(clip(part.heading, 200)), storable(text))
+        for part in parts
+        for text in _cut(part.text)
+    ]
+
+
+def _cut(text: str) -> Iterator[str]:
+    text = re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.splitlines()))
+    start = 0
+    while start < len(text):
+        end = start + _first_length(text[start : start + PASSAGE_CHARS + 1])
+        if piece := text[start:end].strip():
+            yield piece
+        start = end
+
+
+def _first_length(text: str) -> int:
+    if len(text) > PASSAGE_CHARS:
+        for pattern in BREAKS:
+            found = re.compile(pattern).finditer(text, PASSAGE_CHARS // 3, PASSAGE_CHARS)
+            if ends := [match.end() for match in found]:
+                return ends[-1]
+    return PASSAGE_CHARS
+
+
+def _text_of(raw: bytes) -> str:
+    text = decode(raw).rstrip("\0")
+    if text.count("\0") > 1 + len(text) // 1000:  # a stray one should not cost the document
+        raise Unreadable("It is not text: it is full of NUL bytes. Save it as UTF-8.")
+    return text.replace("\0", "")
+
+
+def _plain(raw: bytes) -> Iterator[Passage]:
+    yield Passage(None, "", _text_of(raw))
+
+
+def _html(raw: bytes) -> Iterator[Passage]:
+    return _under_headings(html_sections(decode_html(raw)))
+
+
+def _markdown(raw: bytes) -> Iterator[Passage]:
+    return _under_headings(_markdown_sections(_text_of(raw)))
+
+
+def _markdown_sections(text: str) -> Iterator[tuple[int, str, str]]:
+    try:
+        from markdown_it import MarkdownIt
+    except ImportError:
+        raise ConfigError(NEEDS_EXTRA.format("markdown-it-py")) from None
+    if front := FRONT_MATTER.match(text):  # its closing line would make a heading of it
+        text = f"```\n{front[0]}```\n{text[front.end() :]}"
+    lines, tokens = text.split("\n"), MarkdownIt().disable("inline").parse(text)
+    level, heading, start = 0, "", 0
+    for at, token in enumerate(tokens):
+        if token.type == "heading_open" and token.map:
+            yield level, heading, "\n".join(lines[start : token.map[0]])
+            level, heading, start = int(token.tag[1]), tokens[at + 1].content, token.map[1]
+    yield level, heading, "\n".join(lines[start:])
+
+
+def _under_headings(sections: Iterator[tuple[int, str, str]]) -> Iterator[Passage]:
+    """Each section is named by its own heading and those above it."""
+    trail: dict[int, str] = {}
+    for (level, heading, text), (next_level, _, _) in pairwise([*sections, (0, "", "")]):
+        trail = {above: name for above, name in trail.items() if above < level} | {level: heading}
+        if not text.strip() and next_level <= level:  # no passage below will carry this heading
+            text = heading
+        yield Passage(None, " > ".join(filter(None, trail.values())), text)
+
+
+def _pdf(raw: bytes) -> Iterator[Passage]:
+    try:
+        import pypdf
+    except ImportError:
+        raise ConfigError(NEEDS_EXTRA.format("pypdf")) from None
+    try:
+        texts = [page.extract_text() for page in pypdf.PdfReader(io.BytesIO(raw)).pages]
+    except (pypdf.errors.FileNotDecryptedError, pypdf.errors.DependencyError):
+        raise Unreadable("It is encrypted. Save a copy without a password.") from None
+    if not any(text.strip() for text in texts):
+        raise Unreadable("It holds no text. If it is a scan, run it through OCR.")
+    return (Passage(number, "", text) for number, text in enumerate(texts, 1))
+
+
+_READERS: dict[str, Callable[[bytes], Iterator[Passage]]] = {
+    **dict.fromkeys((".txt", ".text", ".rst"), _plain),
+    **dict.fromkeys((".md", ".markdown"), _markdown),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), _html),
+    ".pdf": _pdf,
+}
