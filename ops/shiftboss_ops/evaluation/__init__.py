@@ -1,0 +1,1 @@
+"""`shiftboss eval`: tasks with known answers, run through two arms and compared."""

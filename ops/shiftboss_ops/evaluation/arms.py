@@ -1,0 +1,129 @@
+"""The two sides of a comparison: the settings that each runs under, and what it is asked."""
+
+import hashlib
+import json
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shiftboss.inputs import JobRequest
+from shiftboss.settings.schema import Observability, Settings
+from shiftboss.settings.team import DEFAULT_TEAM, Agent, Team
+from shiftboss_ops.cli.options import request_fields
+
+GENERALIST = "generalist"
+ONLY_FOR_A_TEAM = {"validation", "validators", "candidates", "capabilities", "cost_weight"}
+# Changing a key, a pace or a provider's patience changes no answer.
+NO_BEARING: dict[str, Any] = {
+    "provider": {"api_key", "timeout_seconds"},
+    "model": {"provider", "rpm", "tpm"},
+    "tool": {"brave_api_key": True, "mcp": {"headers"}},
+}
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    settings: Settings  # with a data folder of its own
+    version: str
+    lone: bool
+
+    @property
+    def folder(self) -> Path:
+        return self.settings.fleet.data_dir
+
+    def request(self, asked: JobRequest) -> JobRequest:
+        if not self.lone or len(asked.plan or ()) == 1:
+            return asked
+        named = {subtask.agent for subtask in asked.plan or ()}
+        team = self.settings.all_teams[asked.team or DEFAULT_TEAM]
+        agent = named.pop() if len(named) == 1 else team.agents[-1].name
+        fields = asked.model_dump(exclude_unset=True) | request_fields(None, None, agent)
+        return JobRequest.model_validate(fields)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def team_arm(name: str, settings: Settings) -> Arm:
+    return _arm(name, settings, lone=False)
+
+
+def lone_arm(settings: Settings) -> Arm:
+    """Each team becomes its agents' twins and, as its last agent, one that stands for them all."""
+    teams = {name: _unsupervised(team) for name, team in settings.all_teams.items()}
+    data = settings.model_dump(exclude_unset=True)
+    main = teams.pop(DEFAULT_TEAM)
+    main["budget"] = data.get("budget", {}) | main["budget"]
+    used = {tool for team in settings.all_teams.values() for a in team.agents for tool in a.tools}
+    tools = {name: tool for name, tool in data.get("tools", {}).items() if name in used}
+    alone = Settings.model_validate(data | main | {"teams": teams, "tools": tools})
+    return _arm("one agent", alone, lone=True)
+
+
+def _arm(name: str, settings: Settings, *, lone: bool) -> Arm:
+    version = digest([lone, _what_shapes_answers(settings)])[:12]
+    folder = settings.fleet.data_dir / "eval" / version
+    settings = settings.with_fleet(data_dir=folder, redis_url=None, database_url=None)
+    if settings.observability.log_level == "INFO":  # the progress lines stand in for that level
+        settings = settings.model_copy(update={"observability": Observability(log_level="WARNING")})
+    return Arm(name, settings, version, lone)
+
+
+def _what_shapes_answers(settings: Settings) -> dict[str, Any]:
+    def dump(section: Any, kind: str = "") -> Any:
+        return section.model_dump(mode="json", exclude_defaults=True, exclude=NO_BEARING.get(kind))
+
+    models = {
+        name: [
+            dump(settings.model(name), "model"),
+            dump(settings.providers[settings.provider_name(name)], "provider"),
+        ]
+        for name in settings.models_in_use
+    }
+    return {
+        "teams": {name: dump(team) for name, team in settings.all_teams.items()},
+        "tools": {name: dump(tool, "tool") for name, tool in settings.tools.items()},
+        "models": models,
+    }
+
+
+def _unsupervised(team: Team) -> dict[str, Any]:
+    twins = [_twin(agent) for agent in team.agents]
+    agents = twins if len(twins) == 1 else [*twins, _generalist(twins)]
+    return {
+        "supervisor": {
+            "model": agents[-1].model,
+            "retry_policy": {"max_retries_per_subtask": 0},
+            "validation": {"method": "rules"},
+        },
+        "agents": [agent.model_dump(exclude_defaults=True) for agent in agents],
+        "budget": team.budget.model_dump() | {"per_agent_cap_pct": 1},
+    }
+
+
+def _twin(agent: Agent) -> Agent:
+    """Candidates run hot so that they differ, which would only handicap a single attempt."""
+    cooled = {"temperature": 0} if agent.candidates > 1 else {}
+    return Agent.model_validate(agent.model_dump(exclude=ONLY_FOR_A_TEAM) | cooled)
+
+
+def _generalist(twins: list[Agent]) -> Agent:
+    [(model, _)] = Counter(agent.model for agent in twins).most_common(1)
+    name = GENERALIST
+    while any(agent.name == name for agent in twins):
+        name += "_"
+    warmths = [agent.temperature for agent in twins if agent.temperature is not None]
+    return Agent(
+        name=name,
+        model=model,
+        description=" ".join(dict.fromkeys(each.description for each in twins)).strip(),
+        prompt="\n\n".join(dict.fromkeys(each.prompt for each in twins if each.prompt)),
+        temperature=min(warmths, default=None),
+        tools=tuple(dict.fromkeys(tool for each in twins for tool in each.tools)),
+        max_tool_rounds=max(each.max_tool_rounds for each in twins),
+        max_tokens_per_call=max(each.max_tokens_per_call for each in twins),
+        timeout_seconds=max(each.timeout_seconds for each in twins),
+    )
