@@ -1,10 +1,54 @@
 """The `openai` client, held to one request a call. Slow to import, so import this module late."""
 
+import sys
+import threading
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+
 import httpx2
-import openai
 
 from shiftboss.llm.endpoint import Endpoint
 from shiftboss.llm.wire import Wire
+
+
+class _LateTypes(SourceFileLoader):
+    """Runs the `__init__` of a package under `openai.types` only once a name is asked of it.
+
+    They import about a thousand classes that we never use, which is most of `import openai`.
+    """
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if f"{name}.".startswith("openai.types.") else None
+        if spec and spec.submodule_search_locations and type(spec.loader) is SourceFileLoader:
+            spec.loader = cls(name, spec.loader.path)
+            return spec
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        names, run = vars(module), super().exec_module
+        begun: set[int] = set()  # to run twice is harmless, while a lock could deadlock an import
+
+        def missing(name: str) -> object:
+            if threading.get_ident() not in begun:
+                begun.add(threading.get_ident())
+                run(module)
+                names.pop("__getattr__", None)
+            if name not in names:
+                raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
+            return names[name]
+
+        names["__getattr__"] = missing
+
+
+sys.meta_path.insert(0, _LateTypes)
+try:
+    import openai
+finally:
+    sys.meta_path.remove(_LateTypes)
 
 
 class Sdk(openai.OpenAI):
