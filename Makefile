@@ -17,7 +17,7 @@ demo-local: .venv/.installed ## The demo on a real open model, fetched once, wit
 
 test: .venv/.installed-dev ## Run the tests; pass pytest options as ARGS="-k ledger"
 	$(BIN)/python -m compileall -q shared orchestrator workers ops # tests start many processes
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 chaos: .venv/.installed-dev ## Check the promises through 2,000 jobs and 30 faults, on three seeds
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -17,7 +17,7 @@ RUN, UP, API = ("run", "Compare."), ("up", "--port", "0"), ("api", "--port", "0"
 
 @pytest.fixture
 def shell(tmp_path, meter):
-    with Shell(tmp_path / "home") as shell:
+    with Shell(tmp_path / "home", forked=True) as shell:
         shell.configure(team_settings(meter.url))
         yield shell
     assert meter.calls() == []

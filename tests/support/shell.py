@@ -13,15 +13,20 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.fleet import SHIFTBOSS, clean_environment
+from tests.support import forks
+from tests.support.fleet import clean_environment
 
 TERMINAL_SETTINGS = ("COLUMNS", "FORCE_COLOR", "NO_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE")
 
 
 class Shell:
-    """Use it in a `with` block, which ends whatever its commands left behind."""
+    """Use it in a `with` block, which ends whatever its commands left behind.
 
-    def __init__(self, folder):
+    Each command is a new interpreter, unless `forked`, which saves about a second: see forks.py.
+    """
+
+    def __init__(self, folder, *, forked=False):
+        self._launch = forks.start if forked else forks.start_afresh
         self.folder = Path(folder).resolve()
         self.temporary = self.folder / "tmp"
         self.temporary.mkdir(parents=True)
@@ -52,15 +57,13 @@ class Shell:
 
     def start(self, *arguments, env=None, output=subprocess.PIPE):
         inherited = {k: v for k, v in clean_environment().items() if k not in TERMINAL_SETTINGS}
-        process = subprocess.Popen(
-            [*SHIFTBOSS, *map(str, arguments)],
+        process = self._launch(
+            arguments,
             cwd=self.folder,
             env=inherited | {"TMPDIR": str(self.temporary)} | (env or {}),
-            stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             text=True,
-            start_new_session=True,
         )
         self._started.append(process)
         return process
