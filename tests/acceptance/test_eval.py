@@ -170,21 +170,13 @@ def test_finished_run_is_reported_again_without_a_call(story):
     assert story.model.calls == story.calls
 
 
-def test_changed_arm_runs_anew_under_the_cap_while_the_other_is_reused(story):
+def test_against_reuses_the_team_and_starts_no_job_that_could_pass_the_cap(story):
     other = settings(story.model.url, prompt="Solve it anew.") | {"budget": {"max_cost_usd": 1}}
     (story.shell.folder / "other.yaml").write_text(json.dumps(other))
 
-    done = story.shell.run(
-        *ONE_AT_A_TIME,
-        "--against",
-        "other.yaml",
-        "--json",
-        "--max-run-usd",
-        story.report["arms"][0]["usd"] + 1.000_01,
-    )
+    done = story.shell.run(*ONE_AT_A_TIME, "--against", "other.yaml", "--max-run-usd", 1)
 
     assert done.returncode == 3, done.stderr
-    assert "would pass --max-run-usd" in done.stderr
-    assert json.loads(done.stdout)["scored"] == 1
-    attempt, verdict = story.model.calls[len(story.calls) :]
-    assert ("Solve it anew." in attempt.prompt, verdict.role) == (True, "verdict")
+    assert "[5/10] line 5, team: right" in done.stderr
+    assert "the next one may cost $1.00, which would pass --max-run-usd" in done.stderr
+    assert story.model.calls == story.calls

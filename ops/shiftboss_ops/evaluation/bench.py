@@ -25,7 +25,7 @@ from shiftboss_orchestrator import steering, submitting
 
 class Bench:
     def __init__(self, arm: Arm, db: Database) -> None:
-        self.arm, self._db = arm, db
+        self.arm, self.db = arm, db
         self._fleet = ExitStack()
         self._children: list[Child] = []
 
@@ -39,29 +39,29 @@ class Bench:
             yield request.model_copy(update={"idempotency_key": key})
 
     def find(self, request: JobRequest) -> str | None:
-        with self._db.read() as conn:
+        with self.db.read() as conn:
             found = intake.by_key(conn, request.tenant or DEFAULT, [request.idempotency_key or ""])
         return next((row.id for row in found.values()), None)
 
     def submit(self, request: JobRequest) -> str:
-        return submitting.submit(self._db, self.arm.settings, request, request.tenant or DEFAULT).id
+        return submitting.submit(self.db, self.arm.settings, request, request.tenant or DEFAULT).id
 
     def read(self, id: str) -> tuple[Job, Trace]:
-        with self._db.snapshot() as conn:
+        with self.db.snapshot() as conn:
             return views.read_job(conn, id), views.read_trace(conn, id)
 
     def resume(self, id: str) -> None:
-        with self._db.transaction() as conn:
+        with self.db.transaction() as conn:
             steering.resume(conn, id, None)
 
     def cancel(self, id: str) -> None:
-        with self._db.transaction() as conn:
+        with self.db.transaction() as conn:
             steering.cancel(conn, id)
 
     def cancel_all_but(self, wanted: Collection[str | None]) -> None:
         """What an interrupted run of other rows has left would be paid for and never reported."""
         unfinished = select(tables.jobs.c.id).where(tables.jobs.c.status.in_(UNFINISHED))
-        with self._db.read() as conn:
+        with self.db.read() as conn:
             strays = set(conn.scalars(unfinished)).difference(wanted)
         for id in strays:
             self.cancel(id)
@@ -70,7 +70,7 @@ class Bench:
         """What keeps the job from moving, if waiting will not lift it."""
         if job.blocked_on is None:
             return None
-        with self._db.snapshot() as conn:
+        with self.db.snapshot() as conn:
             if not _needs_a_person(job, trace, fleet.read_state(conn).controls):
                 return None
             held = holdups.tally(conn, tables.jobs.c.id == job.id)

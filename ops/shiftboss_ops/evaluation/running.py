@@ -17,7 +17,7 @@ from shiftboss_ops.evaluation.bench import Bench
 from shiftboss_ops.evaluation.grading import Grade, asked_a_person, grade
 from shiftboss_ops.evaluation.suite import Task
 from shiftboss_ops.one_task import HELD_UP_SECONDS
-from shiftboss_ops.startup import check_models
+from shiftboss_ops.startup import check_models, check_tools
 
 POLL_SECONDS = 0.2
 MOST_RESUMES = 2  # of one job, each time the command is run
@@ -71,10 +71,13 @@ class Run:
     def finish(self, *, at_once: int, max_usd: float | None) -> str | None:
         """Returns why it stopped early, if it did."""
         self._take_stock()
+        if self._ahead and not self._going and not self._fits(max_usd):
+            return self._out_of_money()
         busy = list(dict.fromkeys(trial.bench for trial in (*self._going, *self._ahead)))
         for bench in busy:
             bench.cancel_all_but({trial.id for trial in self._going})
             check_models(bench.arm.settings, bench.arm.settings.models_in_use)
+            check_tools(bench.arm.settings)
         signals = Signals()
         try:
             for bench in busy:
