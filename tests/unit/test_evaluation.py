@@ -142,6 +142,7 @@ def test_every_faulty_row_is_named_with_its_line(read):
         ({"answer": 1, "agent": "nobody"}, "nobody"),
         ({"answer": 1, "team": "other"}, "there is no team"),
         ({"answer": {"a": 1}}, "Add an output_schema"),
+        ({"answer": {"a": 1}, "output_schema": {"type": "object", "required": ["b"]}}, "not fit"),
         ({"answer": [["Oslo"]], "match": "sql"}, "a list of accepted results"),
         ({"answer": [[[1]]], "tool": "maps"}, "tool: name the sql_query tool"),
     ]

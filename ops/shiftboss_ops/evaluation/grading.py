@@ -1,12 +1,11 @@
 """What one finished job got right, and how well the judge saw it."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from shiftboss.core.schemas import Misfit, read_typed
 from shiftboss.core.states import JobStatus
-from shiftboss.core.text import code_in
 from shiftboss.documents import Cost, Event, Job, Trace
 from shiftboss_ops.evaluation.keys import Key
 
@@ -65,7 +64,7 @@ def _is_right(text: str, key: Key) -> bool | None:
     if key.match != "json":
         return key.met_by(text)
     try:
-        output = json.loads(code_in(text, "json"))
-    except (ValueError, RecursionError):
+        output = read_typed(text, {})
+    except Misfit:
         return None
     return key.met_by(text, output)

@@ -1,10 +1,12 @@
 """Reads a suite, checks all of it, and parts each row into a request and its key."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from shiftboss.core.schemas import Misfit, read_typed
 from shiftboss.core.text import clip
 from shiftboss.errors import InvalidRequest
 from shiftboss.inputs import JobRequest
@@ -75,12 +77,23 @@ def _task(row: Row, files: Sequence[Settings]) -> Task:
             raise InvalidRequest(f"{'With --against, ' if number else ''}{error}") from None
     match = folded(own["match"]) if "match" in own else None
     key = read_key(own.get("answer"), match, own.get("tool"), row.separator, files[0])
-    if key.match == "json" and "output_schema" not in fields:
+    if key.match == "json":
+        _check_reachable(key.answer, request.output_schema)
+    return Task(row.line, request, key, metadata)
+
+
+def _check_reachable(answer: Any, schema: dict[str, Any] | None) -> None:
+    if schema is None:
         raise InvalidRequest(
             "A JSON answer is compared with the job's output. Add an output_schema, "
             "or choose another match."
         )
-    return Task(row.line, request, key, metadata)
+    try:
+        read_typed(json.dumps(answer), schema)
+    except Misfit as error:
+        raise InvalidRequest(
+            f"answer: it does not fit the output_schema. {error} Correct one of the two."
+        ) from None
 
 
 def _parted(row: Row) -> tuple[dict[str, Any], dict[str, Any]]:
