@@ -32,7 +32,12 @@ class Conversation:
         messages, ids = self.prompt.messages(longest_material), set[str]()
         for each in self.rounds:
             cut = replace(each, results=[cut_to_fit(r, longest_material) for r in each.results])
-            messages += _native(cut, ids) if self.native else _plain(cut)
+            if self.native:
+                messages += _native(cut, ids)
+            elif self.last_words:  # a small model that sees its own actions answers with another
+                messages[-1]["content"] += f"\n{_as_material(cut)}"
+            else:
+                messages += _plain(cut)
         if self.last_words and messages[-1]["role"] == "user":
             messages[-1]["content"] += f"\n\n{self.last_words}"
         elif self.last_words:
@@ -56,6 +61,11 @@ def _native(round: Round, ids: set[str]) -> list[Json]:
 def _plain(round: Round) -> list[Json]:
     result = quote("tool_result", "\n".join(round.results))
     return [{"role": "assistant", "content": round.said}, {"role": "user", "content": result}]
+
+
+def _as_material(round: Round) -> str:
+    call = round.calls[0]
+    return quote("tool_call", f"{call.name} {call.arguments}\nreturned:\n{round.results[0]}")
 
 
 def _arguments(call: ToolCall) -> Json:
