@@ -74,12 +74,16 @@ def jobs(
 @app.command(rich_help_panel=PANEL)
 def watch(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
     """Follow a job from its start to its answer. With --json, print each event on a line."""
+    from shiftboss_ops.cli.job_files import list_files
     from shiftboss_ops.cli.job_text import EXIT_STATUS, conclude
     from shiftboss_ops.cli.progress import follow
+    from shiftboss_ops.cli.terminal import say
 
     with connect(url, config) as fleet:
         if not as_json:
-            conclude(follow(fleet, fleet.get(id)), as_json=False)
+            job = follow(fleet, fleet.get(id))
+            list_files(job, fleet.url, say)
+            conclude(job, as_json=False)
         for event in fleet.events(id):
             print(json.dumps(event.model_dump(mode="json")), flush=True)
         raise typer.Exit(EXIT_STATUS.get(fleet.get(id).status, 3))
@@ -87,7 +91,8 @@ def watch(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json
 
 @app.command(rich_help_panel=PANEL)
 def show(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
-    """Show a job: its plan, its answer and its bill."""
+    """Show a job: its plan, its answer, its files and its bill."""
+    from shiftboss_ops.cli.job_files import list_files
     from shiftboss_ops.cli.job_text import plan_table, print_bill, print_heading
     from shiftboss_ops.cli.terminal import out, print_json, result
 
@@ -103,6 +108,7 @@ def show(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json 
         out.print(plan_table(job, calls), "")
     if job.answer:
         result(f"{job.answer}\n")
+    list_files(job, fleet.url, result)
     print_bill(out, job)
 
 

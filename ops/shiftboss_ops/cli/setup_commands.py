@@ -54,10 +54,13 @@ def run(
     request = checked(JobRequest, {"task": task} | fields)
     settings = load_settings(config)
 
+    from shiftboss_ops.cli.job_files import save_files
     from shiftboss_ops.cli.job_text import conclude
     from shiftboss_ops.one_task import run_task
 
-    conclude(run_task(settings, request), as_json=as_json)
+    job = run_task(settings, request)
+    save_files(job, settings, settings.fleet.data_dir)
+    conclude(job, as_json=as_json)
 
 
 @app.command(rich_help_panel=PANEL)

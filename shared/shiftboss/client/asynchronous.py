@@ -159,6 +159,13 @@ class AsyncClient:
         """A job's events so far, and the model calls on its bill."""
         return await self._call(Trace, "GET", f"{_job_path(id)}/trace")
 
+    async def artifact(self, job_id: str, name: str) -> bytes:
+        """The content of a file that a tool made. A job's `artifacts` lists their names."""
+        if not name.strip():
+            raise InvalidRequest("name: it is empty. Give one of the job's `artifacts`.")
+        path = f"{_job_path(job_id)}/artifacts/{_segment(name)}"
+        return (await self._link.send(Call("GET", path))).content
+
     async def cancel(self, id: str) -> Job:
         """Start no more calls for a job. It keeps what was accepted, and can be resumed."""
         return await self._link.fetch(Job, Call("POST", f"{_job_path(id)}/cancel"))

@@ -92,6 +92,7 @@ class Client:
     wait = _blocking(AsyncClient.wait)
     events = _iterating(AsyncClient.events)
     trace = _blocking(AsyncClient.trace)
+    artifact = _blocking(AsyncClient.artifact)
     cancel = _blocking(AsyncClient.cancel)
     resume = _blocking(AsyncClient.resume)
     batch = _blocking(AsyncClient.batch)
