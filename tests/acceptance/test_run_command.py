@@ -26,15 +26,20 @@ def shell(tmp_path):
         yield shell
 
 
-def test_demo_plans_sends_one_attempt_back_merges_and_bills_and_keeps_nothing(shell):
+def test_demo_plans_sends_one_attempt_back_merges_and_bills_and_keeps_only_its_chart(shell):
     done = shell.run("demo")
 
     assert done.returncode == 0, done.stderr
     assert "scripted model" in done.stdout.splitlines()[0]
-    assert "Yes, raise the price" in done.stdout
+    before, after = re.findall(r"-> Result.* 4.0,(\S+) 4.5,(\S+)", done.stderr)[1]
+    assert f"Profit rose from ${before} a day at $4.00 a loaf to ${after}" in done.stdout
     assert done.stderr.count("rejected with 3/10, with the feedback") == 1
-    assert re.search(r"\(total\) +10 +[\d,]+ +\$0\.\d{4}", done.stderr)
-    assert list(shell.folder.rglob("*")) == [shell.temporary]
+    assert re.search(r"\(total\) +13 +[\d,]+ +\$0\.\d{4}", done.stderr)
+    [chart] = shell.folder.glob(".shiftboss/files/*/*.png")
+    assert chart.name in done.stdout
+    assert f"Saved {chart}" in done.stderr
+    kept = {path.name for path in shell.folder.rglob("*") if path.is_file()}
+    assert kept == {chart.name, ".gitignore"}
 
 
 def test_demo_uses_the_server_that_the_environment_names_under_a_small_cap(shell, meter):
