@@ -41,6 +41,7 @@ agents:
       end with a clear conclusion. If a figure you need is missing, say so instead of making it up.
     validation:
       criteria: The arithmetic is right, and the conclusion follows from the stated evidence.
+    # tools: [sql_query, python_exec, chart_gen]  # see `tools` below
 
   - name: coder
     description: Writes, reviews and explains code, without running it.
@@ -65,6 +66,19 @@ agents:
       Keep the facts and figures you were given as they are. Reply with the finished text alone.
     validation:
       criteria: The text has the length, tone and format asked for, and is true to its inputs.
+    # validators:               # free checks before the judge; a failure becomes the feedback
+    #   - {min_words: 20, max_words: 400}
+    #   - checks:has_total      # your own function, in checks.py beside this file
+    # candidates: 3             # attempts side by side; the best is kept
+
+# A specialist uses the tools that it lists; say so in its description, for the supervisor.
+# python_exec and chart_gen need no entry here. Most need `pip install '.[tools]'`.
+# tools:
+#   sql_query: {database_url: "sqlite:///sales.db"}
+#   document_retrieval: {path: ./handbook}
+#   web_search: {searxng_url: "http://localhost:8080"}
+#   send_invoice: {function: "billing:send_invoice", side_effects: true}
+#   git: {mcp: {command: [mcp-server-git, --repository, .]}}
 
 budget:
   max_cost_usd: 2.00            # for each job
