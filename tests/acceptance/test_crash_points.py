@@ -9,10 +9,13 @@ import pytest
 
 from shiftboss.crash_points import Point
 from shiftboss.store import schema
+from tests.support import user_tools
 from tests.support.audit import audit
-from tests.support.fleet import FINAL, Fleet, micro_usd, team_settings
+from tests.support.bench import agent
+from tests.support.fleet import AGENTS, FINAL, Fleet, micro_usd, team_settings
 from tests.support.meter import Meter
 from tests.support.servers import RedisServer
+from tests.support.stage import subtask
 from tests.support.tripwires import Tripwires
 from tests.support.waiting import wait_for
 
@@ -40,6 +43,15 @@ CRASHES = [
     Crash("after_attempt_before_callback", "worker"),
     Crash("after_requeue_before_send", "supervisor", quirk="error200"),  # so the plan is parked
 ]
+TOOL_CRASHES = [  # the point, the tool, how often it has run in the end, and what is reported
+    ("after_effect_before_tool", "append", 0, "unknown"),
+    ("after_tool_before_save", "append", 1, "unknown"),
+    ("after_tool_before_save", "look", 2, "ok"),
+]
+TOOLS = {
+    "append": user_tools.entry("append", side_effects=True),
+    "look": user_tools.entry("append"),
+}
 TESTED_APART = {"after_submit_before_wake", "after_epoch_before_load"}
 
 
@@ -103,7 +115,10 @@ def shared_rig(tmp_path_factory, postgres):
                 "lease_seconds": 2,
             },
             budget={"month": {"per_agent_usd": {"writer": WRITER_CAP / 1_000_000}}},
+            tools=TOOLS,
+            agents=[*map(agent, AGENTS), agent("clerk", tools=list(TOOLS))],
         )
+        user_tools.equip(folder / "fleet")
         with Fleet(folder / "fleet", settings) as fleet:
             schema.prepare(fleet.db, create=True)
             yield Rig(fleet, meter, redis)
@@ -120,7 +135,7 @@ def task(name, quirk="none"):
 
 
 def test_no_crash_point_is_left_out():
-    assert {crash.point for crash in CRASHES} | TESTED_APART == set(get_args(Point))
+    assert {point for point, *_ in CRASHES + TOOL_CRASHES} | TESTED_APART == set(get_args(Point))
 
 
 def test_job_runs_once_when_the_api_dies_after_submit_before_wake(rig):
@@ -146,6 +161,23 @@ def test_job_ends_with_the_promises_kept_when_a_process_dies(rig, crash):
     rig.assert_promises_kept(
         id, crash.point, unconfirmed=crash.unconfirmed, repeated=crash.repeated
     )
+
+
+@pytest.mark.parametrize(("point", "tool", "runs", "status"), TOOL_CRASHES)
+def test_only_a_harmless_tool_runs_again_when_a_worker_dies(rig, point, tool, runs, status):
+    fleet, name = rig.fleet, f"{point}_{tool}"
+    with rig.dying("worker", point):
+        id = fleet.submit(f"Note it. [[job={name} tool={tool}]]", plan=[subtask("t1", "clerk")])
+
+    rig.start_missing()
+    job = fleet.wait(id)
+
+    assert job["status"] == "succeeded"
+    assert len(user_tools.lines(fleet.folder, id)) == runs
+    assert [event["data"]["status"] for event in fleet.events(id, "tool")] == [status]
+    assert [call.role for call in rig.meter.calls(job=name)] == ["tool", "attempt", "verdict"]
+    assert micro_usd(job) == rig.meter.bill(job=name)
+    rig.wait_for_true_books()
 
 
 def test_next_supervisor_rebuilds_when_one_dies_after_epoch_before_load(rig):

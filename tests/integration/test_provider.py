@@ -13,13 +13,13 @@ from types import SimpleNamespace
 import pytest
 
 from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.llm.messages import Fault, Reply, Request, Schema, Usage
+from shiftboss.llm.messages import Fault, Reply, Request, Schema, ToolCall, Usage
 from shiftboss.llm.provider import ModelServer
 from shiftboss.settings.schema import Provider
 from shiftboss.testing import ScriptedModel
 
 KEY = "a-very-secret-key"
-SCHEMA = Schema("answer", {"type": "object"})
+SCHEMA = Schema("answer", {"type": "object", "additionalProperties": False})
 ASK = Request("m1", [{"role": "user", "content": "Hi."}], 50, temperature=0.5, schema=SCHEMA)
 HELLO = Reply("Hello.", False, Usage(3, 2))
 CHAT = {
@@ -140,6 +140,51 @@ def test_responses_request_has_a_limit_and_is_not_stored(provider, raw):
         "store": False,
         "text": {"format": wanted},
     }
+
+
+def test_schema_that_strict_mode_would_refuse_is_not_sent_as_strict(provider, raw):
+    provider(OK).send(replace(ASK, schema=Schema("answer", {"type": "object"})), seconds=30)
+    assert raw.seen[0].body["response_format"]["json_schema"]["strict"] is False
+
+
+ADD = {"name": "add", "description": "Add two numbers.", "parameters": {"type": "object"}}
+FIRST, NEXT = ({"name": "add", "arguments": json.dumps({"a": n})} for n in (1, 2))
+IN_A_LOOP = replace(
+    ASK,
+    schema=None,
+    tools=[ADD],
+    messages=[
+        *ASK.messages,
+        {
+            "role": "assistant",
+            "content": "Let me add.",
+            "tool_calls": [{"id": "c1", "type": "function", "function": FIRST}],
+        },
+        {"role": "tool", "tool_call_id": "c1", "content": "3"},
+    ],
+)
+
+
+def test_chat_request_offers_tools_and_its_reply_calls_them(provider, raw):
+    message = {"content": None, "tool_calls": [{"id": "c2", "type": "function", "function": NEXT}]}
+    act = respond(200, CHAT | {"choices": [{"message": message, "finish_reason": "tool_calls"}]})
+    assert provider(act).send(IN_A_LOOP, seconds=30).tool_calls == (ToolCall("c2", **NEXT),)
+    assert raw.seen[0].body["tools"] == [{"type": "function", "function": ADD}]
+    assert raw.seen[0].body["messages"] == IN_A_LOOP.messages
+
+
+def test_responses_request_has_tool_calls_and_results_as_items(provider, raw):
+    output = [{"type": "function_call", "id": "fc_9", "call_id": "c2", **NEXT}]
+    act = respond(200, {"status": "completed", "output": output})
+    reply = provider(act, api="responses").send(IN_A_LOOP, seconds=30)
+    assert reply.tool_calls == (ToolCall("c2", **NEXT),)
+    assert raw.seen[0].body["tools"] == [{"type": "function", "strict": False, **ADD}]
+    assert raw.seen[0].body["input"] == [
+        *ASK.messages,
+        {"role": "assistant", "content": "Let me add."},
+        {"type": "function_call", "call_id": "c1", **FIRST},
+        {"type": "function_call_output", "call_id": "c1", "output": "3"},
+    ]
 
 
 @pytest.mark.parametrize(
