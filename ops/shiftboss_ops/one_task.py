@@ -26,7 +26,7 @@ def run_task(settings: Settings, request: JobRequest) -> Job:
     """Returns the job once it is over, or held up by something that a person must mend."""
     team = submitting.check_request(request, settings)
     check_models(settings, team.models)
-    check_tools(settings, [team.full_name(name) for name in team.by_name])
+    check_tools(settings, team.specialists)
     if settings.observability.log_level == "INFO":  # the progress lines stand in for that level
         settings = settings.model_copy(update={"observability": Observability(log_level="WARNING")})
     with storage(settings, create=True) as settings, closing(open_database(settings)) as db:
@@ -61,7 +61,7 @@ def _follow(db: Database, id: str, running: list[Child], signals: Signals) -> Ho
     with Progress() as progress:
         while not signals.count:
             time.sleep(POLL_SECONDS)
-            _tend(running)
+            keep_alive(running)
             try:
                 with db.snapshot() as conn:
                     job = views.read_job(conn, id)
@@ -73,14 +73,14 @@ def _follow(db: Database, id: str, running: list[Child], signals: Signals) -> Ho
             progress.show(job, trace)
             if job.status.final:
                 break
-            if not _needs_a_person(job, trace, controls):
+            if not needs_a_person(job, trace, controls):
                 moving_at = time.monotonic()
             elif time.monotonic() > moving_at + HELD_UP_SECONDS:
                 return next(each for each in held if each and each.blocked_on == job.blocked_on)
     return None
 
 
-def _needs_a_person(job: Job, trace: Trace, controls: Controls) -> bool:
+def needs_a_person(job: Job, trace: Trace, controls: Controls) -> bool:
     """An outage is waited out. A wrong key or empty credit is not, once this job has met it too."""
     if job.blocked_on != Blocker.PROVIDER:
         return job.blocked_on in (Blocker.BUDGET, Blocker.PAUSE)
@@ -88,7 +88,7 @@ def _needs_a_person(job: Job, trace: Trace, controls: Controls) -> bool:
     return any(breaker.locked_out for model, breaker in controls.breakers.items() if model in met)
 
 
-def _tend(running: list[Child]) -> None:
+def keep_alive(running: list[Child]) -> None:
     for child in running:
         child.restart_if_dead()
         if child.quick_deaths >= MOST_QUICK_DEATHS:

@@ -122,6 +122,7 @@ def fleet_status(conn: Connection, settings: Settings, *, redis_fault: str | Non
     return FleetStatus(
         queued=jobs.count_jobs(conn, JobStatus.QUEUED),
         running=jobs.count_jobs(conn, JobStatus.RUNNING),
+        waiting=jobs.count_jobs(conn, JobStatus.WAITING),
         holdups=views.list_holdups(held),
         warnings=[redis_fault, *overruns] if redis_fault else overruns,
     )

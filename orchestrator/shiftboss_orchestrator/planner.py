@@ -1,59 +1,137 @@
-"""The plan step: have a model write the graph, check it, and send out its first subtasks."""
+"""The plan step: have a model write the graph, or the rest of it; check it, price it, send it."""
 
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
+from typing import Any
 
+from shiftboss.core.approvals import Choice
+from shiftboss.core.grafting import graft, local_id
 from shiftboss.core.plan import SUBTASKS, Plan, UnsoundPlan, check_plan, plan_schema, read_plan
+from shiftboss.core.shortlist import shortlist
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
 from shiftboss.llm.door import ask
+from shiftboss.llm.margins import level_margins
 from shiftboss.llm.messages import Schema
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.question import Question
+from shiftboss.runtime.interruptions import StepFailed
 from shiftboss.runtime.work import Change, Work
-from shiftboss.settings.team import Team
-from shiftboss.store.progress import advance, end_job
-from shiftboss.store.subtasks import add_revision
+from shiftboss.store import plan_cache
+from shiftboss.store.progress import is_given, is_stepwise, stop_planning
 from shiftboss.store.transition import Transition
+from shiftboss_orchestrator.adopting import adopt, review
+from shiftboss_orchestrator.briefing import Briefing, briefing
+from shiftboss_orchestrator.pricing import estimate
+from shiftboss_orchestrator.routing import route
 
 MOST_REPAIRS = 2
 
 
+@dataclass(frozen=True)
+class Draft:
+    plan: Plan
+    text: str = ""  # as the planner wrote it
+    cached_from: str | None = None
+
+
 def plan(work: Work) -> Change:
+    brief = briefing(work)
+    if is_stepwise(work.job, work.level):
+        return route(work, brief)
     try:
-        subtasks = _given_plan(work) if "plan" in work.request else _written_plan(work)
+        return _approved(work, brief)
     except UnsoundPlan as error:
-        message = (
-            f"No sound plan was made. {clip(str(error), 500)} Reword the task, or give a plan."
+        fault = f"No sound plan was made. {clip(str(error), 500)} Reword the task, or give a plan."
+        return partial(
+            stop_planning, level=work.level, reason=Reason(ReasonCode.INVALID_PLAN, fault)
         )
-        return partial(end_job, reason=Reason(ReasonCode.INVALID_PLAN, message))
-    return partial(_adopt, subtasks, work.team)
 
 
-def _given_plan(work: Work) -> Plan:
-    return check_plan(SUBTASKS.validate_python(work.request["plan"]), work.team)
+def _approved(work: Work, brief: Briefing) -> Change:
+    draft = _ready_made(work, brief) or _affordable(work, brief, 0, "", [])
+    for number in count(1):
+        ruling = review(work, number, draft.plan)
+        if ruling.decision == Choice.APPROVE:
+            break
+        if ruling.decision == Choice.DENY:
+            return partial(stop_planning, level=work.level, reason=ruling.denial("the plan"))
+        wish = f"A person sent it back. {ruling.feedback or 'Try another way.'}"
+        draft = _affordable(work, brief, number, draft.text, [wish])
+    return partial(_adopt, work, brief, draft)
 
 
-def _written_plan(work: Work) -> Plan:
-    faults: list[str] = []
-    last_plan = ""
-    for number in range(1 + MOST_REPAIRS):
-        reply = ask(work, f"plan {number}", _question(work, last_plan, faults))
+def _ready_made(work: Work, brief: Briefing) -> Draft | None:
+    if is_given(work.job, work.level):
+        return Draft(check_plan(SUBTASKS.validate_python(work.request["plan"]), work.team))
+    if not (key := _cache_key(work, brief)):
+        return None
+    if (saved := work.recall("cached")) is None:  # another job may succeed before a replay
+        found = work.read(lambda conn, _: plan_cache.find(conn, key))
+        saved = [found[0], SUBTASKS.dump_json(list(found[1])).decode()] if found else []
+        work.remember("cached", saved)
+    return Draft(SUBTASKS.validate_json(saved[1]), saved[1], saved[0]) if saved else None
+
+
+def _cache_key(work: Work, brief: Briefing) -> str | None:
+    wanted = work.team.supervisor.plan_cache and not (brief.graph or work.job.fixed)
+    return plan_cache.key_of(work.job, work.request) if wanted else None
+
+
+def _affordable(work: Work, brief: Briefing, number: int, last: str, faults: list[str]) -> Draft:
+    """One that cannot fit goes back once. After that, as much of it runs as the money allows."""
+    draft = _sound(work, brief, f"plan {number}", last, faults)
+    price = estimate(work, f"price {number}", draft.plan)
+    if price.fits or len(draft.plan) < 2:
+        return draft
+    fault = f"It would cost {price}. Plan fewer subtasks, or choose cheaper specialists."
+    work.note("plan_too_dear", reply=draft.text, **price.to_event())
+    try:
+        return _sound(work, brief, f"cheaper plan {number}", draft.text, [*faults, fault], tries=1)
+    except UnsoundPlan:
+        return draft
+    except StepFailed as failure:
+        if failure.reason.code != ReasonCode.BUDGET_EXCEEDED:
+            raise
+        return draft
+
+
+def _sound(
+    work: Work,
+    brief: Briefing,
+    name: str,
+    last: str,
+    wishes: list[str],
+    tries: int = 1 + MOST_REPAIRS,
+) -> Draft:
+    earlier, faults = work.level.all_of(brief.subtasks), list[str]()
+    done = [local_id(each) for each in earlier if each.accepted]
+    for number in range(tries):
+        reply = ask(work, f"{name}.{number}", _question(work, brief, last, [*wishes, *faults]))
         try:
-            return check_plan(read_plan(reply.text, cut_off=reply.cut_off), work.team)
+            written = check_plan(read_plan(reply.text, cut_off=reply.cut_off), work.team, done)
+            return Draft(graft(written, work.level, earlier), reply.text)
         except UnsoundPlan as error:
-            last_plan, faults = reply.text, error.faults
-            work.note("plan_rejected", reply=last_plan, faults=faults)
+            last, faults = reply.text, error.faults
+            work.note("plan_rejected", reply=last, faults=faults)
     raise UnsoundPlan(faults)
 
 
-def _question(work: Work, last_plan: str, faults: list[str]) -> Question:
-    supervisor = work.team.supervisor
+def _question(work: Work, brief: Briefing, last_plan: str, faults: list[str]) -> Question:
+    supervisor, assignment = work.team.supervisor, brief.assignment
+    agents = shortlist(
+        work.team.agents, assignment.instruction if assignment else work.request["task"]
+    )
+    earlier = [replace(each, id=local_id(each)) for each in work.level.members(brief.subtasks)]
     prompt = Prompt(
         "shiftboss_orchestrator",
         "plan",
         supervisor=supervisor,
-        agents=work.team.agents,
+        agents=agents,
         request=work.request,
+        brief=brief,
+        earlier=earlier,
         last_plan=last_plan,
         faults=faults,
     )
@@ -63,11 +141,13 @@ def _question(work: Work, last_plan: str, faults: list[str]) -> Question:
         prompt=prompt,
         max_tokens=supervisor.max_planning_tokens,
         temperature=supervisor.temperature,
-        schema=Schema("plan", plan_schema(work.team.by_name)),
+        schema=Schema("plan", plan_schema([agent.name for agent in agents])),
+        margins=level_margins(work, brief.graph),
     )
 
 
-def _adopt(subtasks: Plan, team: Team, t: Transition) -> None:
-    add_revision(t.conn, t.job.id, subtasks)
-    t.event("plan", subtasks=[each.model_dump() for each in subtasks])
-    advance(t, team)
+def _adopt(work: Work, brief: Briefing, draft: Draft, t: Transition) -> None:
+    if work.team.supervisor.plan_cache and work.level.parent is None:
+        t.keep_plan_under(_cache_key(work, brief))  # a second plan takes the first out
+    facts: dict[str, Any] = {"cached_from": draft.cached_from} if draft.cached_from else {}
+    adopt(draft.plan, work.level, brief.graph, facts, t)

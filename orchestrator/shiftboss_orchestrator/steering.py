@@ -9,7 +9,7 @@ from shiftboss.core.states import UNFINISHED, JobStatus
 from shiftboss.errors import Conflict
 from shiftboss.inputs import JobFilter, RequestBudget
 from shiftboss.store.database import Database, in_parts
-from shiftboss.store.progress import end_job
+from shiftboss.store.ending import end_job
 from shiftboss.store.tables import jobs
 from shiftboss.store.transition import Transition, transition, transitions
 from shiftboss.store.views import matching
@@ -31,7 +31,7 @@ def resume(conn: Connection, job_id: str, budget: RequestBudget | None) -> None:
             _resume(budget, t)
         elif t.job.status == JobStatus.SUCCEEDED:
             raise Conflict(f"Job {job_id} has succeeded, so there is nothing to resume.")
-        elif _new_caps(t, budget) != t.job.budget:  # otherwise it is the same resume again
+        elif new_caps(t, budget) != t.job.budget:  # otherwise it is the same resume again
             raise Conflict(
                 f"Job {job_id} is still {t.job.status}. To change its budget, cancel it, "
                 "then resume it. For a shared cap, use `shiftboss budget set`."
@@ -74,7 +74,7 @@ def _resume(budget: RequestBudget | None, t: Transition) -> None:
     t.set_status(
         JobStatus.QUEUED,
         round=t.job.round + 1,
-        budget=_new_caps(t, budget),
+        budget=new_caps(t, budget),
         answer=None,
         output=None,
         finished_at=None,
@@ -82,5 +82,5 @@ def _resume(budget: RequestBudget | None, t: Transition) -> None:
     )
 
 
-def _new_caps(t: Transition, budget: RequestBudget | None) -> dict[str, float]:
+def new_caps(t: Transition, budget: RequestBudget | None) -> dict[str, float]:
     return {**t.job.budget, **(budget.model_dump(exclude_none=True) if budget else {})}

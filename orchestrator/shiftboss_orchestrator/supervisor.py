@@ -9,6 +9,7 @@ from shiftboss.runtime.node import Node
 from shiftboss.runtime.services import Services
 from shiftboss.settings.schema import Settings
 from shiftboss_orchestrator.admission.admission import Admission
+from shiftboss_orchestrator.consulting import consult
 from shiftboss_orchestrator.duties import Duties
 from shiftboss_orchestrator.planner import plan
 from shiftboss_orchestrator.sweeper import Sweeper
@@ -16,7 +17,12 @@ from shiftboss_orchestrator.synthesis import synthesize
 from shiftboss_orchestrator.validation import validate
 from shiftboss_orchestrator.webhooks.courier import Courier
 
-HANDLERS = {StepKind.PLAN: plan, StepKind.VALIDATE: validate, StepKind.SYNTHESIZE: synthesize}
+HANDLERS = {
+    StepKind.PLAN: plan,
+    StepKind.VALIDATE: validate,
+    StepKind.CONSULT: consult,
+    StepKind.SYNTHESIZE: synthesize,
+}
 TICK_SECONDS = 0.2
 ADMISSION_POLL_SECONDS = 0.5  # a wake-up normally comes first
 ADMISSION_REST_SECONDS = 0.05  # lets wake-ups gather when the fleet is busy

@@ -9,7 +9,7 @@ from shiftboss.crash_points import reach
 from shiftboss.ledger.upkeep import rebuild_if_stale, reconcile
 from shiftboss.runtime.services import Services
 from shiftboss.store import fleet, jobs, recovery
-from shiftboss.store.progress import end_job
+from shiftboss.store.ending import end_job
 from shiftboss.store.recovery import Unclaimed
 from shiftboss.store.steps import Step
 from shiftboss.store.transition import transition

@@ -1,66 +1,98 @@
-"""The last step: merge the accepted outputs into one answer, and check that too."""
+"""A level's last step: merge the accepted outputs into one answer, and check that too."""
 
 from collections.abc import Sequence
 from functools import partial
 
 from shiftboss.core.answer import Subtask
-from shiftboss.core.schemas import bare
+from shiftboss.core.candidates import Candidate
+from shiftboss.core.levels import parts
+from shiftboss.core.schemas import Json, bare
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
 from shiftboss.core.verdict import Verdict, apply_rules
 from shiftboss.llm.door import ask
+from shiftboss.llm.margins import level_margins
 from shiftboss.llm.messages import Schema
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.question import Answer, Question
 from shiftboss.runtime.work import Change, Work
-from shiftboss.store.progress import end_job
+from shiftboss.store.dispatch import hand_in
+from shiftboss.store.ending import end_job
+from shiftboss.store.progress import close_level
 from shiftboss.store.steps import Step
-from shiftboss.store.subtasks import read_subtasks
+from shiftboss_orchestrator.briefing import Briefing, briefing
 from shiftboss_orchestrator.judge import Case, judge
 
 
 def synthesize(work: Work) -> Change:
-    subtasks = work.read(read_subtasks)
+    brief = briefing(work)
+    subtasks, schema = parts(brief.subtasks, work.level.parent), _schema(work, brief)
     retries = max(1, work.team.supervisor.retry_policy.max_retries_per_subtask)
-    text, feedback, schema = "", None, work.request.get("output_schema")
-    only = (subtasks[0].output or "") if len(subtasks) == 1 else ""
+    only = subtasks[0].output if len(subtasks) == 1 else None
+    text, feedback = "", None
     for number in range(1 + retries):
-        if number == 0 and apply_rules(only, cut_off=False, schema=schema).passed:
+        if number == 0 and only and _will_do(only, schema, brief):
             text, cut_off = only, False  # nothing to merge, unless the judge objects
         else:
-            reply = ask(work, f"answer {number}", _question(work, subtasks, text, feedback))
+            reply = ask(work, f"answer {number}", _question(work, brief, subtasks, text, feedback))
             text, cut_off = reply.text, reply.cut_off
-        verdict = _check(work, f"answer {number} verdict", text, cut_off, subtasks)
-        if verdict.score is not None or not verdict.passed:
-            judged = {
-                "accepted": verdict.passed,
-                "score": verdict.score,
-                "feedback": verdict.feedback,
-            }
-            work.note("verdict", attempt=number + 1, answer=text, **judged)
+        verdict = apply_rules(text, cut_off=cut_off, schema=schema)
         if verdict.passed:
-            return partial(end_job, merged=bare(text, schema))
+            verdict = _final_check(work, f"answer {number} verdict", text, brief, subtasks)
+        if verdict.score is not None or not verdict.passed:
+            said = {"accepted": verdict.passed, "score": verdict.score}
+            work.note("verdict", attempt=number + 1, answer=text, feedback=verdict.feedback, **said)
+        if verdict.passed:
+            return _deliver(work, bare(text, schema))
         feedback = verdict.feedback
     message = (
         "No merged answer passed its check, so the answer is the accepted outputs as they are. "
         f"The last feedback: {clip(feedback or '', 300)}"
     )
-    return partial(end_job, reason=Reason(ReasonCode.SYNTHESIS_FAILED, message))
+    return partial(
+        close_level, level=work.level, reason=Reason(ReasonCode.SYNTHESIS_FAILED, message)
+    )
 
 
-def saved_answer(step: Step) -> str | None:
+def saved_answer(step: Step, schema: Json | None) -> str | None:
     """A sound answer that the synthesis of a partial job had bought when it was stopped."""
     replies = (Answer.from_journal(v) for k, v in step.journal.items() if k.startswith("answer"))
-    return next((r.text for r in replies if apply_rules(r.text, cut_off=r.cut_off).passed), None)
+    sound = (r for r in replies if apply_rules(r.text, cut_off=r.cut_off, schema=schema).passed)
+    return next((bare(reply.text, schema) for reply in sound), None)
 
 
-def _question(work: Work, subtasks: Sequence[Subtask], last: str, feedback: str | None) -> Question:
-    supervisor, schema = work.team.supervisor, work.request.get("output_schema")
+def _schema(work: Work, brief: Briefing) -> Json | None:
+    if brief.assignment:
+        return work.level.above.team.by_name[brief.assignment.agent].output_schema
+    return work.request.get("output_schema")
+
+
+def _will_do(output: str, schema: Json | None, brief: Briefing) -> bool:
+    rejected = brief.assignment and brief.assignment.output == output
+    return not rejected and apply_rules(output, cut_off=False, schema=schema).passed
+
+
+def _deliver(work: Work, text: str) -> Change:
+    """A nested team's answer is its attempt at the subtask, and the team above judges it."""
+    if work.level.parent:
+        facts = {"team": work.team.name, "version": work.team.version}
+        return partial(hand_in, work.level.above, work.step, Candidate(text), facts)
+    why = work.step.input.get("reason")
+    reason = Reason(ReasonCode(why["code"]), why["message"]) if why else None
+    return partial(end_job, merged=text, reason=reason)
+
+
+def _question(
+    work: Work, brief: Briefing, subtasks: Sequence[Subtask], last: str, feedback: str | None
+) -> Question:
+    supervisor, schema = work.team.supervisor, _schema(work, brief)
     prompt = Prompt(
         "shiftboss_orchestrator",
         "synthesis",
         supervisor=supervisor,
         request=work.request,
+        brief=brief,
+        schema=schema,
         subtasks=subtasks,
         last_answer=last,
         feedback=feedback,
@@ -72,13 +104,19 @@ def _question(work: Work, subtasks: Sequence[Subtask], last: str, feedback: str 
         max_tokens=supervisor.max_synthesis_tokens,
         temperature=supervisor.temperature,
         schema=None if schema is None else Schema("answer", schema),
+        margins=level_margins(work, brief.graph, merging=True),
     )
 
 
-def _check(work: Work, name: str, text: str, cut_off: bool, subtasks: Sequence[Subtask]) -> Verdict:
-    """An answer that is known to lack parts is not judged against the whole task."""
+def _final_check(
+    work: Work, name: str, text: str, brief: Briefing, subtasks: Sequence[Subtask]
+) -> Verdict:
+    """Not of an answer that is known to lack parts, nor of one that a person has accepted."""
     validation = work.team.supervisor.validation
-    verdict = apply_rules(text, cut_off=cut_off, schema=work.request.get("output_schema"))
-    if verdict.passed and validation.final and all(subtask.accepted for subtask in subtasks):
-        return judge(work, name, Case(text, validation, inputs=subtasks))
-    return verdict
+    whole = all(each.accepted for each in subtasks) and "reason" not in work.step.input
+    vouched = any(each.vouched and each.output == text for each in subtasks)
+    if not validation.final or not whole or vouched:
+        return Verdict(True)
+    instruction = brief.assignment.instruction if brief.assignment else None
+    margins = level_margins(work, brief.graph, merging=True)
+    return judge(work, name, Case(text, validation, instruction, subtasks), margins)

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import assert_never
+from typing import Any, assert_never
 
 from shiftboss.core.answer import Subtask
 from shiftboss.core.candidates import Candidate, best
+from shiftboss.core.levels import Level
+from shiftboss.core.standing import Mark
 from shiftboss.core.states import SubtaskStatus
-from shiftboss.core.verdict import Accept, GiveUp, Retry, Verdict, decide
+from shiftboss.core.verdict import Accept, GiveUp, Retry, Verdict, decide, retries_after
 from shiftboss.llm.margins import verdict_margins
 from shiftboss.runtime.interruptions import StepFailed
 from shiftboss.runtime.work import Change, Work
-from shiftboss.settings.team import Team
-from shiftboss.store import artifacts, subtasks
-from shiftboss.store.progress import advance, fail_subtask, start_attempt
+from shiftboss.store import registry, subtasks
+from shiftboss.store.dispatch import start_attempt
+from shiftboss.store.progress import accept, give_up
 from shiftboss.store.transition import Transition
 from shiftboss_orchestrator.judge import Case, judge
 
@@ -37,7 +39,7 @@ def validate(work: Work) -> Change:
                 raise
             break  # one has passed, so the subtask need not fail for want of the others' verdicts
         judged.append((candidate, verdict))
-    return partial(_act_on, judged, subtask, work.step.input["retries"], work.team)
+    return partial(_act_on, judged, subtask, work.level)
 
 
 def _free_verdict(candidate: Candidate, judged: Judged) -> Verdict | None:
@@ -48,37 +50,63 @@ def _free_verdict(candidate: Candidate, judged: Judged) -> Verdict | None:
     return next((v for c, v in judged if (c.output, c.evidence, c.objection) == same), None)
 
 
-def _act_on(judged: Judged, subtask: Subtask, retries: int, team: Team, t: Transition) -> None:
+def _act_on(judged: Judged, subtask: Subtask, level: Level, t: Transition) -> None:
     kept, verdict = best(judged)
-    for candidate, its in judged:
-        which = {"candidate": candidate.number, "kept": candidate is kept} if kept.number else {}
-        said = {"accepted": its.passed, "score": its.score, "feedback": its.feedback}
-        t.event("verdict", subtask.id, attempt=subtask.attempts, **which, **said)
-    outcome = {
-        "output": kept.output,
-        "output_bytes": len(kept.output.encode()),
-        "score": verdict.score,
-        "feedback": verdict.feedback,
-    }
-    move = partial(subtasks.move, t.conn, t.job.id, [subtask.id], SubtaskStatus.VALIDATING)
-    match decision := decide(verdict, retries=retries, supervisor=team.supervisor):
+    agent, supervisor = level.team.by_name[subtask.agent], level.team.supervisor
+    _put_on_record(t, level, subtask, judged, kept)
+    may_move = not (verdict.passed or subtask.moved)
+    stand_in = registry.stand_in_for(t.conn, level.team, agent) if may_move else None
+    decision = decide(
+        verdict,
+        retries=subtask.retries,
+        supervisor=supervisor,
+        stand_in=stand_in.name if stand_in else None,
+        moved=subtask.moved,
+        unsure=kept.unsure,
+        has_model=not agent.team,
+    )
+    said = {"score": verdict.score, "feedback": verdict.feedback}
+    match decision:
         case Accept():
-            move(SubtaskStatus.ACCEPTED, **outcome)
-            if team.by_name[subtask.agent].tools:
-                _keep_files(t, kept)
-            advance(t, team)
-        case Retry(after_seconds, model):
-            move(SubtaskStatus.RUNNING, **outcome)
-            again = partial(start_attempt, t, team, subtask.agent, subtask.id, subtask.attempts + 1)
-            again(after_seconds=after_seconds, retries=retries + 1, model=model)
+            files = kept.files if agent.tools else None
+            accept(t, level, subtask.id, SubtaskStatus.VALIDATING, kept.output, files, **said)
+        case Retry():
+            _retry(t, level, subtask, decision, output=kept.output, **said)
         case GiveUp(reason):
-            fail_subtask(t, team, subtask.id, SubtaskStatus.VALIDATING, reason, **outcome)
+            give_up(
+                t, level, subtask.id, SubtaskStatus.VALIDATING, reason, output=kept.output, **said
+            )
         case _:
             assert_never(decision)
 
 
-def _keep_files(t: Transition, kept: Candidate) -> None:
-    """Those that it made, and those of an earlier attempt that it names."""
-    named = [name for name in artifacts.names(t.conn, t.job.id) if name in kept.output]
-    if files := [*kept.files, *named]:
-        t.keep_artifacts(files)
+def _put_on_record(
+    t: Transition, level: Level, subtask: Subtask, judged: Judged, kept: Candidate
+) -> None:
+    marks: list[Mark] = []
+    for each, verdict in judged:
+        which = {"candidate": each.number, "kept": each is kept} if each.number else {}
+        said = {"accepted": verdict.passed, "score": verdict.score, "feedback": verdict.feedback}
+        t.event("verdict", subtask.id, attempt=subtask.attempts, **which, **said)
+        first = subtask.attempts == 1 and not marks
+        marks.append(Mark(each.version, first, verdict.passed, each.micro_usd, each.seconds))
+    if not level.team.by_name[subtask.agent].team:
+        registry.add_marks(t.conn, level.team.full_name(subtask.agent), marks, now=t.now)
+
+
+def _retry(t: Transition, level: Level, subtask: Subtask, retry: Retry, **values: Any) -> None:
+    id, agent = subtask.id, retry.agent or subtask.agent
+    values["retries"] = retries_after(retry, subtask.retries, level.team.supervisor)
+    if retry.agent:
+        values |= {"agent": agent, "moved": True}
+        t.event("reassigned", id, agent=agent, instead_of=subtask.agent)
+    subtasks.move(t.conn, t.job.id, [id], SubtaskStatus.VALIDATING, SubtaskStatus.RUNNING, **values)
+    start_attempt(
+        t,
+        level,
+        agent,
+        id,
+        subtask.attempts + 1,
+        after_seconds=retry.after_seconds,
+        model=retry.model,
+    )

@@ -9,6 +9,7 @@ from pydantic import (
     PlainSerializer,
 )
 
+from shiftboss.core.approvals import ApprovalKind, Choice
 from shiftboss.core.periods import Period
 from shiftboss.core.states import Blocker, JobStatus, Reason, SubtaskStatus
 
@@ -158,8 +159,57 @@ class BudgetReport(Balance):
     tenants: dict[str, Balance]
 
 
+class Approval(BaseModel):
+    id: str
+    job_id: str
+    subtask: str | None
+    kind: ApprovalKind
+    summary: str
+    details: dict[str, Any]
+    choices: list[Choice]
+    created_at: Time
+    decision: Choice | None
+    decided_by: str | None
+    decided_at: Time | None
+
+
+class Approvals(BaseModel):
+    approvals: list[Approval]
+
+
+class Record(BaseModel):
+    """Recent judged attempts."""
+
+    version: str
+    attempts: int
+    acceptance_rate: float | None
+    mean_usd: float | None
+    p50_seconds: float | None
+
+
+class Trial(BaseModel):
+    """First attempts under the agent's own prompt and model, and under its canary's."""
+
+    share: float
+    current: Record
+    canary: Record
+    p_value: float
+    significant: bool  # the acceptance rates differ by more than chance
+
+
+class AgentReport(Record):
+    name: str
+    available: bool
+    canary: Trial | None
+
+
+class Agents(BaseModel):
+    agents: list[AgentReport]
+
+
 class FleetStatus(BaseModel):
     queued: int
     running: int
+    waiting: int
     holdups: list[Holdup]
     warnings: list[str]

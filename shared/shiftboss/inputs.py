@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from shiftboss.core.approvals import Choice
 from shiftboss.core.periods import Period
 from shiftboss.core.plan import PlannedSubtask
 from shiftboss.core.schemas import schema_fault
@@ -115,6 +116,19 @@ class Resumption(Input):
     budget: RequestBudget | None = None
 
 
+class Decision(Input):
+    decision: Choice
+    feedback: Text | None = None
+    output: Text | None = None
+    budget: RequestBudget | None = None  # new caps for the job, as in a resume
+
+    @model_validator(mode="after")
+    def _output_only_to_approve(self) -> Self:
+        if self.output is not None and self.decision != Choice.APPROVE:
+            raise ValueError("an output goes only with approve. Leave it out, or approve")
+        return self
+
+
 class JobFilter(Input):
     status: JobStatus | None = None
     reason: ReasonCode | None = None
@@ -149,6 +163,11 @@ class JobQuery(JobFilter, Query):
     limit: int = Field(default=100, ge=1, le=1000)
     cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,18}$")
     order: Literal["newest", "oldest"] = "newest"
+
+
+class ApprovalQuery(Query):
+    job_id: Label | None = None
+    limit: int = Field(default=1000, ge=1, le=1000)
 
 
 class UsageQuery(Query):

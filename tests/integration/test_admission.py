@@ -2,9 +2,10 @@ from contextlib import closing
 
 import pytest
 
+from shiftboss.core.levels import Level
 from shiftboss.inputs import BatchRequest, CapTarget, JobRequest
 from shiftboss.store import jobs, recovery, views
-from shiftboss.store.progress import attempt_step
+from shiftboss.store.dispatch import start_attempt
 from shiftboss.store.transition import transition
 from shiftboss_orchestrator.admission.admission import Admission
 from shiftboss_orchestrator.operating import set_cap
@@ -76,7 +77,7 @@ def test_more_lost_messages_than_one_statement_holds_are_all_sent_again(hand):
     id = hand.start("Wide.")
     with hand.db.transaction() as conn, transition(conn, id) as t:
         for number in range(11_000):
-            t.add_step(attempt_step(t, hand.services.settings.team, "writer", f"t{number}", 1))
+            start_attempt(t, Level(hand.services.settings.team), "writer", f"t{number}", 1)
 
     with hand.db.write() as conn:
         assert len(recovery.mark_resent(conn, recovery.unclaimed(conn, only=None))) == 11_001

@@ -9,7 +9,7 @@ from tests.support.by_hand import ByHand
 
 # For the standard job, from its submission to its answer. Lower them when a change saves some.
 # Polls, heartbeats and a process's fetch of each message are not counted.
-MOST_STATEMENTS = 132
+MOST_STATEMENTS = 137
 MOST_REDIS_TRIPS = 26
 
 

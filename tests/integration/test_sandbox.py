@@ -241,3 +241,20 @@ def test_other_systems_are_refused(tmp_path, monkeypatch, looking_afresh):
     monkeypatch.setattr(platform, "system", lambda: "Darwin")
     with pytest.raises(ConfigError, match=r"this is Darwin.*Use Linux"):
         source(tmp_path).tools()
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "def test_it():\n    assert double(2) == 4",
+        "async def test_it():\n    assert double(2) == 4",
+        "class TestIt:\n    def test_it(self):\n        assert double(2) == 4",
+        "import unittest\nclass It(unittest.TestCase):\n"
+        "    def test_it(self):\n        self.assertEqual(double(2), 4)",
+    ],
+)
+def test_tests_that_are_only_defined_are_run(tests):
+    def passes(body):
+        return run_python(f"def double(n): return {body}", then=tests, seconds=30, memory_mb=512).ok
+
+    assert (passes("2 * n"), passes("n")) == (True, False)

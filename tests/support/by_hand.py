@@ -27,7 +27,7 @@ class ByHand:
     def __init__(self, fleet):
         self.db = fleet.db
         schema.prepare(self.db, create=True)
-        queues = [SUPERVISOR_QUEUE, *map(agent_queue, fleet.settings.team.by_name)]
+        queues = [SUPERVISOR_QUEUE, *map(agent_queue, fleet.settings.agent_names)]
         with self.db.write() as conn:
             report_alive(conn, "by-hand", queues, slots=8, seconds=3600)
         self.services = Services(fleet.settings)
@@ -61,7 +61,7 @@ class ByHand:
         """Do what a process does with this step's message, including its chord's callback."""
         calls_back = run_step(self.services, self._heartbeat, self.handler(name), id, name)
         if calls_back:
-            callback = self.ready(id)[name.replace("attempt", "validate", 1)]
+            callback = self.ready(id)[":".join(["validate", *name.split(":")[1:3]])]
             self.services.broker.send([callback], now=time.time())
         return calls_back
 

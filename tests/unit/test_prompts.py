@@ -6,12 +6,14 @@ from jinja2 import UndefinedError
 from shiftboss.core.answer import Subtask
 from shiftboss.core.plan import plan_schema
 from shiftboss.core.states import SubtaskStatus
+from shiftboss.core.turns import route_schema
 from shiftboss.core.verdict import VERDICT_SCHEMA
 from shiftboss.llm.margins import LABEL_BYTES, OWN_WORDS_BYTES
 from shiftboss.llm.messages import Schema
 from shiftboss.llm.prompt import Prompt, quote
 from shiftboss.llm.sizes import most_tokens
 from shiftboss.settings.team import Agent, Supervisor, Validation
+from shiftboss_orchestrator.briefing import Briefing
 
 AGENT = Agent(name="a", model="m")
 SUPERVISOR = Supervisor(model="m")
@@ -25,19 +27,28 @@ def part(status="accepted", *, id="t", instruction="", output="", feedback=None)
 def prompt(name, **changes):
     """With no changes, it holds nothing that a user or a model wrote."""
     values = {
-        "plan": {"supervisor": SUPERVISOR, "agents": [AGENT], "faults": [], "last_plan": ""},
-        "attempt": {"agent": AGENT, "subtask": part(), "inputs": []},
+        "plan": {"supervisor": SUPERVISOR, "agents": [AGENT], "faults": [], "earlier": []},
+        "route": {"supervisor": SUPERVISOR, "agents": [AGENT], "faults": [], "turns": []},
+        "attempt": {
+            "agent": AGENT,
+            "subtask": part(),
+            "inputs": [],
+            "has_tools": True,
+            "listed": [],
+        },
         "verdict": {
             "validation": Validation(criteria="."),
             "instruction": ".",
             "inputs": [],
             "output": "",
+            "evidence": [],
             "again": False,
         },
         "synthesis": {"supervisor": SUPERVISOR, "subtasks": [], "feedback": None},
     }[name]
     package = "shiftboss_workers" if name == "attempt" else "shiftboss_orchestrator"
-    return Prompt(package, name, **{"request": REQUEST} | values | changes)
+    common = {"request": REQUEST, "brief": Briefing(), "schema": None, "last_plan": ""}
+    return Prompt(package, name, **common | values | changes)
 
 
 def text_of(messages):
@@ -48,6 +59,7 @@ def text_of(messages):
     ("name", "retry", "schema", "most"),
     [
         ("plan", {"faults": ["."]}, Schema("plan", plan_schema(["a"])), 3000),
+        ("route", {"faults": ["."]}, Schema("route", route_schema(["a"])), 1500),
         ("attempt", {"subtask": part(feedback="")}, None, 1500),
         ("verdict", {"again": True}, Schema("verdict", VERDICT_SCHEMA), 1500),
         ("synthesis", {"feedback": "", "last_answer": ""}, None, 1500),
@@ -72,7 +84,7 @@ def test_reserve_allows_for_what_names_a_subtask_in_the_synthesis(status):
     assert size(part(status, id="t" * 64, instruction="Write. " * 100)) - size() <= LABEL_BYTES
 
 
-@pytest.mark.parametrize("name", ["plan", "attempt", "verdict", "synthesis"])
+@pytest.mark.parametrize("name", ["plan", "route", "attempt", "verdict", "synthesis"])
 def test_task_and_context_are_passed_as_written_and_only_as_the_users_words(name):
     task = ' {{ 7 * 7 }} {% raw %} <b> & "é"\n'
     request = {"task": task, "context": {"city": "Zürich"}}

@@ -70,8 +70,8 @@ def complaints(tmp_path, monkeypatch):
         ("- {name: a, modle: m}", "Did you mean model?"),
         ("- {name: a, model: \u201cm\u201d}", "curly quotes"),
         ("- {name: a, model: m, capabilities: sql}", "must be a list"),
-        ("- {name: a, model: m, tools: [web_search]}", "agents[1].tools: not supported"),
-        ("- {name: a, model: m, candidates: true}", "agents[1].candidates: not supported"),
+        ("- {name: a, model: m, tools: [websearch]}", "Did you mean web_search?"),
+        ("- {name: a, model: m, candidates: true}", "agents[1].candidates: must be a number"),
         ("models: {big: {provider: opnai}}", "Did you mean openai?"),
         ("models: {big: {input_usd_per_million: 0}}", "Write both prices"),
         ("models: {big: {failover: [big]}}", "cannot fail over to itself"),
@@ -93,9 +93,9 @@ def test_one_mistake_gets_one_message_with_its_line_and_remedy(complaints, line,
 @pytest.mark.parametrize(
     ("written", "says"),
     [
-        ("mode: stepwise", "stepwise is not supported"),
-        ("escalation: {target: human-in-loop}", "human-in-loop is not supported"),
-        ("escalation: {trigger: max_retries | low_confidence}", "low_confidence is not supported"),
+        ("mode: stepwize", "Did you mean stepwise?"),
+        ("escalation: {target: human-in-the-loop}", "Did you mean human-in-loop?"),
+        ("escalation: {trigger: max_retries | low-confidence}", "Did you mean low_confidence?"),
         ("escalation: {trigger: budget_exceeded, fallback_model: m}", "would never be used"),
     ],
 )

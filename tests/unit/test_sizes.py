@@ -7,6 +7,7 @@ from shiftboss.llm.messages import Schema
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.sizes import fit_context, likely_tokens, most_tokens
 from shiftboss.settings.team import Supervisor
+from shiftboss_orchestrator.briefing import Briefing
 
 PROSE = "Sales grew through the spring and then held level. "
 
@@ -18,6 +19,7 @@ def said(text):
 def prompt(task="Sum up.", context=""):
     values = {"supervisor": Supervisor(model="m"), "subtasks": [], "feedback": None}
     request = {"task": task, "context": context}
+    values |= {"brief": Briefing(), "schema": None}
     return Prompt("shiftboss_orchestrator", "synthesis", request=request, **values)
 
 

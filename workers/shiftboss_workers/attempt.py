@@ -1,5 +1,6 @@
 """A specialist's attempt at a subtask: the header of its chord."""
 
+from dataclasses import replace
 from functools import partial
 
 from shiftboss.core.candidates import Candidate
@@ -15,11 +16,11 @@ from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Change, Work
 from shiftboss.settings.team import Agent
 from shiftboss.store import subtasks
-from shiftboss.store.progress import join
-from shiftboss.store.steps import Step
-from shiftboss.store.transition import Transition
+from shiftboss.store.dispatch import hand_in
+from shiftboss.store.progress import is_stepwise
 from shiftboss_workers.tool_loop import Findings, ToolLoop
-from shiftboss_workers.tools.toolbox import toolbox_of
+from shiftboss_workers.tools.escalate import ESCALATE
+from shiftboss_workers.tools.toolbox import Offer, toolbox_of
 from shiftboss_workers.validators import Inspection, check_ready, tests_in
 
 MOST_TOOL_OUTAGES, LONGEST_WAIT_SECONDS = 12, 60
@@ -37,15 +38,13 @@ def attempt(work: Work) -> Change:
 
 def _attempt(work: Work) -> Change:
     graph, subtask, inputs = work.read(subtasks.read_brief, work.step.subtask_id)
-    agent, toolbox = work.team.by_name[subtask.agent], toolbox_of(work.services)
-    model = work.step.input.get("model") or agent.model
-    schema = agent.output_schema
-    if schema is None and len(graph) == 1:  # its output is the job's answer
+    agent = work.team.by_name[subtask.agent].variant(work.job.id, subtask.id)
+    if fallback := work.step.input.get("model"):
+        agent = agent.model_copy(update={"model": fallback})
+    schema, offers = agent.output_schema, _equip(work, agent)
+    gives_the_answer = len(graph) == 1 and not is_stepwise(work.job, work.level)
+    if schema is None and gives_the_answer and not agent.validators:  # they may want another form
         schema = work.request.get("output_schema")
-    offers = toolbox.of(agent)
-    check_ready(agent, toolbox)
-    for key in filter(None, (each.python_tests_from for each in agent.validators)):
-        tests_in(work.request.get("context"), key)
 
     def question(found: Findings, listed: list[Json]) -> Question:
         brief = {"agent": agent, "request": work.request, "subtask": subtask, "inputs": inputs}
@@ -53,7 +52,7 @@ def _attempt(work: Work) -> Change:
         return Question(
             role="attempt",
             agent=work.team.full_name(agent.name),
-            model=model,
+            model=agent.model,
             prompt=Prompt("shiftboss_workers", "attempt", **brief, **form),
             max_tokens=agent.max_tokens_per_call,
             temperature=agent.temperature,
@@ -61,15 +60,37 @@ def _attempt(work: Work) -> Change:
             seconds=agent.timeout_seconds,
         )
 
-    native, found = work.services.settings.model(model).tool_calls == "native", Findings()
+    native, found = work.services.settings.model(agent.model).tool_calls == "native", Findings()
     answer = ToolLoop(work, agent, offers, native, schema, question).run(found)
-    return partial(_hand_in, work.step, answer.model, _inspect(work, agent, answer, schema, found))
+    candidate = replace(
+        _inspect(work, agent, answer, schema, found),
+        version=agent.version,
+        micro_usd=found.micro_usd,
+        seconds=found.seconds,
+    )
+    facts = {"agent": agent.name, "model": answer.model, "version": agent.version}
+    flaws = {"cut_off": True} if answer.cut_off else {}
+    return partial(hand_in, work.level, work.step, candidate, {**facts, **flaws})
+
+
+def _equip(work: Work, agent: Agent) -> dict[str, Offer]:
+    """The tools on offer. Raises before any money is spent, also if a validator could not run."""
+    toolbox = toolbox_of(work.services)
+    offers = toolbox.of(agent)
+    check_ready(agent, toolbox)
+    for key in filter(None, (each.python_tests_from for each in agent.validators)):
+        tests_in(work.request.get("context"), key)
+    if ReasonCode.LOW_CONFIDENCE in work.team.supervisor.escalation.trigger:
+        offers.setdefault(ESCALATE.tool.name, ESCALATE)
+    return offers
 
 
 def _inspect(
     work: Work, agent: Agent, answer: Answer, schema: Json | None, found: Findings
 ) -> Candidate:
     """Validators run here, where the tools are, so that no supervisor runs users' code."""
+    if found.gave_up:
+        return Candidate("", work.step.candidate, found.gave_up, unsure=True)
     rules = apply_rules(answer.text, cut_off=answer.cut_off, schema=schema)
     if not rules.passed:
         return Candidate(answer.text, work.step.candidate, rules.feedback)
@@ -80,12 +101,6 @@ def _inspect(
     objection = checks.objection(agent)
     evidence = [*found.evidence, *checks.evidence]
     return Candidate(output, work.step.candidate, objection, checks.gist, evidence, found.files)
-
-
-def _hand_in(step: Step, model: str, candidate: Candidate, t: Transition) -> None:
-    which = {"attempt": step.attempt} | ({"candidate": step.candidate} if step.candidate else {})
-    t.event("attempt", step.subtask_id, **which, model=model, output=candidate.output)
-    join(t, step, candidate)
 
 
 def _after_outage(work: Work, message: str) -> Park | StepFailed:

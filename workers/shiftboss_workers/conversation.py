@@ -1,8 +1,9 @@
 """An attempt's prompt with its tool calls so far, in the form that the model takes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from shiftboss.core.schemas import Misfit, read_typed
 from shiftboss.core.text import find_object, storable, strict_object
@@ -43,6 +44,12 @@ class Conversation:
         elif self.last_words:
             messages.append({"role": "user", "content": self.last_words})
         return messages
+
+    def inputs(self) -> list[str]:
+        return self.prompt.inputs()
+
+    def summarised(self, summaries: Mapping[str, str]) -> Self:
+        return replace(self, prompt=self.prompt.summarised(summaries))
 
 
 def _native(round: Round, ids: set[str]) -> list[Json]:

@@ -1,44 +1,30 @@
-"""Carrying out one tool call: checked, timed, on record, and never twice if it has effects."""
+"""Carrying out one tool call: checked, approved, on record, and never twice if it has effects."""
 
 import hashlib
 import json
 import logging
-import threading
-import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
-from dataclasses import asdict, dataclass, replace
-from typing import Literal
+from contextlib import suppress
+from dataclasses import asdict, replace
 
+from shiftboss.core.approvals import ApprovalKind, Choice, Petition, Ruling
 from shiftboss.core.schemas import Misfit, read_typed
-from shiftboss.core.text import clip, shorten, storable
+from shiftboss.core.text import clip
 from shiftboss.crash_points import reach
-from shiftboss.errors import ShiftbossError
 from shiftboss.llm.messages import Json, ToolCall
+from shiftboss.llm.prompt import as_text
 from shiftboss.runtime.interruptions import Park
+from shiftboss.runtime.people import ask_people
 from shiftboss.runtime.work import Work
 from shiftboss.store import artifacts, effects
 from shiftboss.store.database import patiently
 from shiftboss.tool_context import ToolContext
-from shiftboss_workers.tools.tool import File, Invocation, OutcomeUnknown, Result, ToolError
+from shiftboss_workers.tool_runs import UNKNOWN, Outcome, refused, run_tool
+from shiftboss_workers.tools.tool import File, Invocation
 from shiftboss_workers.tools.toolbox import Offer
 
 log = logging.getLogger(__name__)
-
-GRACE_SECONDS = 2  # for a tool to stop by itself, and say why
-LARGEST_FILE = 20 * 2**20
-UNKNOWN = "The outcome is unknown: {} It may have had its effect. Do not repeat it; say so."
-
-
-@dataclass(frozen=True)
-class Outcome:
-    text: str
-    status: Literal["ok", "error", "unknown"] = "ok"
-    seconds: float = 0
-    files: Sequence[str] = ()
-    shortened_from: int | None = None  # characters
-    repeat: bool = False  # not run now: this is what the same call gave before
 
 
 class Caller:
@@ -47,15 +33,47 @@ class Caller:
     def __init__(self, work: Work, offers: Mapping[str, Offer]) -> None:
         self._work, self._offers = work, offers
         self._seen: Counter[str] = Counter()
+        self._in_doubt: dict[str, Outcome] = {}  # by likeness: calls whose outcome is unknown
 
-    def call(self, name: str, call: ToolCall, *, seconds: float) -> Outcome:
+    def call_all(self, round: int, calls: Sequence[ToolCall], *, seconds: float) -> list[Outcome]:
+        """People are asked about all of a reply's calls at once, before any of them runs."""
+        keyed = {f"tool {round}.{n}": (call, self._key(call)) for n, call in enumerate(calls)}
+        refusals, outcomes = self._ask_leave(keyed), []
+        for name, (call, key) in keyed.items():
+            same = self._likeness(call)
+            outcome = self._call(
+                name, call, key, seconds, self._in_doubt.get(same, refusals.get(name))
+            )
+            if outcome.status == "unknown":
+                self._in_doubt[same] = replace(outcome, seconds=0, repeat=True)
+            outcomes.append(outcome)
+            seconds -= outcome.seconds
+        return outcomes
+
+    def _ask_leave(self, keyed: Mapping[str, tuple[ToolCall, str]]) -> dict[str, Outcome]:
+        """The outcomes of the calls that a person has refused."""
+        work, petitions = self._work, {}
+        for name, (call, key) in keyed.items():
+            offer = self._offers.get(call.name)
+            if offer is None or not offer.settings.approval or work.recall(name):
+                continue
+            if offer.settings.side_effects and key in work.read(effects.known):
+                continue  # it will not run again
+            with suppress(Misfit):  # nor will this one run
+                petitions[name] = _petition(name, call.name, _arguments(offer, call))
+        rulings = dict(zip(petitions, ask_people(work, *petitions.values()), strict=True))
+        return {name: _denial(r) for name, r in rulings.items() if r.decision != Choice.APPROVE}
+
+    def _call(
+        self, name: str, call: ToolCall, key: str, seconds: float, refusal: Outcome | None
+    ) -> Outcome:
         """The outcome that the journal has under this name, got now if it has none."""
-        work, key = self._work, self._key(call)
+        work = self._work
         if saved := work.recall(name):
             return Outcome(**saved)
         if work.services.draining.is_set():
             raise Park(0)
-        outcome = self._carry_out(call, key, seconds)
+        outcome = refusal or self._carry_out(call, key, seconds)
         which = {"candidate": work.step.candidate} if work.step.candidate else {}
         asked = {"attempt": work.step.attempt, "tool": call.name, "arguments": call.arguments}
         told = {k: v for k, v in asdict(outcome).items() if v and k != "text"}
@@ -68,25 +86,29 @@ class Caller:
 
     def _key(self, call: ToolCall) -> str:
         """The same for the nth call with these arguments in each attempt at the subtask."""
+        same = self._likeness(call)
+        self._seen[same] += 1
+        return hashlib.sha256(f"{same} {self._seen[same]}".encode()).hexdigest()[:32]
+
+    def _likeness(self, call: ToolCall) -> str:
+        """The same for the subtask's calls with these arguments, however they are spelled."""
         try:
             arguments = json.dumps(read_typed(call.arguments, {}), sort_keys=True)
         except Misfit:
             arguments = call.arguments
-        same = json.dumps([self._work.job.id, self._work.step.subtask_id, call.name, arguments])
-        self._seen[same] += 1
-        return hashlib.sha256(f"{same} {self._seen[same]}".encode()).hexdigest()[:32]
+        return json.dumps([self._work.job.id, self._work.step.subtask_id, call.name, arguments])
 
     def _carry_out(self, call: ToolCall, key: str, seconds: float) -> Outcome:
         offer, work = self._offers.get(call.name), self._work
         if offer is None:
             known = ", ".join(self._offers) or "none"
-            return _refusal(f"There is no tool {clip(call.name, 80)!r}. Your tools: {known}.")
+            return refused(f"There is no tool {clip(call.name, 80)!r}. Your tools: {known}.")
         try:
-            arguments: Json = read_typed(call.arguments, {"type": "object"} | offer.tool.parameters)
+            arguments = _arguments(offer, call)
         except Misfit as misfit:
-            return _refusal(f"The arguments are wrong. {misfit}")
-        if seconds <= 0:
-            return _refusal("The time for tools is over.")
+            return refused(f"The arguments are wrong. {misfit}")
+        if seconds <= 0 and not offer.settings.approval:
+            return refused("The time for tools is over.")
         if not offer.settings.side_effects:
             work.checkpoint()
         elif earlier := self._earlier(key):
@@ -96,8 +118,9 @@ class Caller:
             job_id=work.job.id, tenant=work.job.tenant, metadata=metadata, key=key
         )
         limit = offer.settings.timeout_seconds
-        seconds = limit if offer.settings.side_effects else min(limit, seconds)
-        outcome, files = _run(offer, Invocation(arguments, context, seconds))
+        weighty = offer.settings.side_effects or offer.settings.approval
+        seconds = limit if weighty else min(limit, seconds)
+        outcome, files = run_tool(offer, Invocation(arguments, context, seconds))
         reach("after_tool_before_save")
         if files or offer.settings.side_effects:
             patiently(lambda: self._keep(key, outcome, files))
@@ -125,46 +148,16 @@ class Caller:
             effects.end(conn, job_id, key, asdict(outcome))
 
 
-def _refusal(why: str) -> Outcome:
-    return Outcome(f"Error: {why}", "error")
+def _arguments(offer: Offer, call: ToolCall) -> Json:
+    return dict(read_typed(call.arguments, offer.tool.parameters | {"type": "object"}))
 
 
-def _run(offer: Offer, invocation: Invocation) -> tuple[Outcome, Sequence[File]]:
-    started, files = time.monotonic(), list[File]()
-    try:
-        result = _within_its_time(offer, invocation)
-        files = [file for file in result.files if len(file.content) <= LARGEST_FILE]
-        dropped = "\nA file over 20 MB was not kept." if len(files) < len(result.files) else ""
-        outcome = Outcome((result.text or "(nothing)") + dropped)
-    except (ToolError, ShiftbossError) as error:
-        unknown = isinstance(error, OutcomeUnknown) and offer.settings.side_effects
-        outcome = Outcome(UNKNOWN.format(error), "unknown") if unknown else _refusal(str(error))
-    except Exception as error:
-        log.exception("The tool %s raised an error.", offer.tool.name)
-        outcome = _refusal(f"The tool raised {type(error).__name__}.")
-    text, longest = storable(outcome.text), offer.settings.max_result_chars
-    return replace(
-        outcome,
-        text=shorten(text, longest),
-        shortened_from=len(text) if len(text) > longest else None,
-        seconds=round(time.monotonic() - started, 3),
-        files=[file.name for file in files],
-    ), files
+def _petition(name: str, tool: str, arguments: Json) -> Petition:
+    summary = f"A call of {tool} with {clip(as_text(arguments), 200)}"
+    details = {"tool": tool, "arguments": arguments}
+    return Petition(f"approval of {name}", ApprovalKind.TOOL, summary, details)
 
 
-def _within_its_time(offer: Offer, invocation: Invocation) -> Result:
-    """A thread cannot be ended, so a tool that overstays is left behind in one of its own."""
-    future: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(offer.tool.run(invocation))
-        except Exception as error:
-            future.set_exception(error)
-
-    thread = threading.Thread(target=run, name=f"tool {offer.tool.name}", daemon=True)
-    thread.start()
-    thread.join(invocation.seconds + GRACE_SECONDS)
-    if not future.done():
-        raise OutcomeUnknown(f"The tool gave no result within {invocation.seconds:g} seconds.")
-    return future.result()
+def _denial(ruling: Ruling) -> Outcome:
+    what = "denied this call" if ruling.decision == Choice.DENY else "wants this call changed"
+    return Outcome(f"Not run: a person {what}. {ruling.feedback or ''}".strip(), "denied")

@@ -17,6 +17,7 @@ from shiftboss_workers.conversation import (
     read_action,
 )
 from shiftboss_workers.tool_calls import Caller
+from shiftboss_workers.tools.escalate import ESCALATE, reason_in
 from shiftboss_workers.tools.toolbox import Offer
 
 MOST_CALLS_IN_A_REPLY = 32
@@ -25,12 +26,19 @@ ANSWER_NOW = "Call no more tools. Write the result now, from what you have."
 
 @dataclass
 class Findings:
-    """What the tools have returned so far."""
+    """What the attempt has found and used so far."""
 
     rounds: list[Round] = field(default_factory=list)
     evidence: list[dict[str, str]] = field(default_factory=list)  # for the judge
     files: list[str] = field(default_factory=list)
     seconds: float = 0  # in calls and tools; waiting does not count
+    micro_usd: int = 0
+    gave_up: str | None = None  # the specialist's reason, if it called `escalate`
+
+    def add(self, reply: Answer) -> Answer:
+        self.seconds += reply.seconds
+        self.micro_usd += reply.micro_usd
+        return reply
 
 
 @dataclass(frozen=True)
@@ -48,16 +56,18 @@ class ToolLoop:
         for number in range(self.agent.max_tool_rounds if self.offers else 0):
             if found.seconds >= self.agent.timeout_seconds:
                 break
-            reply = ask(self.work, f"round {number}", self._with_tools(found))
-            found.seconds += reply.seconds
+            reply = found.add(ask(self.work, f"round {number}", self._with_tools(found)))
             calls = list(reply.tool_calls) if self.native else read_action(reply)
+            if plea := next((c for c in calls if self.offers.get(c.name) is ESCALATE), None):
+                found.gave_up = reason_in(plea)
+                return replace(reply, text="")
             if calls and not reply.cut_off:
                 self._carry_out(caller, number, reply.text, calls[:MOST_CALLS_IN_A_REPLY], found)
             elif self._is_the_answer(reply):
                 return reply
             else:
                 break
-        return ask(self.work, "output", self._without_tools(found))
+        return found.add(ask(self.work, "output", self._without_tools(found)))
 
     def _is_the_answer(self, reply: Answer) -> bool:
         """A typed one may need a last call: given a schema, some servers call no tool."""
@@ -67,15 +77,14 @@ class ToolLoop:
     def _carry_out(
         self, caller: Caller, number: int, said: str, calls: list[ToolCall], found: Findings
     ) -> None:
-        results = []
-        for place, call in enumerate(calls):
-            left = self.agent.timeout_seconds - found.seconds
-            outcome = caller.call(f"tool {number}.{place}", call, seconds=left)
-            results.append(outcome.text)
+        outcomes = caller.call_all(
+            number, calls, seconds=self.agent.timeout_seconds - found.seconds
+        )
+        for call, outcome in zip(calls, outcomes, strict=True):
             found.evidence.append({"call": f"{call.name} {call.arguments}", "result": outcome.text})
             found.files += outcome.files
             found.seconds += outcome.seconds
-        found.rounds.append(Round(said, calls, results))
+        found.rounds.append(Round(said, calls, [outcome.text for outcome in outcomes]))
 
     def _with_tools(self, found: Findings) -> Question:
         tools = [offer.tool for offer in self.offers.values()]

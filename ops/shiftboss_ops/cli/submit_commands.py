@@ -123,14 +123,17 @@ def export(
 def _submit_one(
     task: str, fields: dict[str, Any], wait: bool, url: Url, config: RemoteConfig, as_json: bool
 ) -> None:
+    from shiftboss_ops.cli.job_files import list_files
     from shiftboss_ops.cli.job_text import conclude
     from shiftboss_ops.cli.progress import follow
-    from shiftboss_ops.cli.terminal import print_json, result
+    from shiftboss_ops.cli.terminal import print_json, result, say
 
     with connect(url, config) as fleet:
         job = fleet.submit(task, **fields)
         if wait:
-            conclude(follow(fleet, job), as_json=as_json)
+            job = follow(fleet, job)
+            list_files(job, fleet.url, say)
+            conclude(job, as_json=as_json)
     if as_json:
         print_json(job)
     else:

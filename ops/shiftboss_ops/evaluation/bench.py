@@ -18,7 +18,7 @@ from shiftboss_ops.children import Child, Role, children
 from shiftboss_ops.cli.terminal import say
 from shiftboss_ops.embedded.folders import prepare_data_dir
 from shiftboss_ops.evaluation.arms import Arm, digest
-from shiftboss_ops.one_task import _needs_a_person, _tend
+from shiftboss_ops.one_task import keep_alive, needs_a_person
 from shiftboss_ops.startup import prepared_database, storage
 from shiftboss_orchestrator import steering, submitting
 
@@ -71,7 +71,7 @@ class Bench:
         if job.blocked_on is None:
             return None
         with self.db.snapshot() as conn:
-            if not _needs_a_person(job, trace, fleet.read_state(conn).controls):
+            if not needs_a_person(job, trace, fleet.read_state(conn).controls):
                 return None
             held = holdups.tally(conn, tables.jobs.c.id == job.id)
         return next((each.message for each in held if each), None)
@@ -84,7 +84,7 @@ class Bench:
         )
 
     def tend(self) -> None:
-        _tend(self._children)
+        keep_alive(self._children)
 
     def stop(self) -> None:
         self._fleet.close()

@@ -85,7 +85,7 @@ class Money:
 
     def _targets(self, lane: Lane) -> list[str]:
         team = self._services.settings.all_teams.get(lane.team)
-        agents = [SUPERVISOR, *map(team.full_name, team.by_name)] if team else []
+        agents = [SUPERVISOR, *team.specialists] if team else []
         return [EVERYTHING, *(target(agent=name) for name in agents), target(tenant=lane.tenant)]
 
     def _caps_of(self, lane: Lane) -> list[SharedCap]:

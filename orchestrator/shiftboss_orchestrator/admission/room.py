@@ -78,7 +78,7 @@ class Room:
     def _team_wait(self, team: Team) -> Wait | None:
         scene = self._scene
         running = (job.id for job in scene.running if job.team == team.name)
-        queues = [agent_queue(team.full_name(name)) for name in team.by_name]
+        queues = [agent_queue(name) for name in team.specialists]
         if not any(queue in scene.slots for queue in queues):
             full = len(list(running)) >= WITH_NO_WORKER
             return Wait(holdups.unserved(queues[0])) if full else None

@@ -24,12 +24,21 @@ Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_
 class Caller:
     tenant: str
     admin: bool
-    has_key: bool = True
+    key_id: str | None = None  # none on a fleet that has no keys
+
+    @property
+    def name(self) -> str:
+        """For the record."""
+        return f"key {self.key_id} of {self.tenant}" if self.key_id else "a local caller"
+
+    @property
+    def confined_to(self) -> str | None:
+        return None if self.admin else self.tenant
 
     def acting_for(self, named: str | None) -> str:
         """The tenant that a new job belongs to."""
-        if named not in (None, self.tenant) and not (self.admin and self.has_key):
-            remedy = "" if self.has_key else ", or make one with `shiftboss keys create --admin`"
+        if named not in (None, self.tenant) and not (self.admin and self.key_id):
+            remedy = "" if self.key_id else ", or make one with `shiftboss keys create --admin`"
             raise Forbidden(f"Only an admin key may name a tenant. Leave `tenant` out{remedy}.")
         return named or self.tenant
 
@@ -56,7 +65,7 @@ class Caller:
 def _identify(desk: AtDesk, request: Request, bearer: Bearer) -> Caller:
     with desk.db.read() as conn:
         if bearer and (key := keys.find(conn, bearer.credentials)):
-            return Caller(key.tenant, key.admin)
+            return Caller(key.tenant, key.admin, key.id)
         if keys.any_exist(conn):
             fault = "The API key is unknown or revoked" if bearer else "This fleet needs an API key"
             raise Unauthorized(
@@ -64,7 +73,7 @@ def _identify(desk: AtDesk, request: Request, bearer: Bearer) -> Caller:
                 "`shiftboss keys create` makes one."
             )
     _check_local(request.headers)
-    return Caller(DEFAULT, admin=True, has_key=False)
+    return Caller(DEFAULT, admin=True)
 
 
 Calling = Annotated[Caller, Depends(_identify)]

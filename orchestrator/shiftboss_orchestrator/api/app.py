@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.settings.schema import Settings
 from shiftboss_orchestrator.api import (
+    approval_routes,
     batch_routes,
     event_routes,
     fleet_routes,
@@ -31,7 +32,8 @@ def make_app(desk: Desk) -> FastAPI:
     app.state.desk = desk
     answer_errors_with_problems(app)
     app.add_middleware(BodyLimit)
-    for routes in batch_routes, job_routes, event_routes, fleet_routes, health_routes:
+    for_jobs = batch_routes, job_routes, event_routes, approval_routes
+    for routes in *for_jobs, fleet_routes, health_routes:
         app.include_router(routes.router)
     return app
 

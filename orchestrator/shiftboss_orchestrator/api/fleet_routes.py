@@ -5,9 +5,9 @@ from typing import TypeVar
 from fastapi import APIRouter, Depends
 
 from shiftboss.core.periods import Period
-from shiftboss.documents import BudgetReport, FleetStatus
+from shiftboss.documents import Agents, BudgetReport, FleetStatus
 from shiftboss.inputs import CapTarget, NewCap, Target
-from shiftboss_orchestrator import operating
+from shiftboss_orchestrator import agents_report, operating
 from shiftboss_orchestrator.api.access import Caller, Calling, admin_only
 from shiftboss_orchestrator.api.desk import AtDesk, Desk
 
@@ -28,6 +28,13 @@ def get_status(desk: AtDesk) -> FleetStatus:
     redis_fault = desk.redis_fault()
     with desk.db.snapshot() as conn:
         return operating.fleet_status(conn, desk.settings, redis_fault=redis_fault)
+
+
+@router.get("/agents")
+def get_agents(desk: AtDesk) -> Agents:
+    """Each agent's availability, and how its attempts of the past week have done."""
+    with desk.db.snapshot() as conn:
+        return Agents(agents=agents_report.report(conn, desk.settings))
 
 
 @router.post("/pause")

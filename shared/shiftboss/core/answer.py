@@ -19,6 +19,11 @@ class Subtask:
     output: str | None  # the latest attempt's, accepted or not
     feedback: str | None
     reason: Reason | None
+    replaced: bool = False  # it failed, and a later plan has taken its place
+    retries: int = 0  # since the job was started or resumed
+    moved: bool = False  # to another agent, after it failed with the first
+    planned_for: str | None = None  # the agent that the plan named
+    vouched: bool = False  # a person accepted it
 
     @property
     def accepted(self) -> bool:
@@ -50,7 +55,7 @@ def conclude(
     """Without `merged`, the answer is the accepted outputs one after another."""
     accepted = [subtask for subtask in subtasks if subtask.accepted]
     missing = [subtask for subtask in subtasks if not subtask.accepted]
-    reason = reason or _first_reason(missing)
+    reason = reason or first_reason(missing)
     if not accepted:
         return Ending(JobStatus.FAILED, reason, None)
     parts = [merged] if merged else _side_by_side(accepted)
@@ -67,7 +72,7 @@ def _side_by_side(accepted: Sequence[Subtask]) -> list[str]:
     return [f"## {each.id}: {each.title}\n\n{each.output}" for each in accepted]
 
 
-def _first_reason(missing: Sequence[Subtask]) -> Reason | None:
+def first_reason(missing: Sequence[Subtask]) -> Reason | None:
     """A lack of money comes before other causes, since a resume cannot pass without more."""
     failures = [(each.id, each.reason) for each in missing if each.reason]
     if not failures:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
-from shiftboss.core.states import SubtaskStatus
+from shiftboss.core.states import ReasonCode, SubtaskStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,9 +17,14 @@ class Node:
     status: SubtaskStatus = SubtaskStatus.PENDING
     attempts: int = 0
     output_bytes: int = 0
+    revision: int = 1
+    replaced: bool = False
+    reason_code: ReasonCode | None = None
 
 
 Graph = Sequence[Node]
+# No new plan may find a way around these.
+BINDING = (ReasonCode.BUDGET_EXCEEDED, ReasonCode.DENIED)
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,10 @@ def next_moves(graph: Graph) -> Moves:
         if all(status[id] == SubtaskStatus.ACCEPTED for id in node.depends_on)
     ]
     return Moves(start, skip, settled=sum(not node.status.final for node in graph) == len(skip))
+
+
+def is_bound(graph: Graph) -> bool:
+    return any(node.reason_code in BINDING for node in graph)
 
 
 def _doomed(pending: Graph, status: dict[str, SubtaskStatus]) -> list[Node]:

@@ -58,19 +58,23 @@ def read_plan(reply: str, *, cut_off: bool) -> Plan:
         raise UnsoundPlan([f"{place}: {fault}." for place, fault in places][:10]) from None
 
 
-def check_plan(plan: Plan, team: Team) -> Plan:
-    """Raise UnsoundPlan with every fault, each worded so that its author can mend it."""
+def check_plan(plan: Plan, team: Team, done: Collection[str] = ()) -> Plan:
+    """Raise UnsoundPlan with every fault, each worded so that its author can mend it.
+
+    `done` are the ids of accepted subtasks, on which a new plan may build.
+    """
     agents, max_subtasks = team.by_name, team.supervisor.max_subtasks
-    if not plan:
+    if not plan and not done:
         raise UnsoundPlan(["The plan has no subtasks. It needs at least one."])
     if len(plan) > max_subtasks:
         raise UnsoundPlan([f"The plan has {len(plan)} subtasks. Use at most {max_subtasks}."])
     ids = Counter(subtask.id for subtask in plan)
     faults = [f"The id {_shown(id)} is used {n} times." for id, n in ids.items() if n > 1]
     for subtask in plan:
-        faults += _faults_of(subtask, agents, ids)
+        faults += _faults_of(subtask, agents, {*ids, *done})
     try:
-        TopologicalSorter({subtask.id: subtask.depends_on for subtask in plan}).prepare()
+        needs = {s.id: set(s.depends_on) - ({s.id} if s.id in done else set()) for s in plan}
+        TopologicalSorter({id: sorted(each) for id, each in needs.items()}).prepare()
     except CycleError as cycle:
         faults.append(f"The dependencies form a cycle: {' -> '.join(map(_shown, cycle.args[1]))}.")
     if faults:

@@ -6,7 +6,9 @@ A schema may come from any tenant, so it fetches nothing, and its patterns run a
 import json
 import math
 import re
+import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -15,9 +17,12 @@ from shiftboss.core.text import UNSTORABLE, clip, code_in
 
 Json = dict[str, Any]
 PATTERN_SECONDS = 1
+FIT_SECONDS = 2  # of this thread's processor time, for one value
 MOST_FAULTS = 5
 LONGEST_SCHEMA = 100_000  # characters
 _VALUE_START = re.compile(r"[{\[]")
+_REFERENCES = ("$ref", "$dynamicRef")
+_deadline: ContextVar[float] = ContextVar("deadline")
 
 
 class Misfit(Exception):
@@ -36,10 +41,16 @@ def schema_fault(schema: Any) -> str | None:
     except SchemaError as error:
         place = ".".join(map(str, error.absolute_path))
         return f"is not a sound JSON Schema at {place}: {clip(error.message, 200)}. Correct it"
+    except (OverflowError, RecursionError) as error:
+        return f"is not a sound JSON Schema: {error}. Correct it"
     for part in parts_of(schema):
         if "patternProperties" in part:
             return "uses patternProperties, which is not supported. Use propertyNames"
-        if isinstance(reference := part.get("$ref"), str) and not _leads_in(schema, reference):
+        if part is not schema and isinstance(part.get("$schema"), str):  # it would stop the clock
+            return "has $schema below its top level. Remove it there"
+    named = (part.get(keyword) for part in parts_of(schema) for keyword in _REFERENCES)
+    for reference in dict.fromkeys(each for each in named if isinstance(each, str)):
+        if not _leads_in(schema, reference):
             return f"refers to {clip(reference, 80)}, which it does not hold. Put it under $defs"
     return None
 
@@ -80,6 +91,7 @@ def check_fit(value: Any, schema: Json) -> None:
     from referencing.exceptions import Unresolvable
 
     plain = {key: part for key, part in schema.items() if key != "$schema"}
+    _deadline.set(time.thread_time() + FIT_SECONDS)
     try:
         errors = list(
             islice(_checker()(plain, registry=Registry()).iter_errors(value), MOST_FAULTS)
@@ -130,13 +142,16 @@ def _texts_in(value: Any, depth: int = 0) -> Iterator[str]:
 
 
 def _leads_in(schema: Json, reference: str) -> bool:
+    """Whether it names a part of the schema that is a sound schema itself."""
+    from jsonschema import SchemaError
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
 
     try:
-        Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference)
-    except (Unresolvable, ValueError, TypeError):
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+        _checker().check_schema(resolver.lookup(reference).contents)
+    except (Unresolvable, SchemaError, OverflowError, RecursionError, ValueError, TypeError):
         return False
     return True
 
@@ -149,5 +164,14 @@ def _checker() -> Any:
         if isinstance(value, str) and not search(wanted, value):
             yield ValidationError(f"{value!r} does not match {wanted!r}")
 
+    def timed(check: Any) -> Any:
+        def in_time(*arguments: Any) -> Any:
+            if time.thread_time() > _deadline.get():
+                raise TimeoutError
+            return check(*arguments)
+
+        return in_time
+
     extend: Any = validators.extend
-    return extend(Draft202012Validator, {"pattern": pattern})
+    checks = {**Draft202012Validator.VALIDATORS, "pattern": pattern}
+    return extend(Draft202012Validator, {name: timed(each) for name, each in checks.items()})

@@ -25,6 +25,7 @@ class SubtaskStatus(StrEnum):
     PENDING = "pending"
     RUNNING = "running"
     VALIDATING = "validating"
+    WAITING = "waiting"
     ACCEPTED = "accepted"
     FAILED = "failed"
     SKIPPED = "skipped"
@@ -39,6 +40,7 @@ class StepKind(StrEnum):
     ATTEMPT = "attempt"
     VALIDATE = "validate"
     SYNTHESIZE = "synthesize"
+    CONSULT = "consult"  # asks a person whether a subtask may start, or what becomes of it
 
 
 class StepState(StrEnum):
@@ -64,6 +66,7 @@ CHARGED = (CallState.CONFIRMED, CallState.UNCONFIRMED, CallState.LOST)
 class Blocker(StrEnum):
     """Why an unfinished job is not moving."""
 
+    APPROVAL = "approval"
     PAUSE = "pause"
     BUDGET = "budget"
     PROVIDER = "provider"
@@ -73,11 +76,16 @@ class Blocker(StrEnum):
 class ReasonCode(StrEnum):
     BUDGET_EXCEEDED = "budget_exceeded"
     MAX_RETRIES = "max_retries"
+    LOW_CONFIDENCE = "low_confidence"
     INVALID_PLAN = "invalid_plan"
+    TURN_LIMIT = "turn_limit"
+    STUCK = "stuck"
     SYNTHESIS_FAILED = "synthesis_failed"
     DEADLINE = "deadline"
     PROVIDER_ERROR = "provider_error"
     CRASHED = "crashed"
+    DENIED = "denied"
+    APPROVAL_NEEDED = "approval_needed"
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ class Accept: ...
 class Retry:
     after_seconds: float
     model: str | None = None  # instead of the agent's own
+    agent: str | None = None  # instead of the subtask's own
 
 
 @dataclass(frozen=True)
@@ -65,18 +66,46 @@ class GiveUp:
     reason: Reason
 
 
-def decide(verdict: Verdict, *, retries: int, supervisor: Supervisor) -> Accept | Retry | GiveUp:
-    """`retries` counts the attempts before this one, since the job was started or resumed."""
+def decide(
+    verdict: Verdict,
+    *,
+    retries: int,
+    supervisor: Supervisor,
+    stand_in: str | None = None,
+    moved: bool = False,
+    unsure: bool = False,
+    has_model: bool = True,
+) -> Accept | Retry | GiveUp:
+    """Retry; then one attempt by a stand-in; then one on the fallback model; then give up.
+
+    `retries` counts the attempts before this one, since the job was started or resumed.
+    A specialist that is `unsure` has said that it cannot do the work, so it is not asked again.
+    """
     if verdict.passed:
         return Accept()
     policy, escalation = supervisor.retry_policy, supervisor.escalation
     waits = policy.backoff_seconds or (0,)
-    wait = waits[min(retries, len(waits) - 1)]
-    if retries < policy.max_retries_per_subtask:
+    wait = 0 if unsure else waits[min(retries, len(waits) - 1)]
+    beyond = retries - policy.max_retries_per_subtask
+    code = ReasonCode.LOW_CONFIDENCE if unsure else ReasonCode.MAX_RETRIES
+    if beyond < 0 and not unsure:
         return Retry(wait)
-    may_fall_back = escalation.fallback_model and "max_retries" in escalation.trigger
-    if retries == policy.max_retries_per_subtask and may_fall_back:
+    if stand_in and beyond <= 0:
+        return Retry(wait, agent=stand_in)
+    may_fall_back = has_model and escalation.fallback_model and code in escalation.trigger
+    if beyond <= moved and may_fall_back:
         return Retry(wait, escalation.fallback_model)
+    if unsure:
+        return GiveUp(Reason(code, clip(verdict.feedback, 400)))
     attempts = f"All {retries + 1} attempts were" if retries else "The only attempt was"
-    message = f"{attempts} rejected. The last feedback: {clip(verdict.feedback, 300)}"
-    return GiveUp(Reason(ReasonCode.MAX_RETRIES, message))
+    return GiveUp(
+        Reason(code, f"{attempts} rejected. The last feedback: {clip(verdict.feedback, 300)}")
+    )
+
+
+def retries_after(retry: Retry, retries: int, supervisor: Supervisor) -> int:
+    """A stand-in and the fallback model come after the plain retries, made or skipped."""
+    skipped_to = (
+        supervisor.retry_policy.max_retries_per_subtask if retry.agent or retry.model else 0
+    )
+    return max(retries, skipped_to) + 1

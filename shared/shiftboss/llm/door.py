@@ -9,12 +9,13 @@ from shiftboss.core.states import CallState, Reason, ReasonCode
 from shiftboss.crash_points import reach
 from shiftboss.errors import ConfigError
 from shiftboss.llm.availability import after_failure, after_reply, chosen_model, steer
+from shiftboss.llm.condensing import condensed
 from shiftboss.llm.holding import Ticket, take_ticket
 from shiftboss.llm.messages import Failure, Reply, Request, Usage
 from shiftboss.llm.pacing import keep_pace
 from shiftboss.llm.prices import Price
 from shiftboss.llm.question import Answer, Question
-from shiftboss.llm.sizes import Fitted, fit_context, likely_tokens, most_tokens
+from shiftboss.llm.sizes import Fitted, fit_context, most_tokens
 from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Work
 from shiftboss.store.calls import Call
@@ -26,11 +27,13 @@ def ask(work: Work, name: str, question: Question) -> Answer:
     """The reply that the step's journal has under this name, bought now if it has none."""
     if saved := work.recall(name):
         return Answer.from_journal(saved)
-    work.checkpoint()
-    if work.services.draining.is_set():
-        raise Park(0)
-    reach("after_claim_before_hold")
     try:
+        question = condensed(work, question, ask)
+        work.recall(name)  # what follows is new, even if the summaries were replayed
+        work.checkpoint()
+        if work.services.draining.is_set():
+            raise Park(0)
+        reach("after_claim_before_hold")
         return _buy(work, name, question)
     except ConfigError as error:
         raise StepFailed(Reason(ReasonCode.PROVIDER_ERROR, str(error))) from None
@@ -58,13 +61,16 @@ def _buy(work: Work, name: str, question: Question) -> Answer:
     started = time.monotonic()
     outcome = server.send(request, seconds=question.seconds)
     seconds = time.monotonic() - started
-    work.owe(replace(_charge(ticket.call, outcome, price), seconds=seconds), ticket.caps)
+    call = replace(_charge(ticket.call, outcome, price), seconds=seconds)
+    work.owe(call, ticket.caps)
     reach("after_reply_before_save")
 
     if isinstance(outcome, Failure):
         work.note("provider_error", model=model, message=outcome.message)
         raise after_failure(work, question, choice, outcome)
-    answer = Answer(outcome.text, outcome.cut_off, model, outcome.tool_calls, seconds)
+    answer = Answer(
+        outcome.text, outcome.cut_off, model, outcome.tool_calls, seconds, call.micro_usd
+    )
     work.remember(name, answer.to_journal())
     after_reply(work, choice)
     if outcome.usage:
@@ -73,9 +79,9 @@ def _buy(work: Work, name: str, question: Question) -> Answer:
 
 
 def _fit(question: Question, model: str, price: Price) -> Fitted:
-    tools = likely_tokens(list(question.tools)) if question.tools else 0
-    context = price.context_tokens and price.context_tokens - tools
-    if fitted := fit_context(question.prompt, question.max_tokens, context):
+    if fitted := fit_context(
+        question.prompt, question.max_tokens, price.context_tokens, question.tools
+    ):
         return fitted
     message = (
         f"The prompt does not fit the {price.context_tokens:,}-token context of {model}, even "

@@ -77,7 +77,7 @@ def take_ticket(
 
 
 def _caps(work: Work, agent: str, time: float) -> list[Cap]:
-    job, budget = work.job, work.team.budget
+    job, budget = work.job, work.budget
     carried = {name: Cost(*amount) for name, amount in job.carried.items()}
     own = own_caps(
         job.id,

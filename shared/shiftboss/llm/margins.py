@@ -7,13 +7,15 @@ from collections.abc import Sequence
 
 from shiftboss.core.answer import Subtask
 from shiftboss.core.graph import Graph
+from shiftboss.core.levels import Level, parent_of, parts
 from shiftboss.core.money import Cost
 from shiftboss.core.states import SubtaskStatus
 from shiftboss.llm.holding import worst_case
 from shiftboss.llm.prompt import as_text
 from shiftboss.llm.question import Margins
 from shiftboss.runtime.work import Work
-from shiftboss.settings.team import Validation
+from shiftboss.settings.team import Team, Validation
+from shiftboss.store import steps
 from shiftboss.store.progress import needs_synthesis
 
 OWN_WORDS_BYTES = 1000  # our instructions to the judge or for the synthesis, with framing
@@ -25,52 +27,78 @@ def attempt_margins(
     work: Work, graph: Graph, subtask: Subtask, inputs: Sequence[Subtask], evidence: object = None
 ) -> Margins:
     agent = work.team.by_name[subtask.agent]
-    brief = _size(subtask.instruction, evidence, *(each.output for each in inputs))
+    brief = size_of(subtask.instruction, evidence, *(each.output for each in inputs))
 
     def aside(output_tokens: int) -> Cost:
         size = output_tokens * BYTES_PER_OUTPUT_TOKEN
-        verdicts = [_verdict(work, agent.validation, brief + size)] * agent.candidates
-        return sum(verdicts, _part_in_synthesis(work, graph, size))
+        verdict = _verdict(work, work.team, agent.validation, brief + size)
+        return verdict + _part_in_synthesis(work, graph, size)
 
-    others = [node.id for node in graph if not node.status.final and node.id != subtask.id]
-    return Margins(_reserve(work, graph), aside, others)
+    return Margins(reserve(work, graph), aside, _moving(work, graph, subtask.id))
 
 
 def verdict_margins(work: Work, graph: Graph, output: str) -> Margins:
-    part = _part_in_synthesis(work, graph, _size(output))
-    return Margins(_reserve(work, graph), lambda _: part)
+    part = _part_in_synthesis(work, graph, size_of(output))
+    return Margins(reserve(work, graph), lambda _: part)
 
 
-def _reserve(work: Work, graph: Graph) -> Cost:
-    if not needs_synthesis(work.job, work.team, len(graph)):
+def level_margins(work: Work, graph: Graph, *, merging: bool = False) -> Margins | None:
+    """For a later plan, which leaves every reserve; or a synthesis, which leaves the others'."""
+    left = reserve(work, graph) - (_reserve_of(work, work.level, graph) if merging else Cost())
+    return Margins(left, lambda _: Cost()) if graph and left != Cost() else None
+
+
+def _moving(work: Work, graph: Graph, own: str) -> list[str]:
+    """A subtask that waits for a person or for its team keeps no other one waiting."""
+    idle = {own, *(parent_of(node.id) for node in graph)}
+    idle |= work.read(steps.with_people) if work.job.pending_approvals else set()
+    return [node.id for node in graph if not node.status.final and node.id not in idle]
+
+
+def reserve(work: Work, graph: Graph, level: Level | None = None) -> Cost:
+    """For the synthesis of a level, the job's own by default, and of each open one beneath it."""
+    level = level or Level(work.level.root)
+    running = (node for node in level.members(graph) if node.status == SubtaskStatus.RUNNING)
+    beneath = filter(None, (level.beneath(node.id, node.agent) for node in running))
+    return sum((reserve(work, graph, each) for each in beneath), _reserve_of(work, level, graph))
+
+
+def _reserve_of(work: Work, level: Level, graph: Graph) -> Cost:
+    done = parts(graph, level.parent)
+    accepted = sum(node.output_bytes for node in done if node.status == SubtaskStatus.ACCEPTED)
+    return synthesis_cost(work, level, len(done), accepted)
+
+
+def synthesis_cost(work: Work, level: Level, subtask_count: int, output_bytes: int) -> Cost:
+    if not needs_synthesis(work.job, level, subtask_count):
         return Cost()
-    supervisor = work.team.supervisor
-    accepted = sum(node.output_bytes for node in graph if node.status == SubtaskStatus.ACCEPTED)
-    size = _common(work) + _size(supervisor.prompt) + LABEL_BYTES * len(graph) + accepted
-    reserve = worst_case(work, supervisor.model, size, supervisor.max_synthesis_tokens)
+    supervisor = level.team.supervisor
+    size = common_size(work) + size_of(supervisor.prompt) + LABEL_BYTES * subtask_count
+    cost = worst_case(work, supervisor.model, size + output_bytes, supervisor.max_synthesis_tokens)
     if supervisor.validation.final:
         answer = supervisor.max_synthesis_tokens * BYTES_PER_OUTPUT_TOKEN
-        reserve += _verdict(work, supervisor.validation, answer)
-    return reserve
+        cost += _verdict(work, level.team, supervisor.validation, answer)
+    return cost
 
 
 def _part_in_synthesis(work: Work, graph: Graph, size: int) -> Cost:
-    if not needs_synthesis(work.job, work.team, len(graph)):
+    if not needs_synthesis(work.job, work.level, len(work.level.members(graph))):
         return Cost()
     return worst_case(work, work.team.supervisor.model, size, 0)
 
 
-def _verdict(work: Work, validation: Validation, size: int) -> Cost:
-    judge = work.team.judge(validation)
+def _verdict(work: Work, team: Team, validation: Validation, size: int) -> Cost:
+    judge = team.judge(validation)
     if judge is None:
         return Cost()
-    size += _common(work) + _size(validation.criteria)
+    size += common_size(work) + size_of(validation.criteria)
     return worst_case(work, judge, size, validation.max_tokens)
 
 
-def _common(work: Work) -> int:
-    return OWN_WORDS_BYTES + _size(*map(work.request.get, ("task", "context", "output_schema")))
+def common_size(work: Work) -> int:
+    """The bytes that every prompt of the job has."""
+    return OWN_WORDS_BYTES + size_of(*map(work.request.get, ("task", "context", "output_schema")))
 
 
-def _size(*values: object) -> int:
+def size_of(*values: object) -> int:
     return sum(len(as_text(value).encode(errors="replace")) for value in values if value)

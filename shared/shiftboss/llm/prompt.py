@@ -1,18 +1,24 @@
 """Prompts: Jinja templates that ship as package files, with a `system` and a `user` block."""
 
 import json
-from functools import cache, partial
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from copy import copy
+from functools import cache
+from typing import Any, Protocol, Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from shiftboss.core.text import shorten
 from shiftboss.llm.messages import Json
 
+INPUTS = ("context", "input", "result")
 OMISSION = "\n[… {:,} characters left out to fit the model's context …]\n"
 
 
 class Promptable(Protocol):
     def messages(self, longest_material: int | None = None) -> list[Json]: ...
+    def inputs(self) -> list[str]: ...
+    def summarised(self, summaries: Mapping[str, str]) -> Self: ...
 
 
 class Prompt:
@@ -21,10 +27,32 @@ class Prompt:
     def __init__(self, package: str, name: str, /, **values: Any) -> None:
         self._template = _template(package, name)
         self._values = values
+        self._summaries: Mapping[str, str] = {}
 
     def messages(self, longest_material: int | None = None) -> list[Json]:
-        material = partial(_material, longest_material)
-        helpers = {"as_text": as_text, "quote": quote, "material": material}
+        def material(tag: str, value: Any, **attributes: str) -> str:
+            text = as_text(value)
+            if tag in INPUTS and text in self._summaries:
+                text, attributes = self._summaries[text], attributes | {"form": "summary"}
+            return quote(tag, cut_to_fit(text, longest_material), **attributes)
+
+        return self._render(material)
+
+    def inputs(self) -> list[str]:
+        """The material that a summary may stand in for."""
+        found = []
+        self._render(
+            lambda tag, value, **_: found.append(as_text(value)) if tag in INPUTS else None
+        )
+        return found
+
+    def summarised(self, summaries: Mapping[str, str]) -> Self:
+        other = copy(self)
+        other._summaries = summaries
+        return other
+
+    def _render(self, material: Callable[..., str | None]) -> list[Json]:
+        helpers = {"as_text": as_text, "shorten": shorten, "quote": quote, "material": material}
         context = self._template.new_context(self._values | helpers)
         return [
             {"role": role, "content": "".join(self._template.blocks[role](context)).strip()}
@@ -55,10 +83,6 @@ def quote(tag: str, value: Any, **attributes: str) -> str:
         name = f"{tag}-{count}"
     labels = "".join(f' {key}="{label}"' for key, label in attributes.items())
     return f"<{name}{labels}>\n{text}\n</{name}>"
-
-
-def _material(longest: int | None, tag: str, value: Any, **attributes: str) -> str:
-    return quote(tag, cut_to_fit(as_text(value), longest), **attributes)
 
 
 def cut_to_fit(text: str, longest: int | None) -> str:

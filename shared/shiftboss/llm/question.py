@@ -40,6 +40,7 @@ class Answer:
     model: str  # the one that replied, which may be a failover
     tool_calls: tuple[ToolCall, ...] = ()
     seconds: float = 0
+    micro_usd: int = 0
 
     def to_journal(self) -> Json:
         return asdict(self)

@@ -46,9 +46,11 @@ class Fitted:
 
 
 def fit_context(
-    prompt: Promptable, output_tokens: int, context_tokens: int | None
+    prompt: Promptable, output_tokens: int, context_tokens: int | None, tools: Sequence[Json] = ()
 ) -> Fitted | None:
     """None if the task is too long by itself. Some servers would cut such a prompt silently."""
+    if tools and context_tokens:
+        context_tokens -= likely_tokens(list(tools))
     messages, longest = prompt.messages(), None
     if context_tokens is None or most_tokens(messages) + output_tokens <= context_tokens:
         return Fitted(messages, output_tokens)

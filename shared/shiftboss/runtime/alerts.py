@@ -1,4 +1,4 @@
-"""Telling people that a cap is nearly or wholly used up."""
+"""Telling people that a cap is nearly or wholly used up, or that a subtask has escalated."""
 
 import logging
 
@@ -8,7 +8,7 @@ from shiftboss.core.caps import Cap, SharedCap
 from shiftboss.runtime.services import Services
 from shiftboss.store import outbox
 from shiftboss.store.database import now
-from shiftboss.store.transition import transition
+from shiftboss.store.transition import Transition, transition
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +26,23 @@ def alert_exhausted(services: Services, cap: Cap, job_id: str) -> None:
     if services.settings.webhooks.alert_url:
         with services.db.write() as conn:
             _post(conn, "budget.exhausted", cap, job_id, f"Too little is left of {cap}.")
+
+
+def post_escalations(services: Services, t: Transition) -> None:
+    settings = services.settings
+    if settings.observability.alert_on_escalation and settings.webhooks.alert_url:
+        for data in t.escalations:
+            outbox.add(
+                t.conn, type="job.escalated", data=data, now=t.now, url=None, job_id=t.job.id
+            )
+
+
+def log_escalations(services: Services, committed: Transition) -> None:
+    for data in (
+        committed.escalations if services.settings.observability.alert_on_escalation else ()
+    ):
+        facts = data["job_id"], data["subtask"], data["target"], data["reason"]["code"]
+        log.warning("Job %s: subtask %s escalated to %s: %s.", *facts)
 
 
 def _post(conn: Connection, type: str, cap: Cap, job_id: str, message: str) -> None:

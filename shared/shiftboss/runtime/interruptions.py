@@ -1,7 +1,9 @@
 """The ways in which a step can end before its handler returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shiftboss.core.approvals import Petition
 from shiftboss.core.states import Holdup, Reason
 
 
@@ -11,6 +13,7 @@ class Park(Exception):
 
     seconds: float | None = None  # None is a nap: short, and longer each time in a row
     holdup: Holdup | None = None  # if set, a change to the controls also wakes the step
+    petitions: Sequence[Petition] = ()  # if there are any, only people's decisions wake it
 
 
 @dataclass

@@ -15,7 +15,8 @@ from shiftboss.runtime.interruptions import Park, StepFailed, Superseded
 from shiftboss.runtime.isolation import run_apart
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Change, Work
-from shiftboss.store.progress import end_job, fail_step
+from shiftboss.store.ending import end_job
+from shiftboss.store.progress import fail_step
 from shiftboss.store.steps import Lease
 
 log = logging.getLogger(__name__)
@@ -98,4 +99,4 @@ def _fail(work: Work, failure: StepFailed) -> None:
     if failure.ends_job:
         work.fail(partial(end_job, reason=failure.reason))
     else:
-        work.fail(partial(fail_step, team=work.team, step=work.step, reason=failure.reason))
+        work.fail(partial(fail_step, level=work.level, step=work.step, reason=failure.reason))

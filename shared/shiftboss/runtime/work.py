@@ -11,12 +11,13 @@ from sqlalchemy import Connection, bindparam, select, true
 
 from shiftboss.core.caps import Cap
 from shiftboss.core.fit import crossed
+from shiftboss.core.money import Cost
 from shiftboss.core.states import JobStatus, StepState
 from shiftboss.crash_points import reach
-from shiftboss.runtime.alerts import warn
+from shiftboss.runtime.alerts import log_escalations, post_escalations, warn
 from shiftboss.runtime.interruptions import Park, Superseded
 from shiftboss.runtime.services import Services
-from shiftboss.store import calls, steps
+from shiftboss.store import approvals, calls, steps
 from shiftboss.store.batches import CAP
 from shiftboss.store.calls import Call
 from shiftboss.store.database import Now, patiently
@@ -29,6 +30,7 @@ T = TypeVar("T")
 Change = Callable[[Transition], None]
 
 FIRST_NAP_SECONDS, LONGEST_NAP_SECONDS = 0.05, 2
+UNTOLD = "untold events"  # in the journal of a step whose job ended under it
 OF_BATCH = (batches.c.name == jobs.c.batch) & (batches.c.tenant == jobs.c.tenant)
 LOAD = (
     select(
@@ -50,14 +52,16 @@ class Work:
         self.job = job_from(job_row)
         self.request: dict[str, Any] = job_row.request
         self.batch_cap: int | None = job_row.batch_cap
-        self.team = services.team(self.job.config_version)
+        self.level = step.level(services.team(self.job.config_version))
+        self.team = self.level.team
+        self.budget = self.level.root.budget  # a nested team spends the job's
         self.controls = services.controls(job_row.revision)
         self.naps = step.naps
         self.provider_errors = step.provider_errors
         self.callbacks: list[Step] = []  # made ready by this step, for its chord to send
         self._journal = dict(step.journal)
         self._replaying = False
-        self._notes: list[tuple[str, dict[str, Any]]] = []
+        self._notes: list[tuple[str, dict[str, Any]]] = list(self._journal.pop(UNTOLD, ()))
         self._unsaved: tuple[Call, list[Cap]] | None = None
 
     @staticmethod
@@ -76,6 +80,11 @@ class Work:
     def now(self) -> float:
         """By the database's clock."""
         return time.monotonic() + self._clock_offset
+
+    @property
+    def owed(self) -> Cost:
+        """What the last call cost, if it is not saved yet."""
+        return self._unsaved[0].cost if self._unsaved else Cost()
 
     def read(self, query: Callable[..., T], *arguments: Any) -> T:
         """Run one of the store's queries about this job."""
@@ -131,9 +140,14 @@ class Work:
             "lease": None,
             "blocked_on": holdup and holdup.blocked_on,
             "why": holdup and holdup.message,
-            "revision": holdup and self.controls.revision,
+            "revision": self.controls.revision if holdup and not park.petitions else None,
         } | counters
-        self._commit(lambda t: self._change_step(t.conn, due_at=t.now + seconds, **values))
+        self._commit(
+            lambda t: self._change_step(t.conn, due_at=t.now + seconds, **values),
+            partial(approvals.file, step=self.step, petitions=park.petitions)
+            if park.petitions
+            else None,
+        )
 
     def _change_step(self, conn: Connection, **values: Any) -> bool:
         kept = {
@@ -154,14 +168,17 @@ class Work:
                 if self._unsaved:
                     calls.save(conn, self._unsaved[0])
                 if t.job.status != JobStatus.RUNNING:
+                    self.remember(UNTOLD, list(self._notes))
                     self._shelve(conn)
                     return None
+                self.forget(UNTOLD)
                 if not guard(t):
                     return None
                 for type, data in self._notes:
                     t.event(type, self.step.subtask_id, **data)
                 if change:
                     change(t)
+                post_escalations(self.services, t)
                 return t
 
         committed = patiently(try_once)
@@ -175,13 +192,14 @@ class Work:
         reach("after_settle_before_send")
         self.callbacks += committed.callbacks
         self.services.broker.send(committed.to_send, now=committed.now)
-        if committed.ended:
+        log_escalations(self.services, committed)
+        if committed.ended or committed.pending_approvals:
             self.services.broker.wake_admission()
 
     def _settle(self, call: Call, caps: list[Cap]) -> None:
         with suppress(RedisError):  # the sweeper settles it from the saved row
             moved = self.services.ledger.settle(call.id, call.cost)
-            threshold = self.team.budget.warning_threshold
+            threshold = self.budget.warning_threshold
             for cap in caps:
                 if cap.scope in moved and crossed(cap, *moved[cap.scope], threshold=threshold):
                     patiently(partial(warn, self.services, cap, self.job.id, threshold))

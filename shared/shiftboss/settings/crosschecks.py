@@ -9,10 +9,10 @@ from typing import Any
 from shiftboss.inputs import TENANT
 from shiftboss.settings.faults import Faults, one_of
 from shiftboss.settings.schema import DEFAULT_PROVIDER
-from shiftboss.settings.team import SUPERVISOR
+from shiftboss.settings.team import DEFAULT_TEAM, SUPERVISOR
+from shiftboss.settings.team_checks import check_agents, check_nesting, check_supervisor
 from shiftboss.settings.tool_checks import check_equipment
 
-_RESERVED = (SUPERVISOR, "FINISH")
 _PRICES = ("input_usd_per_million", "output_usd_per_million")
 _NOT_A_TENANT = (
     "is not a tenant's name. Start with a letter or a digit, and use up to 100 letters, digits, "
@@ -20,14 +20,16 @@ _NOT_A_TENANT = (
 )
 
 
-def check_team(data: dict[str, Any], tools: dict[str, Any], faults: Faults) -> None:
-    check_equipment(data.get("agents", []), tools, faults)
-    _check_agent_names(_agent_names(data), faults)
-    _check_fallback(data.get("supervisor", {}).get("escalation", {}), faults)
+def check_team(data: dict[str, Any], main: dict[str, Any], faults: Faults) -> None:
+    """`main` is the main file, which has the tools and names the teams."""
+    agents = data.get("agents", [])
+    check_equipment(agents, main.get("tools", {}), faults)
+    check_agents(agents, [*main.get("teams", {}), DEFAULT_TEAM], faults)
+    check_supervisor(data.get("supervisor", {}), faults)
 
 
 def cross_check(data: dict[str, Any], unread_teams: set[str], faults: Faults) -> None:
-    check_team(data, data.get("tools", {}), faults)
+    check_nesting({DEFAULT_TEAM: data} | data["teams"], faults)
     agents = [*filter(None, _agent_names(data)), SUPERVISOR]
     for team, file in data["teams"].items():
         agents += [f"{team}.{name}" for name in _agent_names(file)]
@@ -45,27 +47,7 @@ def cross_check(data: dict[str, Any], unread_teams: set[str], faults: Faults) ->
 
 
 def _agent_names(data: dict[str, Any]) -> list[str]:
-    return [agent.get("name", "") for agent in data.get("agents", [])]
-
-
-def _check_agent_names(names: list[str], faults: Faults) -> None:
-    for index, name in enumerate(names):
-        key = ("agents", index, "name")
-        if name in _RESERVED:
-            faults.add(key, f"{name} is reserved for Shiftboss. Choose another name.")
-        elif name and names.index(name) < index:
-            first = faults.line(("agents", names.index(name), "name"))
-            faults.add(key, f"{name} is also the name of the agent on line {first}. Rename one.")
-
-
-def _check_fallback(escalation: dict[str, Any], faults: Faults) -> None:
-    triggers = escalation.get("trigger", ["max_retries"])
-    if escalation.get("fallback_model") and "max_retries" not in triggers:
-        faults.add(
-            ("supervisor", "escalation", "fallback_model"),
-            "would never be used, as trigger lacks max_retries. "
-            "Add max_retries to trigger, or remove fallback_model.",
-        )
+    return [agent.get("name", "") for agent in data.get("agents", []) if "team" not in agent]
 
 
 def _check_model(name: str, model: dict[str, Any], providers: list[str], faults: Faults) -> None:

@@ -42,6 +42,9 @@ class Faults:
         """Say nothing about this key: another fault already explains its absence."""
         self._excused.add(key)
 
+    def any_inside(self, key: Key) -> bool:
+        return any(each[: len(key)] == key for each in self._by_key)
+
     def error(self) -> ConfigError:
         found = self._by_line + [
             (self.line(key), message)

@@ -28,10 +28,10 @@ def load_settings(path: Path | None = None) -> Settings:
     folder = Path.cwd() if file == BUILT_IN else file.parent.resolve()
     faults = Faults("the built-in team" if file == BUILT_IN else str(file))
     data = fit_file(read_document(_read(file), faults), Settings, faults)
-    tools = data.get("tools", {})
-    check_tools(tools, faults)
+    check_tools(data.get("tools", {}), faults)
+    check_team(data, data, faults)
     teams = {
-        name: _read_team(name, path, folder, tools, faults)
+        name: _read_team(name, path, folder, data, faults)
         for name, path in data.get("teams", {}).items()
     }
     data["teams"] = {name: team for name, team in teams.items() if team}
@@ -57,7 +57,7 @@ def find_settings_file(path: Path | None = None) -> Path | None:
 
 
 def _read_team(
-    name: str, path: str, folder: Path, tools: dict[str, Any], faults: Faults
+    name: str, path: str, folder: Path, main: dict[str, Any], faults: Faults
 ) -> dict[str, Any] | None:
     """What the team's file holds, or None once `faults` says why it cannot be used."""
     key = ("teams", name)
@@ -77,7 +77,7 @@ def _read_team(
     try:
         data = fit_file(read_document(text, own), TeamFile, own)
         validate(data, TeamFile, own)
-        check_team(data, tools, own)
+        check_team(data, main, own)
         if own:
             raise own.error()
     except ConfigError as error:

@@ -5,7 +5,6 @@ import re
 from typing import Any, Literal, get_args, get_origin
 
 from shiftboss.core.schemas import schema_fault
-from shiftboss.settings import unsupported
 from shiftboss.settings.document import Unquoted
 from shiftboss.settings.faults import Faults, Key, one_of
 
@@ -21,7 +20,7 @@ def fit_scalar(value: object, kind: Any, key: Key, faults: Faults) -> str | floa
         faults.add(key, "must be a single value, not a list or a section. Put text in quotes.")
     elif key[-1] in _PROSE and kind is str:
         return str(value)
-    elif problem := _problem(value.strip(), kind, key):
+    elif problem := _problem(value.strip(), kind):
         faults.add(key, problem)
     else:
         return float(value) if kind in (int, float) else value.strip()
@@ -49,11 +48,9 @@ def _typed(value: object) -> Any:
     return {"true": True, "false": False}.get(value.lower(), str(value))
 
 
-def _problem(text: str, kind: Any, key: Key) -> str | None:
+def _problem(text: str, kind: Any) -> str | None:
     if text.startswith(_CURLY_QUOTES):
         return 'is in curly quotes. Use straight ones (").'
-    if unsupported.is_unsupported_value(key, text):
-        return f"{text} is {unsupported.REFUSAL}"
     if get_origin(kind) is Literal and text not in get_args(kind):
         return f"is not one of the choices. {one_of(text, get_args(kind))}"
     return _number_problem(text, whole=kind is int) if kind in (int, float) else None

@@ -79,6 +79,7 @@ class Webhooks(Section):
 
 class Observability(Section):
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    alert_on_escalation: bool = False
 
 
 class TeamFile(Section):
@@ -104,23 +105,28 @@ class Settings(Section):
 
     @cached_property
     def team(self) -> Team:
-        return self._team(DEFAULT_TEAM, self)
+        return self._team(DEFAULT_TEAM)
 
     @cached_property
     def all_teams(self) -> dict[str, Team]:
-        further = {name: self._team(name, file) for name, file in self.teams.items()}
+        further = {name: self._team(name) for name in self.teams}
         return {DEFAULT_TEAM: self.team} | further
 
     @cached_property
     def agent_names(self) -> list[str]:
-        return [team.full_name(name) for team in self.all_teams.values() for name in team.by_name]
+        """Of the agents that have a queue. One that stands for a team has none."""
+        return list(self.specialists)
+
+    @cached_property
+    def specialists(self) -> dict[str, Agent]:
+        return {n: a for team in self.all_teams.values() for n, a in team.specialists.items()}
 
     def agents_named(self, names: Collection[str] = ()) -> list[Agent]:
         """By their full names; or every team's agents."""
-        every = ((team, agent) for team in self.all_teams.values() for agent in team.agents)
-        return [agent for team, agent in every if not names or team.full_name(agent.name) in names]
+        return [self.specialists[name] for name in names or self.specialists]
 
-    def _team(self, name: str, file: "Settings | TeamFile") -> Team:
+    def _team(self, name: str) -> Team:
+        file = self if name == DEFAULT_TEAM else self.teams[name]
         per_job = set(JobBudget.model_fields)
         own = file.budget.model_dump(include=per_job, exclude_unset=True)
         return Team(
@@ -128,6 +134,7 @@ class Settings(Section):
             supervisor=file.supervisor,
             agents=tuple(_with_defaults(agent, file.supervisor) for agent in file.agents),
             budget=JobBudget(**self.budget.model_dump(include=per_job) | own),
+            nested={agent.team: self._team(agent.team) for agent in file.agents if agent.team},
         )
 
     def model(self, name: str) -> Model:

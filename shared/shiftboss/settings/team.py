@@ -21,7 +21,8 @@ Share = Annotated[float, Field(gt=0, le=1)]
 Score = Annotated[float, Field(ge=0, le=10)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
 JsonSchema = dict[str, Any]
-Trigger = Literal["budget_exceeded", "max_retries"]
+Trigger = Literal["budget_exceeded", "max_retries", "low_confidence"]
+MOST_LEVELS = 4  # of teams within teams, the job's own included
 
 
 class Section(BaseModel):
@@ -48,7 +49,7 @@ class SupervisorValidation(Validation):
 class Escalation(Section):
     trigger: tuple[Trigger, ...] = ("budget_exceeded", "max_retries")
     fallback_model: ModelName | None = None
-    target: Literal["partial"] = "partial"
+    target: Literal["partial", "human-in-loop"] = "partial"
 
     @field_validator("trigger", mode="before")
     @classmethod
@@ -60,10 +61,13 @@ class Supervisor(Section):
     model: ModelName
     temperature: Temperature | None = None
     prompt: str = ""
-    mode: Literal["plan"] = "plan"
+    mode: Literal["plan", "stepwise"] = "plan"
     max_planning_tokens: Tokens = 2000
     max_synthesis_tokens: Tokens = 2000
     max_subtasks: int = Field(default=20, ge=1, le=1000)
+    max_replans: int = Field(default=0, ge=0, le=100)
+    approve_plan: bool = False
+    plan_cache: bool = False
     retry_policy: RetryPolicy = RetryPolicy()
     validation: SupervisorValidation = SupervisorValidation()
     escalation: Escalation = Escalation()
@@ -84,11 +88,20 @@ class Validator(Section):
     function: str | None = None
 
 
+class Canary(Section):
+    """A new prompt or model, on trial with a share of the agent's subtasks."""
+
+    share: Share
+    prompt: str | None = None
+    model: ModelName | None = None
+
+
 class Agent(Section):
     name: Name
     description: str = ""
     capabilities: tuple[str, ...] = ()
-    model: ModelName
+    model: str = Field(default="", max_length=200)  # empty only if it is a team
+    team: Name | None = None
     prompt: str = ""
     temperature: Temperature | None = None
     validation: Validation = Validation()  # only the keys that were written count
@@ -100,6 +113,25 @@ class Agent(Section):
     candidates: int = Field(default=1, ge=1, le=32)
     timeout_seconds: Seconds = 300
     cost_weight: float = Field(default=1, gt=0)
+    approval: bool = False
+    canary: Canary | None = None
+
+    @property
+    def version(self) -> str:
+        return hashlib.sha256(f"{self.model}\n{self.prompt}".encode()).hexdigest()[:8]
+
+    @property
+    def on_trial(self) -> "Agent":
+        """The agent as its canary has it."""
+        changes = (
+            self.canary.model_dump(exclude={"share"}, exclude_none=True) if self.canary else {}
+        )
+        return self.model_copy(update=changes)
+
+    def variant(self, job_id: str, subtask_id: str) -> "Agent":
+        """The canary or the agent itself; the same for every attempt at a subtask."""
+        lot = int.from_bytes(hashlib.sha256(f"{job_id} {subtask_id}".encode()).digest()[:4]) / 2**32
+        return self.on_trial if self.canary and lot < self.canary.share else self
 
 
 class JobBudget(Section):
@@ -116,6 +148,7 @@ class Team(Section):
     supervisor: Supervisor
     agents: tuple[Agent, ...]
     budget: JobBudget
+    nested: dict[str, "Team"] = Field(default_factory=dict)  # those that its agents stand for
 
     @cached_property
     def version(self) -> str:
@@ -124,6 +157,12 @@ class Team(Section):
     @cached_property
     def by_name(self) -> dict[str, Agent]:
         return {agent.name: agent for agent in self.agents}
+
+    @cached_property
+    def specialists(self) -> dict[str, Agent]:
+        """The agents that have a queue, here and in nested teams, by their full names."""
+        own = {self.full_name(agent.name): agent for agent in self.agents if not agent.team}
+        return own | {n: a for team in self.nested.values() for n, a in team.specialists.items()}
 
     def full_name(self, agent: str) -> str:
         """The agent's name across the fleet: in queues, shared caps, pauses and bills."""
@@ -139,13 +178,16 @@ class Team(Section):
         named = {self.supervisor.model, *(self.judge(agent.validation) for agent in self.agents)}
         if self.supervisor.validation.final:
             named.add(self.judge(self.supervisor.validation))
-        return frozenset(filter(None, named))
+        inner = (team.supervisor_models for team in self.nested.values())
+        return frozenset(filter(None, named)).union(*inner)
 
     def specialist_models(self, agents: Iterable[str]) -> frozenset[str]:
-        named = (self.by_name[name].model for name in agents)
+        chosen = [self.by_name[name] for name in agents]
+        named = (each.model for agent in chosen for each in (agent, agent.on_trial))
         return frozenset(filter(None, [*named, self.supervisor.escalation.fallback_model]))
 
     @cached_property
     def models(self) -> frozenset[str]:
         """Every model that the team names, without their failovers."""
-        return self.supervisor_models | self.specialist_models(self.by_name)
+        inner = (team.models for team in self.nested.values())
+        return self.supervisor_models.union(self.specialist_models(self.by_name), *inner)

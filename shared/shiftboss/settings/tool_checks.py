@@ -15,7 +15,8 @@ def check_tools(tools: Mapping[str, Data], faults: Faults) -> None:
     for name, entry in tools.items():
         key, kind = ("tools", name), _kind(name, entry)
         if kind not in OWN_KEYS:
-            faults.add(key, f"needs function, mcp or builtin. {_if_built_in(name)}")
+            if not faults.any_inside(key):  # a fault here would hide that of a misspelt key
+                faults.add(key, f"needs function, mcp or builtin. {_if_built_in(name)}")
             continue
         for stray in entry.keys() - {*COMMON_KEYS, *OWN_KEYS[kind]}:
             faults.add((*key, stray), f"does nothing for a tool of the kind {kind}. Remove it.")
@@ -51,7 +52,7 @@ def _check_reference(section: Data, key: Key, faults: Faults) -> None:
 
 
 def _check_server(server: Data, key: Key, faults: Faults) -> None:
-    if bool(server.get("command")) == ("url" in server):
+    if bool(server.get("command")) == ("url" in server) and not faults.any_inside(key):
         faults.add(key, "needs either a command or a url. Write one of them.")
     for name, needs in ("env", "command"), ("cwd", "command"), ("headers", "url"):
         if name in server and needs not in server:
@@ -59,7 +60,7 @@ def _check_server(server: Data, key: Key, faults: Faults) -> None:
 
 
 def _check_validator(validator: Data, tools: Mapping[str, Data], key: Key, faults: Faults) -> None:
-    if not validator:
+    if not validator and not faults.any_inside(key):
         faults.add(key, "checks nothing. Write a check, as in {min_words: 20}.")
     _check_reference(validator, key, faults)
     for unit in "words", "chars":

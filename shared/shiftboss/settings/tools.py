@@ -26,6 +26,7 @@ class ToolSettings(Section):
     timeout_seconds: Seconds = 30
     max_result_chars: int = Field(default=8000, ge=200, le=1_000_000)
     side_effects: bool = False
+    approval: bool = False
 
     builtin: BuiltIn | None = None  # for a built-in tool under another name
     function: str | None = None
@@ -49,7 +50,7 @@ class ToolSettings(Section):
         return None if not needs or any(getattr(self, key) for key in needs) else " or ".join(needs)
 
 
-COMMON_KEYS = ("timeout_seconds", "max_result_chars", "side_effects")
+COMMON_KEYS = ("timeout_seconds", "max_result_chars", "side_effects", "approval")
 OWN_KEYS = {
     "function": ("function",),
     "mcp": ("mcp",),

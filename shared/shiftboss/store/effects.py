@@ -29,6 +29,10 @@ def begin(conn: Connection, lease: Lease, key: str) -> Earlier | None:
     return None if row is None or row.lease == lease.token else Earlier(row.result, row[2])
 
 
+def known(conn: Connection, job_id: str) -> set[str]:
+    return set(conn.scalars(select(effects.c.key).where(effects.c.job_id == job_id)))
+
+
 def end(conn: Connection, job_id: str, key: str, result: dict[str, Any]) -> None:
     """Needs no lease: what has happened is recorded, whoever has the step by now."""
     this = update(effects).where(effects.c.job_id == job_id, effects.c.key == key)

@@ -13,6 +13,7 @@ from shiftboss.store.fleet import slots_by_queue
 from shiftboss.store.tables import admission, jobs, steps
 
 AT_WORK = steps.c.state.in_([StepState.READY, StepState.RUNNING, StepState.PARKED])
+STARTED = (JobStatus.RUNNING, JobStatus.WAITING)
 
 
 def unserved(queue: str) -> Holdup:
@@ -77,7 +78,7 @@ def _of_steps(
     conn: Connection, served: Collection[str], *which: ColumnElement[bool]
 ) -> dict[str, list[Holdup | None]]:
     """For each running job, what holds up each of its steps. None stands for one that moves."""
-    running = select(jobs.c.id).where(jobs.c.status == JobStatus.RUNNING, *which)
+    running = select(jobs.c.id).where(jobs.c.status.in_(STARTED), *which)
     columns = (steps.c.job_id, steps.c.state, steps.c.queue, steps.c.blocked_on, steps.c.why)
     found: dict[str, list[Holdup | None]] = {}
     for row in conn.execute(select(*columns).where(AT_WORK, steps.c.job_id.in_(running))):

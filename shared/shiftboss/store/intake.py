@@ -84,6 +84,8 @@ def _row(request: JobRequest, tenant: str, batch: str | None, at: float) -> dict
         "deadline_seconds": request.deadline_seconds,
         "webhook_url": request.webhook_url,
         "typed": request.output_schema is not None,
+        "fixed": request.plan is not None,
+        "pending_approvals": 0,
         "status": JobStatus.QUEUED,
         "round": 0,
         "carried": {},

@@ -37,6 +37,8 @@ class JobRow:
     deadline_at: float | None
     webhook_url: str | None
     typed: bool
+    fixed: bool
+    pending_approvals: int
     artifacts: Sequence[str] | None
 
     @property

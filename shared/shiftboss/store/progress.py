@@ -1,144 +1,160 @@
 """How a job moves through its graph. Each function is a part of a transition."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
-from shiftboss.core.answer import conclude
-from shiftboss.core.candidates import Candidate
-from shiftboss.core.graph import next_moves
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
-from shiftboss.core.schemas import Misfit, read_typed
-from shiftboss.core.states import JobStatus, Reason, StepKind, SubtaskStatus
-from shiftboss.settings.team import Team
-from shiftboss.store import jobs, steps, subtasks
+from shiftboss.core.answer import first_reason
+from shiftboss.core.graph import BINDING, Graph, is_bound, next_moves
+from shiftboss.core.levels import Level, parts
+from shiftboss.core.states import Reason, ReasonCode, StepKind, SubtaskStatus
+from shiftboss.store import artifacts, subtasks
+from shiftboss.store.dispatch import join, level_step, start_subtasks, supervisor_step
+from shiftboss.store.ending import end_job
 from shiftboss.store.jobs import JobRow
 from shiftboss.store.steps import Step
 from shiftboss.store.transition import Transition
 
 STATUS_DURING = {
+    StepKind.PLAN: SubtaskStatus.RUNNING,
     StepKind.ATTEMPT: SubtaskStatus.RUNNING,
+    StepKind.SYNTHESIZE: SubtaskStatus.RUNNING,
     StepKind.VALIDATE: SubtaskStatus.VALIDATING,
+    StepKind.CONSULT: SubtaskStatus.WAITING,
 }
 
 
-def supervisor_step(t: Transition, kind: StepKind, **details: Any) -> Step:
-    """Work on a started job goes before a new plan of the same priority."""
-    priority = t.job.priority + (kind == StepKind.PLAN)
-    return Step(t.job.id, kind, SUPERVISOR_QUEUE, priority, **details)
-
-
-def start_attempt(
-    t: Transition,
-    team: Team,
-    agent: str,
-    subtask_id: str,
-    attempt: int,
-    *,
-    after_seconds: float = 0,
-    **input: Any,
-) -> None:
-    """The header of a chord: one step for each candidate."""
-    queue, count = agent_queue(team.full_name(agent)), team.by_name[agent].candidates
-    for own in [{"candidate": n + 1} for n in range(count)] if count > 1 else [{}]:
-        step = Step(
-            t.job.id, StepKind.ATTEMPT, queue, t.job.priority, subtask_id, attempt, input | own
-        )
-        t.add_step(step, after_seconds=after_seconds)
-
-
-def join(t: Transition, step: Step, candidate: Candidate | None) -> bool:
-    """An attempt's step has ended. The last of its chord makes the callback ready.
-
-    False if all have ended, and none has handed anything in.
-    """
-    assert step.subtask_id
-    id, waiting = step.subtask_id, [asdict(candidate)] if candidate else []
-    move = partial(subtasks.move, t.conn, t.job.id, [id], SubtaskStatus.RUNNING)
-    if step.candidate:
-        waiting += subtasks.handed_in(t.conn, t.job.id, id)
-        if steps.any_at_work(t.conn, t.job.id, id):
-            move(SubtaskStatus.RUNNING, handed_in=waiting)
-            return True
-        if waiting:
-            steps.drop_stopped(t.conn, t.job.id, id)
-    if waiting:
-        move(SubtaskStatus.VALIDATING, attempts=step.attempt, handed_in=None)
-        facts = {"retries": step.input.get("retries", 0), "candidates": waiting}
-        t.add_callback(
-            supervisor_step(t, StepKind.VALIDATE, subtask_id=id, attempt=step.attempt, input=facts)
-        )
-    return bool(waiting)
-
-
-def advance(t: Transition, team: Team) -> None:
-    """Start the subtasks that can start and skip those that never can. Then merge, or end."""
+def advance(t: Transition, level: Level) -> None:
+    """Start the subtasks that can start and skip those that never can. Then plan on, or merge."""
     graph = subtasks.read_graph(t.conn, t.job.id)
-    moves = next_moves(graph)
-    for nodes, status in (moves.skip, SubtaskStatus.SKIPPED), (moves.start, SubtaskStatus.RUNNING):
-        subtasks.move(t.conn, t.job.id, [node.id for node in nodes], SubtaskStatus.PENDING, status)
-    for node in moves.skip:
-        t.event("subtask_skipped", node.id)
-    for node in moves.start:
-        start_attempt(t, team, node.agent, node.id, node.attempts + 1)
+    members = level.members(graph)
+    moves = next_moves(members)
+    skipped = [node.id for node in moves.skip]
+    subtasks.move(t.conn, t.job.id, skipped, SubtaskStatus.PENDING, SubtaskStatus.SKIPPED)
+    for id in skipped:
+        t.event("subtask_skipped", id)
+    start_subtasks(t, level, moves.start)
     if not moves.settled:
         return
-    accepted = sum(node.status == SubtaskStatus.ACCEPTED for node in graph)
-    if accepted not in (0, t.job.merged_from) and needs_synthesis(t.job, team, len(graph)):
-        t.add_step(supervisor_step(t, StepKind.SYNTHESIZE))
+    failed = any(node.status == SubtaskStatus.FAILED for node in members)
+    goes_on = is_stepwise(t.job, level) or (failed and may_replan(t.job, level, graph))
+    if goes_on and not is_bound(members):
+        t.add_step(level_step(t, level, StepKind.PLAN, graph))
     else:
-        end_job(t)
+        wrap_up(t, level, graph)
 
 
-def needs_synthesis(job: JobRow, team: Team, subtask_count: int) -> bool:
-    return subtask_count > 1 or job.typed or team.supervisor.validation.final
+def is_given(job: JobRow, level: Level) -> bool:
+    """The request brought this level's plan, so no planner has a say."""
+    return job.fixed and level.parent is None
 
 
-def fail_step(t: Transition, team: Team, step: Step, reason: Reason) -> None:
-    """A subtask's step takes only its subtask down. The plan or the synthesis ends the job."""
-    if step.subtask_id is None:
+def is_stepwise(job: JobRow, level: Level) -> bool:
+    return level.team.supervisor.mode == "stepwise" and not is_given(job, level)
+
+
+def may_replan(job: JobRow, level: Level, graph: Graph) -> bool:
+    """Each attempt of a nested team begins with a plan, and those do not count."""
+    plans = max(node.revision for node in level.all_of(graph))
+    attempts = next((node.attempts + 1 for node in graph if node.id == level.parent), 1)
+    return not is_given(job, level) and max(0, plans - attempts) < level.team.supervisor.max_replans
+
+
+def wrap_up(t: Transition, level: Level, graph: Graph, reason: Reason | None = None) -> None:
+    """No more work will be done on this level. `reason` is why it stops short, if it does."""
+    done = parts(graph, level.parent)
+    accepted = sum(node.status == SubtaskStatus.ACCEPTED for node in done)
+    if level.parent:
+        merges = accepted == len(done) > 0 and not reason
+    else:
+        merges = accepted not in (0, t.job.merged_from) and needs_synthesis(t.job, level, len(done))
+    if merges:
+        why = {"reason": asdict(reason)} if reason else {}
+        t.add_step(level_step(t, level, StepKind.SYNTHESIZE, graph, **why))
+    else:
+        close_level(t, level, reason)
+
+
+def needs_synthesis(job: JobRow, level: Level, subtask_count: int) -> bool:
+    """Whether merging the level may take a call."""
+    typed = job.typed and level.parent is None
+    return subtask_count > 1 or typed or level.team.supervisor.validation.final
+
+
+def close_level(t: Transition, level: Level, reason: Reason | None) -> None:
+    """With no merged answer. The job ends, or the subtask that this team had taken on fails."""
+    if level.parent is None:
         end_job(t, reason=reason)
-    elif step.candidate and join(t, step, None):
-        t.event(
-            "candidate_failed", step.subtask_id, candidate=step.candidate, reason=asdict(reason)
-        )
+        return
+    reason = reason or first_reason(level.members(subtasks.read_subtasks(t.conn, t.job.id)))
+    assert reason, "a level that is not merged has a failure or a reason"
+    give_up(t, level.above, level.parent, SubtaskStatus.RUNNING, reason)
+
+
+def stop_planning(t: Transition, level: Level, reason: Reason) -> None:
+    """If it was a new plan for failed subtasks, their own reason says more."""
+    graph = subtasks.read_graph(t.conn, t.job.id)
+    failed = any(node.status == SubtaskStatus.FAILED for node in level.members(graph))
+    speaks_for_itself = failed and reason.code not in BINDING and not is_stepwise(t.job, level)
+    wrap_up(t, level, graph, None if speaks_for_itself else reason)
+
+
+def fail_step(t: Transition, level: Level, step: Step, reason: Reason) -> None:
+    """A subtask's step takes only its subtask down. A plan or a synthesis ends its level."""
+    if step.kind == StepKind.PLAN:
+        stop_planning(t, level, reason)
+    elif step.kind == StepKind.SYNTHESIZE or step.subtask_id is None:
+        close_level(t, level, reason)
+    elif step.candidate and join(t, level, step, None):
+        facts = {"candidate": step.candidate, "reason": asdict(reason)}
+        t.event("candidate_failed", step.subtask_id, **facts)
     else:
-        fail_subtask(t, team, step.subtask_id, STATUS_DURING[step.kind], reason)
+        give_up(t, level, step.subtask_id, STATUS_DURING[step.kind], reason)
+
+
+def accept(
+    t: Transition,
+    level: Level,
+    id: str,
+    source: SubtaskStatus,
+    output: str,
+    files: Sequence[str] | None,
+    **values: Any,
+) -> None:
+    """Of the job's files, keep these, and those that the output names. None if it can have none."""
+    values |= {"output": output, "output_bytes": len(output.encode())}
+    subtasks.move(t.conn, t.job.id, [id], source, SubtaskStatus.ACCEPTED, **values)
+    if files is not None:
+        named = [name for name in artifacts.names(t.conn, t.job.id) if name in output]
+        if files or named:
+            t.keep_artifacts([*files, *named])
+    advance(t, level)
+
+
+def give_up(
+    t: Transition, level: Level, id: str, source: SubtaskStatus, reason: Reason, **values: Any
+) -> None:
+    """A new plan comes first, if one is left and could help; then a person; else it fails."""
+    escalation, graph = level.team.supervisor.escalation, subtasks.read_graph(t.conn, t.job.id)
+    replans = reason.code != ReasonCode.BUDGET_EXCEEDED and may_replan(t.job, level, graph)
+    replans = replans and not is_bound(level.members(graph))
+    if reason.code in escalation.trigger and not replans:
+        facts = {"reason": asdict(reason), "target": escalation.target}
+        t.event("escalated", id, **facts)
+        t.escalations.append({"job_id": t.job.id, "subtask": id} | facts)
+        if escalation.target == "human-in-loop":
+            subtasks.move(t.conn, t.job.id, [id], source, SubtaskStatus.WAITING, **values)
+            attempts = next(node.attempts for node in graph if node.id == id)
+            why = asdict(reason)
+            t.add_step(supervisor_step(t, level, StepKind.CONSULT, id, attempts, reason=why))
+            return
+    fail_subtask(t, level, id, source, reason, **values)
 
 
 def fail_subtask(
-    t: Transition, team: Team, id: str, source: SubtaskStatus, reason: Reason, **values: Any
+    t: Transition, level: Level, id: str, source: SubtaskStatus, reason: Reason, **values: Any
 ) -> None:
     values |= subtasks.reason_columns(reason)
     subtasks.move(t.conn, t.job.id, [id], source, SubtaskStatus.FAILED, **values)
     t.event("subtask_failed", id, reason=asdict(reason))
-    advance(t, team)
-
-
-def end_job(
-    t: Transition,
-    *,
-    merged: str | None = None,
-    reason: Reason | None = None,
-    cancelled: bool = False,
-) -> None:
-    """However it ends, the user gets what was accepted, and a synthesis that was paid for."""
-    graph = subtasks.read_subtasks(t.conn, t.job.id) if t.job.config_version else []
-    accepted = sum(subtask.accepted for subtask in graph)
-    if merged is None and accepted == t.job.merged_from:
-        merged = jobs.merged_of(t.conn, t.job.id)
-    ending = conclude(graph, merged=merged, reason=reason)
-    if merged and ending.reason:
-        t.keep_synthesis(merged, accepted=accepted)
-    status, reason = (JobStatus.CANCELLED, None) if cancelled else (ending.status, ending.reason)
-    if t.job.status != JobStatus.QUEUED and status != JobStatus.SUCCEEDED:
-        steps.stop_waiting(t.conn, t.job.id)
-    t.set_status(status, reason, answer=ending.answer, output=_typed_output(t, merged))
-
-
-def _typed_output(t: Transition, merged: str | None) -> Any:
-    with suppress(Misfit):
-        if merged and t.job.typed:
-            return read_typed(merged, jobs.output_schema_of(t.conn, t.job.id))
-    return None
+    advance(t, level)

@@ -5,7 +5,7 @@ from sqlalchemy import delete, select
 from shiftboss.store import outbox
 from shiftboss.store.database import Database, now
 from shiftboss.store.jobs import AT_REST
-from shiftboss.store.tables import jobs
+from shiftboss.store.tables import jobs, marks
 
 JOBS_AT_ONCE = 500  # short transactions, so that a running fleet hardly notices
 
@@ -15,6 +15,7 @@ def prune(db: Database, *, older_than: float) -> int:
     with db.write() as conn:
         before = now(conn) - older_than
         outbox.prune(conn, before=before)
+        conn.execute(delete(marks).where(marks.c.at < before))
     old = select(jobs.c.id).where(jobs.c.finished_at < before, AT_REST)
     some = old.limit(JOBS_AT_ONCE).with_for_update(skip_locked=True)
     total = 0

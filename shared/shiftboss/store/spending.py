@@ -1,5 +1,6 @@
 """Sums over the calls."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
@@ -58,3 +59,11 @@ def of_batch(conn: Connection, tenant: str, batch: str) -> list[Sum]:
 
 def charged(sums: Iterable[Sum]) -> Cost:
     return sum((each.cost for each in sums if not each.in_flight), Cost())
+
+
+def carried(conn: Connection, job_id: str) -> dict[str, list[int]]:
+    """What a job has spent so far, by agent, in the form in which it starts a new round."""
+    spent: defaultdict[str, Cost] = defaultdict(Cost)
+    for each in by_job(conn, [job_id]):
+        spent[each.agent] += each.cost
+    return {agent: [cost.micro_usd, cost.tokens] for agent, cost in spent.items()}

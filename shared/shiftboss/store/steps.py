@@ -10,13 +10,16 @@ from sqlalchemy import (
     bindparam,
     delete,
     exists,
+    func,
     or_,
     select,
     tuple_,
     update,
 )
 
-from shiftboss.core.states import StepKind, StepState
+from shiftboss.core.levels import Level, parent_of
+from shiftboss.core.states import Blocker, StepKind, StepState
+from shiftboss.settings.team import Team
 from shiftboss.store.database import Now
 from shiftboss.store.tables import steps
 
@@ -45,6 +48,12 @@ class Step:
     def candidate(self) -> int | None:
         """Its number, if it is one of several attempts that run side by side."""
         return self.input.get("candidate")
+
+    def level(self, root: Team) -> Level:
+        """A nested team's plan and synthesis bear the id of the subtask that they serve."""
+        leads = self.kind in (StepKind.PLAN, StepKind.SYNTHESIZE)
+        parent = self.subtask_id if leads else parent_of(self.subtask_id or "")
+        return Level(root, tuple(self.input.get("teams", ())), parent)
 
 
 def step_name(kind: StepKind, subtask_id: str | None, attempt: int | None) -> str:
@@ -118,12 +127,16 @@ def any_at_work(conn: Connection, job_id: str, subtask_id: str) -> bool:
     return bool(conn.scalar(select(exists().where(steps.c.job_id == job_id, live))))
 
 
-def drop_stopped(conn: Connection, job_id: str, subtask_id: str) -> None:
-    stopped = (steps.c.subtask_id == subtask_id) & (steps.c.state == StepState.STOPPED)
-    conn.execute(delete(steps).where(steps.c.job_id == job_id, stopped))
+def with_people(conn: Connection, job_id: str) -> set[str]:
+    """The subtasks that have a step waiting for a person."""
+    asking = (steps.c.state == StepState.PARKED) & (steps.c.blocked_on == Blocker.APPROVAL)
+    return set(conn.scalars(select(steps.c.subtask_id).where(steps.c.job_id == job_id, asking)))
 
 
-def take_stopped(conn: Connection, job_id: str) -> list[Step]:
-    """Remove a job's shelved steps, and return them."""
+def take_stopped(conn: Connection, job_id: str, under: str | None = None) -> list[Step]:
+    """Remove a job's shelved steps, or those of one subtask and its team, and return them."""
     stopped = delete(steps).where(steps.c.job_id == job_id, steps.c.state == StepState.STOPPED)
+    if under:
+        start = func.substr(steps.c.subtask_id + "/", 1, len(under) + 1)
+        stopped = stopped.where(start == f"{under}/")
     return [Step(*row) for row in conn.execute(stopped.returning(*STEP_COLUMNS))]

@@ -8,13 +8,14 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 
 from shiftboss.core.answer import Subtask
 from shiftboss.core.graph import Graph, Node
+from shiftboss.core.levels import lineage
 from shiftboss.core.plan import Plan
 from shiftboss.core.states import Reason, SubtaskStatus
 from shiftboss.store.tables import subtasks
 
 OF_JOB = subtasks.c.job_id == bindparam("job")
 NAMED = subtasks.c.id.in_(bindparam("ids", expanding=True))
-IN_ORDER = (subtasks.c.revision, subtasks.c.position)
+IN_ORDER = (subtasks.c.revision, subtasks.c.position, subtasks.c.id)
 GRAPH = select(*(subtasks.c[f.name] for f in fields(Node))).where(OF_JOB).order_by(*IN_ORDER)
 WHOLE = select(subtasks).where(OF_JOB).order_by(*IN_ORDER)
 SOME = WHOLE.where(NAMED)
@@ -37,8 +38,12 @@ def add_revision(conn: Connection, job_id: str, plan: Plan, *, revision: int = 1
         "status": SubtaskStatus.PENDING,
         "attempts": 0,
         "output_bytes": 0,
-    }
-    rows = [each.model_dump() | common | {"position": n} for n, each in enumerate(plan)]
+        "retries": 0,
+    } | dict.fromkeys(("moved", "vouched", "replaced"), False)
+    rows = [
+        each.model_dump() | common | {"position": n, "planned_for": each.agent}
+        for n, each in enumerate(plan)
+    ]
     conn.execute(insert(subtasks), rows)
 
 
@@ -62,15 +67,20 @@ def read_subtasks(
             output=row.output,
             feedback=row.feedback,
             reason=reason_from(row),
+            replaced=row.replaced,
+            retries=row.retries,
+            moved=row.moved,
+            planned_for=row.planned_for,
+            vouched=row.vouched,
         )
         for row in conn.execute(query, {"job": job_id, "ids": list(ids or ())})
     ]
 
 
 def read_brief(conn: Connection, job_id: str, id: str) -> tuple[Graph, Subtask, list[Subtask]]:
-    """The graph, one subtask of it, and that subtask's direct dependencies."""
-    graph = read_graph(conn, job_id)
-    needs = next(node.depends_on for node in graph if node.id == id)
+    """The graph, one subtask, and its inputs: its direct dependencies, and those of its parents."""
+    graph, own = read_graph(conn, job_id), lineage(id)
+    needs = [need for node in graph if node.id in own for need in node.depends_on]
     found = {each.id: each for each in read_subtasks(conn, job_id, {id, *needs})}
     return graph, found.pop(id), list(found.values())
 
@@ -89,6 +99,12 @@ def move(
     guard = {"job": job_id, "ids": list(ids), "source": source}
     if conn.execute(MOVE, guard | values | {"status": status}).rowcount != len(ids):
         raise RuntimeError(f"Subtasks {list(ids)} of job {job_id} are not all {source}.")
+
+
+def mark_replaced(conn: Connection, job_id: str, ids: Collection[str]) -> None:
+    if ids:
+        named = update(subtasks).where(OF_JOB, NAMED).values(replaced=True)
+        conn.execute(named, {"job": job_id, "ids": list(ids)})
 
 
 def handed_in(conn: Connection, job_id: str, id: str) -> list[dict[str, Any]]:

@@ -19,6 +19,7 @@ from sqlalchemy import (
     text,
 )
 
+from shiftboss.core.approvals import ApprovalKind
 from shiftboss.core.states import (
     Blocker,
     CallState,
@@ -105,6 +106,9 @@ jobs = Table(
     Column("reason_code", _one_of(ReasonCode)),
     Column("reason_message", Text),
     Column("typed", Boolean, nullable=False),  # the request has an output_schema
+    Column("fixed", Boolean, nullable=False),  # the request has a plan
+    Column("plan_key", Text),  # under which its plan may be used again
+    Column("pending_approvals", Integer, nullable=False),
     Column("answer", Text),
     Column("output", Json),
     Column("artifacts", Json),  # the names of those that accepted work made
@@ -126,6 +130,7 @@ jobs = Table(
     _index_of_some("jobs_in_line", "lane", "number"),
     _index_of_some("jobs_by_deadline", "deadline_at"),
     _index_of_some("jobs_by_finish", "finished_at"),
+    _index_of_some("jobs_by_plan", "plan_key", "number"),
     sqlite_autoincrement=True,
 )
 
@@ -137,6 +142,7 @@ subtasks = Table(
     Column("revision", Integer, nullable=False),  # of the plan that added it
     Column("position", Integer, nullable=False),
     Column("agent", Text, nullable=False),
+    Column("planned_for", Text, nullable=False),  # the agent that the plan named
     Column("instruction", Text, nullable=False),
     Column("depends_on", Json, nullable=False),
     Column("status", _one_of(SubtaskStatus), nullable=False),
@@ -145,6 +151,10 @@ subtasks = Table(
     Column("output", Text),
     Column("output_bytes", Integer, nullable=False),
     Column("feedback", Text),
+    Column("retries", Integer, nullable=False),
+    Column("moved", Boolean, nullable=False),
+    Column("vouched", Boolean, nullable=False),
+    Column("replaced", Boolean, nullable=False),
     Column("handed_in", Json),  # candidates that wait for the others of their attempt
     Column("reason_code", _one_of(ReasonCode)),
     Column("reason_message", Text),
@@ -194,6 +204,51 @@ artifacts = Table(
     Column("name", Text, primary_key=True),
     Column("media_type", Text, nullable=False),
     Column("content", LargeBinary, nullable=False),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False),
+    Column("step", Text, nullable=False),
+    Column("entry", Text, nullable=False),  # in that step's journal
+    Column("subtask_id", Text),
+    Column("kind", _one_of(ApprovalKind), nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("details", Json, nullable=False),
+    Column("choices", Json, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("pending_since", Double),  # null once it is decided, or its job has ended
+    Column("decision", Json),
+    Column("decided_by", Text),
+    Column("decided_at", Double),
+    Index("approvals_by_job", "job_id"),
+    _index_of_some("approvals_pending", "pending_since"),
+)
+
+# What stands in a prompt for an input that is too long. The key is the input's digest.
+summaries = Table(
+    "summaries",
+    metadata,
+    _job_id(),
+    Column("key", Text, primary_key=True),
+    Column("text", Text, nullable=False),
+)
+
+# One row for each judged attempt, with no text: how the agents are doing.
+marks = Table(
+    "marks",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("first", Boolean, nullable=False),
+    Column("accepted", Boolean, nullable=False),
+    Column("micro_usd", BigInteger, nullable=False),
+    Column("seconds", Double, nullable=False),
+    Column("at", Double, nullable=False),
+    Index("marks_by_agent", "agent", "at"),
 )
 
 # Webhooks to send. A row is written in the transaction that it reports on.

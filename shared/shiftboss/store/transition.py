@@ -1,14 +1,15 @@
 """A transition: one transaction that changes one job, under the lock on its row."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, select, update
 
-from shiftboss.core.states import JobStatus, Reason, StepState
+from shiftboss.core.approvals import NEEDED
+from shiftboss.core.states import Blocker, JobStatus, Reason, StepState
 from shiftboss.store import outbox
 from shiftboss.store.database import Now
 from shiftboss.store.jobs import JOB_COLUMNS, JobRow, job_from, no_such_job
@@ -22,6 +23,13 @@ LOCK = select(*JOB_COLUMNS, Now()).with_for_update(key_share=True)
 LOCK_ONE = LOCK.where(THIS_JOB)
 CHANGE_JOB = update(jobs).where(THIS_JOB)
 ADD_STEPS, ADD_EVENTS = insert(steps), insert(events)
+MOVES = select(
+    exists().where(
+        steps.c.job_id == bindparam("job"),
+        steps.c.state != StepState.STOPPED,
+        steps.c.blocked_on.is_distinct_from(Blocker.APPROVAL),
+    )
+)
 
 
 class Transition:
@@ -34,6 +42,8 @@ class Transition:
         self.to_send: list[Step] = []  # once the transaction has committed
         self.callbacks: list[Step] = []  # for the running chord to send
         self.ended = False
+        self.pending_approvals = job.pending_approvals
+        self.escalations: list[dict[str, Any]] = []  # for alerts
         self._changes: dict[str, Any] = {}
         self._steps: list[dict[str, Any]] = []
         self._events: list[dict[str, Any]] = []
@@ -54,8 +64,28 @@ class Transition:
     def keep_synthesis(self, text: str, *, accepted: int) -> None:
         self._changes |= {"merged": text, "merged_from": accepted}
 
+    def keep_plan_under(self, key: str | None) -> None:
+        self._changes["plan_key"] = key
+
+    def set_budget(self, budget: Mapping[str, Any]) -> None:
+        self._changes["budget"] = dict(budget)
+
+    def count_approvals(self, change: int) -> None:
+        self.pending_approvals += change
+        self._changes["pending_approvals"] = self.pending_approvals
+
+    def wait_if_idle(self) -> None:
+        """A job is `waiting` once nothing in it can move without a person."""
+        if not self.pending_approvals or self._steps or "status" in self._changes:
+            return
+        if self.job.status == JobStatus.RUNNING and not self.conn.scalar(
+            MOVES, {"job": self.job.id}
+        ):
+            self.set_status(JobStatus.WAITING, NEEDED)
+
     def keep_artifacts(self, names: Collection[str]) -> None:
-        self._changes["artifacts"] = list(dict.fromkeys([*(self.job.artifacts or ()), *names]))
+        kept = self._changes.get("artifacts") or self.job.artifacts or ()
+        self._changes["artifacts"] = list(dict.fromkeys([*kept, *names]))
 
     def add_step(self, step: Step, *, after_seconds: float = 0) -> None:
         if after_seconds:
@@ -80,6 +110,7 @@ def transition(conn: Connection, job_id: str) -> Iterator[Transition]:
         raise no_such_job(job_id)
     change = Transition(conn, job_from(row), now=row[-1])
     yield change
+    change.wait_if_idle()
     _write(conn, [change])
 
 
@@ -100,11 +131,11 @@ def _write(conn: Connection, changes: list[Transition]) -> None:
     for _, alike in groupby((t for t in changes if t._changes), key=lambda t: t._changes.keys()):
         conn.execute(CHANGE_JOB, [t._changes | {"job": t.job.id} for t in alike])
     for t in changes:
-        if t.ended and t.job.webhook_url:
+        if t.job.webhook_url and (t.ended or t._changes.get("status") == JobStatus.WAITING):
             job = read_job(conn, t.job.id).model_dump(mode="json")
             outbox.add(
                 conn,
-                type="job.finished",
+                type="job.finished" if t.ended else "job.waiting",
                 data=job,
                 now=t.now,
                 url=t.job.webhook_url,

@@ -23,6 +23,7 @@ from shiftboss.inputs import JobFilter, JobQuery
 from shiftboss.store import batches, calls, holdups, spending
 from shiftboss.store.jobs import no_such_job
 from shiftboss.store.spending import Sum
+from shiftboss.store.steps import with_people
 from shiftboss.store.subtasks import read_subtasks, reason_from
 from shiftboss.store.tables import events, jobs, steps
 
@@ -37,7 +38,8 @@ def read_job(conn: Connection, id: str) -> documents.Job:
     )
     claims = conn.execute(attempts).all()
     in_line = {id for id, _ in claims} - {id for id, claimed in claims if claimed}
-    subtasks = [_subtask(each, summary.status, in_line) for each in read_subtasks(conn, id)]
+    asking = with_people(conn, id) if rows[0].pending_approvals else set()
+    subtasks = [_subtask(s, summary.status, in_line, asking) for s in read_subtasks(conn, id)]
     return documents.Job(**dict(summary), request=rows[0].request, subtasks=subtasks)
 
 
@@ -81,6 +83,10 @@ def read_events(
         )
         for row in conn.execute(query.order_by(events.c.seq).limit(limit))
     ]
+
+
+def events_of_subtask(conn: Connection, job_id: str, id: str) -> list[documents.Event]:
+    return [event for event in read_events(conn, job_id) if event.subtask == id]
 
 
 def read_trace(conn: Connection, job_id: str) -> documents.Trace:
@@ -166,12 +172,14 @@ def _total(sums: Sequence[Sum]) -> documents.AgentCost:
 
 
 def _subtask(
-    subtask: answer.Subtask, job: JobStatus, in_line: Collection[str]
+    subtask: answer.Subtask, job: JobStatus, in_line: Collection[str], asking: Collection[str]
 ) -> documents.Subtask:
     """It shows as running only once a worker has it, and as skipped if the job ended first."""
     status, score = subtask.status, subtask.score
     if job.final and not status.final:
         status = SubtaskStatus.SKIPPED
+    elif subtask.id in asking:
+        status = SubtaskStatus.WAITING
     elif status == SubtaskStatus.RUNNING and subtask.id in in_line:
         status = SubtaskStatus.PENDING
     return documents.Subtask(

@@ -9,6 +9,7 @@ import site
 import sys
 import traceback
 from types import ModuleType
+from typing import Any
 
 CODE, TESTS = "code.py", "tests.py"
 
@@ -64,16 +65,46 @@ def run_script(code: str) -> None:
 
 def run_tests(code: str, tests: str) -> None:
     module = new_module("solution")
-    checks = compile(parse(tests, TESTS), TESTS, "exec")
+    tree = parse(tests, TESTS)
+    checks = compile(tree, TESTS, "exec")
     exec(compile(parse(code, CODE), CODE, "exec"), vars(module))
     sys.modules["__main__"], module.__name__ = module, "__main__"
     try:
         exec(checks, vars(module))
+        run_defined(tree, vars(module))
     except SystemExit as leaving:
         frames = [frame for frame, _ in traceback.walk_tb(leaving.__traceback__)]
         by_unittest = frames[-1].f_globals.get("__name__") == "unittest.main"
         if leaving.code or not by_unittest or any(f.f_code.co_filename == CODE for f in frames):
             raise
+
+
+def run_defined(tests: ast.Module, names: dict[str, Any]) -> None:
+    """Tests that are only defined, as for pytest or unittest, would otherwise pass anything."""
+    import asyncio
+    import unittest
+
+    def run(test: Any) -> None:
+        if asyncio.iscoroutine(started := test()):
+            asyncio.run(started)
+
+    for node in tests.body:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith(
+            "test"
+        ):
+            if node.name not in called_in(tests):
+                run(names[node.name])
+        elif isinstance(node, ast.ClassDef):
+            kind = names[node.name]
+            if issubclass(kind, unittest.TestCase):
+                unittest.defaultTestLoader.loadTestsFromTestCase(kind).debug()
+            elif node.name.startswith("Test"):
+                for name in (each for each in vars(kind) if each.startswith("test")):
+                    run(getattr(kind(), name))
+
+
+def called_in(tests: ast.Module) -> set[str]:
+    return {node.id for node in ast.walk(tests) if isinstance(node, ast.Name)}
 
 
 def new_module(name: str) -> ModuleType:

@@ -100,6 +100,9 @@ def upgrade() -> None:
         sa.Column("reason_code", sa.String(32), nullable=True),
         sa.Column("reason_message", sa.Text(), nullable=True),
         sa.Column("typed", sa.Boolean(), nullable=False),
+        sa.Column("fixed", sa.Boolean(), nullable=False),
+        sa.Column("plan_key", sa.Text(), nullable=True),
+        sa.Column("pending_approvals", sa.Integer(), nullable=False),
         sa.Column("answer", sa.Text(), nullable=True),
         sa.Column("output", sa.JSON(), nullable=True),
         sa.Column("artifacts", sa.JSON(), nullable=True),
@@ -151,6 +154,13 @@ def upgrade() -> None:
         ["reason_code", "number"],
         sqlite_where=sa.text("reason_code IS NOT NULL"),
         postgresql_where=sa.text("reason_code IS NOT NULL"),
+    )
+    op.create_index(
+        "jobs_by_plan",
+        "jobs",
+        ["plan_key", "number"],
+        sqlite_where=sa.text("plan_key IS NOT NULL"),
+        postgresql_where=sa.text("plan_key IS NOT NULL"),
     )
     op.create_index("jobs_by_status", "jobs", ["status", "number"])
     op.create_index("jobs_by_tenant", "jobs", ["tenant", "number"])
@@ -225,6 +235,7 @@ def upgrade() -> None:
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("planned_for", sa.Text(), nullable=False),
         sa.Column("instruction", sa.Text(), nullable=False),
         sa.Column("depends_on", sa.JSON(), nullable=False),
         sa.Column("status", sa.String(32), nullable=False),
@@ -233,6 +244,10 @@ def upgrade() -> None:
         sa.Column("output", sa.Text(), nullable=True),
         sa.Column("output_bytes", sa.Integer(), nullable=False),
         sa.Column("feedback", sa.Text(), nullable=True),
+        sa.Column("retries", sa.Integer(), nullable=False),
+        sa.Column("moved", sa.Boolean(), nullable=False),
+        sa.Column("vouched", sa.Boolean(), nullable=False),
+        sa.Column("replaced", sa.Boolean(), nullable=False),
         sa.Column("handed_in", sa.JSON(), nullable=True),
         sa.Column("reason_code", sa.String(32), nullable=True),
         sa.Column("reason_message", sa.Text(), nullable=True),
@@ -257,6 +272,54 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_id", "name"),
     )
+    op.create_table(
+        "approvals",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("entry", sa.Text(), nullable=False),
+        sa.Column("subtask_id", sa.Text(), nullable=True),
+        sa.Column("kind", sa.String(32), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("choices", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("pending_since", sa.Double(), nullable=True),
+        sa.Column("decision", sa.JSON(), nullable=True),
+        sa.Column("decided_by", sa.Text(), nullable=True),
+        sa.Column("decided_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("approvals_by_job", "approvals", ["job_id"])
+    op.create_index(
+        "approvals_pending",
+        "approvals",
+        ["pending_since"],
+        sqlite_where=sa.text("pending_since IS NOT NULL"),
+        postgresql_where=sa.text("pending_since IS NOT NULL"),
+    )
+    op.create_table(
+        "summaries",
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job_id", "key"),
+    )
+    op.create_table(
+        "marks",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("first", sa.Boolean(), nullable=False),
+        sa.Column("accepted", sa.Boolean(), nullable=False),
+        sa.Column("micro_usd", sa.BigInteger(), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_index("marks_by_agent", "marks", ["agent", "at"])
     fleet = "INSERT INTO fleet VALUES (:id, 0, 0, 0, '{}')"
     op.execute(sa.text(fleet).bindparams(id=secrets.token_hex(6)))
     op.execute("INSERT INTO admission VALUES (0, '{}')")

@@ -1,0 +1,83 @@
+"""The consult step: a person says whether a subtask may start, or what becomes of a failed one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from shiftboss.core.answer import Subtask
+from shiftboss.core.approvals import ApprovalKind, Choice, Petition, Ruling
+from shiftboss.core.levels import Level
+from shiftboss.core.states import SubtaskStatus
+from shiftboss.core.text import clip
+from shiftboss.documents import Event
+from shiftboss.runtime.people import ask_people
+from shiftboss.runtime.work import Change, Work
+from shiftboss.store import steps, subtasks, views
+from shiftboss.store.dispatch import start_attempt
+from shiftboss.store.progress import accept, fail_subtask
+from shiftboss.store.transition import Transition
+from shiftboss_orchestrator.reopening import AFRESH, Reopening
+
+WAITING = SubtaskStatus.WAITING
+
+
+def consult(work: Work) -> Change:
+    _, subtask, inputs = work.read(subtasks.read_brief, work.step.subtask_id)
+    about = {
+        "task": work.request["task"],
+        "agent": subtask.agent,
+        "instruction": subtask.instruction,
+    }
+    if reason := work.step.input.get("reason"):
+        petition = _escalation(about, reason, work.read(views.events_of_subtask, subtask.id))
+    else:
+        petition = _go_ahead(about, inputs)
+    [ruling] = ask_people(work, petition)
+    if ruling.decision == Choice.APPROVE and ruling.output is None:
+        ruling = replace(ruling, output=petition.details.get("best_output"))
+    return partial(_act_on, ruling, subtask, work.level)
+
+
+def _go_ahead(about: dict[str, Any], inputs: Sequence[Subtask]) -> Petition:
+    summary = f"{about['agent']} is to start on: {clip(about['instruction'], 160)}"
+    details = about | {"inputs": {each.id: each.output for each in inputs}}
+    return Petition(
+        "approval", ApprovalKind.SUBTASK, summary, details, (Choice.APPROVE, Choice.DENY)
+    )
+
+
+def _escalation(about: dict[str, Any], reason: dict[str, str], events: Sequence[Event]) -> Petition:
+    attempts: dict[object, dict[str, Any]] = {}
+    for event in events:
+        which = event.data.get("attempt"), event.data.get("candidate")
+        if event.type == "attempt":
+            attempts[which] = {"score": None, "feedback": None} | event.data
+        elif event.type == "verdict" and which in attempts and "answer" not in event.data:
+            attempts[which] |= {name: event.data[name] for name in ("score", "feedback")}
+    usable = [
+        each for each in attempts.values() if each["output"].strip() and not each.get("cut_off")
+    ]
+    best = max(reversed(usable), key=lambda each: each["score"] or 0, default=None)
+    summary = f"{about['agent']} could not finish. {clip(reason['message'], 200)}"
+    details = {
+        "reason": reason,
+        "attempts": [*attempts.values()],
+        "best_output": best["output"] if best else None,
+    }
+    return Petition("approval", ApprovalKind.ESCALATION, summary, about | details)
+
+
+def _act_on(ruling: Ruling, subtask: Subtask, level: Level, t: Transition) -> None:
+    if ruling.decision == Choice.DENY:
+        fail_subtask(t, level, subtask.id, WAITING, ruling.denial("it"))
+    elif ruling.output is not None:
+        steps.take_stopped(t.conn, t.job.id, subtask.id)
+        accept(t, level, subtask.id, WAITING, ruling.output, (), vouched=True, score=None)
+    else:
+        move = partial(subtasks.move, t.conn, t.job.id, [subtask.id], WAITING)
+        if ruling.feedback:
+            move(WAITING, feedback=ruling.feedback)
+        if not Reopening(t, under=subtask.id).subtask(level, subtask):
+            move(SubtaskStatus.RUNNING, **AFRESH)
+            start_attempt(t, level, subtask.agent, subtask.id, subtask.attempts + 1)

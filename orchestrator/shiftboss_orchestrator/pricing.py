@@ -1,0 +1,76 @@
+"""What a plan is likely to cost, before any of it is sent out. The caps never rest on this."""
+
+from dataclasses import dataclass
+
+from shiftboss.core.money import Cost, dollars, to_usd
+from shiftboss.core.plan import Plan, PlannedSubtask
+from shiftboss.llm.holding import worst_case
+from shiftboss.llm.margins import BYTES_PER_OUTPUT_TOKEN, common_size, size_of, synthesis_cost
+from shiftboss.runtime.work import Work
+from shiftboss.settings.team import Agent, Team
+from shiftboss.store import spending
+
+USUAL_OUTPUT_TOKENS, USUAL_VERDICT_TOKENS = 400, 100
+USUAL_CALLS_WITH_TOOLS = 3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    work: Cost  # one attempt at each subtask, and its verdict
+    merging: Cost  # what is reserved for the synthesis
+    left: Cost  # of the job's caps
+
+    @property
+    def needed(self) -> Cost:
+        return self.work + self.merging
+
+    @property
+    def fits(self) -> bool:
+        return self.needed.fits(self.left)
+
+    def to_event(self) -> dict[str, float]:
+        return {
+            "estimated_usd": to_usd(self.needed.micro_usd),
+            "estimated_tokens": self.needed.tokens,
+            "left_usd": to_usd(self.left.micro_usd),
+        }
+
+    def __str__(self) -> str:
+        return f"about {_amount(self.needed)}, with {_amount(self.left)} left"
+
+
+def _amount(cost: Cost) -> str:
+    return f"{dollars(to_usd(max(0, cost.micro_usd)))} and {max(0, cost.tokens):,} tokens"
+
+
+def estimate(work: Work, name: str, plan: Plan) -> Estimate:
+    """Kept in the journal, so that the step decides alike when it runs again."""
+    if saved := work.recall(name):
+        return Estimate(*(Cost(*each) for each in saved))
+    parts = [_subtask(work, work.team, work.team.by_name[each.agent], each) for each in plan]
+    outputs = len(plan) * USUAL_OUTPUT_TOKENS * BYTES_PER_OUTPUT_TOKEN
+    spent = spending.charged(work.read(lambda conn, id: spending.by_job(conn, [id])))
+    found = Estimate(
+        work=sum(parts, Cost()),
+        merging=synthesis_cost(work, work.level, len(plan), outputs),
+        left=work.job.cap(work.budget) - spent - work.owed,
+    )
+    work.remember(name, [[c.micro_usd, c.tokens] for c in (found.work, found.merging, found.left)])
+    return found
+
+
+def _subtask(work: Work, team: Team, agent: Agent, subtask: PlannedSubtask) -> Cost:
+    size = common_size(work) + size_of(subtask.instruction, agent.prompt)
+    prompt = size // BYTES_PER_OUTPUT_TOKEN + len(subtask.depends_on) * USUAL_OUTPUT_TOKENS
+    output = min(agent.max_tokens_per_call, USUAL_OUTPUT_TOKENS)
+    if agent.team:  # its plan, and one subtask for its dearest agent
+        inner = team.nested[agent.team]
+        each = (_subtask(work, inner, member, subtask) for member in inner.agents)
+        dearest = max(each, key=lambda cost: cost.micro_usd)
+        calls = [worst_case(work, inner.supervisor.model, prompt, output), dearest]
+    else:
+        calls = [worst_case(work, agent.model, prompt, output)]
+        calls *= USUAL_CALLS_WITH_TOOLS if agent.tools else 1
+    if judge := team.judge(agent.validation):
+        calls.append(worst_case(work, judge, prompt + output, USUAL_VERDICT_TOKENS))
+    return sum(calls * agent.candidates, Cost())

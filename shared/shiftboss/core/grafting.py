@@ -1,0 +1,45 @@
+"""Joining a new plan to the graph that has grown so far."""
+
+from collections.abc import Sequence
+from itertools import count
+
+from shiftboss.core.answer import Subtask
+from shiftboss.core.levels import Level
+from shiftboss.core.plan import Plan, PlannedSubtask
+
+
+def local_id(subtask: Subtask) -> str:
+    """The id as its own team's planner knows it."""
+    return subtask.id.rpartition("/")[2]
+
+
+def same_words(instruction: str) -> str:
+    return " ".join(instruction.casefold().split()).rstrip(".!")
+
+
+def graft(plan: Plan, level: Level, earlier: Sequence[Subtask]) -> Plan:
+    """The plan under ids that are new in the job, and without what is accepted already."""
+    done = {same_words(each.instruction): each.id for each in earlier if each.accepted}
+    old = {local_id(each): each.id for each in earlier if each.accepted}
+    taken = {*map(local_id, earlier)}
+    ids, fresh = dict(old), []
+    for each in plan:
+        if twin := done.get(same_words(each.instruction)):
+            ids[each.id] = twin
+            continue
+        names = (f"{each.id}.{n}" if n > 1 else each.id for n in count(1))
+        own = next(name for name in names if name not in taken)
+        taken.add(own)
+        ids[each.id] = level.full_id(own)
+        fresh.append(each)
+    return [
+        PlannedSubtask(
+            id=ids[each.id],
+            agent=each.agent,
+            instruction=each.instruction,
+            depends_on=tuple(
+                dict.fromkeys(old[id] if id == each.id else ids[id] for id in each.depends_on)
+            ),
+        )
+        for each in fresh
+    ]

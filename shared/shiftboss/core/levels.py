@@ -1,0 +1,77 @@
+"""A job's graph has levels: the job's own, and one beneath each subtask that a team takes on.
+
+A subtask's id says where it stands: `t2/t1` is beneath `t2`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from shiftboss.core.states import SubtaskStatus
+from shiftboss.settings.team import Team
+
+
+class Placed(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def status(self) -> SubtaskStatus: ...
+    @property
+    def replaced(self) -> bool: ...
+
+
+P = TypeVar("P", bound=Placed)
+
+
+def parent_of(id: str) -> str | None:
+    return id.rpartition("/")[0] or None
+
+
+def lineage(id: str | None) -> list[str]:
+    """The subtask, its parent, and so on up."""
+    return [id, *lineage(parent_of(id))] if id else []
+
+
+def parts(graph: Sequence[P], parent: str | None = None) -> list[P]:
+    """What an answer is made of. A team that fell short still gives what it has accepted."""
+    found = []
+    for each in graph:
+        if parent_of(each.id) == parent and not each.replaced:
+            found.append(each)
+            if each.status != SubtaskStatus.ACCEPTED:
+                found += [p for p in parts(graph, each.id) if p.status == SubtaskStatus.ACCEPTED]
+    return found
+
+
+@dataclass(frozen=True)
+class Level:
+    root: Team  # the job's
+    path: tuple[str, ...] = ()  # the names of the nested teams down to this level's
+    parent: str | None = None
+
+    @property
+    def team(self) -> Team:
+        team = self.root
+        for name in self.path:
+            team = team.nested[name]
+        return team
+
+    @property
+    def above(self) -> "Level":
+        assert self.parent, "the job's own level has none above it"
+        return Level(self.root, self.path[:-1], parent_of(self.parent))
+
+    def beneath(self, subtask_id: str, agent: str) -> "Level | None":
+        """None unless the agent is a team."""
+        name = self.team.by_name[agent].team
+        return Level(self.root, (*self.path, name), subtask_id) if name else None
+
+    def full_id(self, id: str) -> str:
+        return f"{self.parent}/{id}" if self.parent else id
+
+    def all_of(self, graph: Sequence[P]) -> list[P]:
+        return [each for each in graph if parent_of(each.id) == self.parent]
+
+    def members(self, graph: Sequence[P]) -> list[P]:
+        """Without the failures that a later plan has replaced."""
+        return [each for each in self.all_of(graph) if not each.replaced]

@@ -1,0 +1,84 @@
+"""Approvals' rows. Each belongs to a step, which stays parked until all of its own are decided."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, exists, insert, select, update
+
+from shiftboss import documents
+from shiftboss.core.approvals import Petition
+from shiftboss.errors import NotFound
+from shiftboss.store.jobs import new_id
+from shiftboss.store.steps import Step
+from shiftboss.store.tables import approvals, jobs, steps
+from shiftboss.store.transition import Transition
+
+PENDING = approvals.c.pending_since.is_not(None)
+WITH_TENANT = select(approvals, jobs.c.tenant).join(jobs, jobs.c.id == approvals.c.job_id)
+
+
+def file(t: Transition, step: Step, petitions: Sequence[Petition]) -> None:
+    for place, each in enumerate(petitions):
+        told = {"kind": each.kind, "summary": each.summary}
+        row = {
+            "id": new_id(),
+            "job_id": t.job.id,
+            "step": step.name,
+            "entry": each.name,
+            "subtask_id": step.subtask_id,
+            "details": dict(each.details),
+            "choices": list(each.choices),
+            "created_at": t.now,
+            "pending_since": t.now + place * 1e-6,  # keeps them in order
+        }
+        t.conn.execute(insert(approvals), row | told)
+        t.event("approval", step.subtask_id, id=row["id"], **told)
+    t.count_approvals(len(petitions))
+
+
+def withdraw(t: Transition) -> None:
+    """The job has ended. If it is resumed, its steps ask again."""
+    if t.pending_approvals:
+        of_job = update(approvals).where(approvals.c.job_id == t.job.id, PENDING)
+        t.conn.execute(of_job.values(pending_since=None))
+        t.count_approvals(-t.pending_approvals)
+
+
+def read_row(conn: Connection, id: str, tenant: str | None) -> Any:
+    """Another tenant's approval is no approval at all."""
+    row = conn.execute(WITH_TENANT.where(approvals.c.id == id)).first()
+    if row is None or tenant not in (None, row.tenant):
+        raise NotFound(f"There is no approval {id!r}. `shiftboss approvals` lists those that wait.")
+    return row
+
+
+def close(
+    t: Transition, row: Any, decision: dict[str, Any], ruling: dict[str, Any], by: str
+) -> bool:
+    """Put the ruling in the step's journal. Returns whether that wakes the step."""
+    decided = {"pending_since": None, "decision": decision, "decided_by": by, "decided_at": t.now}
+    t.conn.execute(update(approvals).where(approvals.c.id == row.id).values(**decided))
+    t.count_approvals(-1)
+    others = exists().where(approvals.c.job_id == t.job.id, approvals.c.step == row.step, PENDING)
+    wakes = not t.conn.scalar(select(others))
+    this = (steps.c.job_id == t.job.id) & (steps.c.name == row.step)
+    journal = t.conn.execute(select(steps.c.journal).where(this)).scalar_one()
+    values = {"due_at": t.now, "blocked_on": None, "why": None} if wakes else {}
+    t.conn.execute(
+        update(steps).where(this).values(journal=journal | {row.entry: ruling}, **values)
+    )
+    return wakes
+
+
+def pending(
+    conn: Connection, *, tenant: str | None = None, job_id: str | None = None, limit: int = 1000
+) -> list[documents.Approval]:
+    wanted = {jobs.c.tenant: tenant, approvals.c.job_id: job_id}
+    which = [column == value for column, value in wanted.items() if value is not None]
+    found = WITH_TENANT.where(PENDING, *which).order_by(approvals.c.pending_since, approvals.c.id)
+    return [document(row) for row in conn.execute(found.limit(limit))]
+
+
+def document(row: Any) -> documents.Approval:
+    fields = row._asdict() | {"subtask": row.subtask_id}
+    return documents.Approval(**fields | {"decision": row.decision and row.decision["decision"]})

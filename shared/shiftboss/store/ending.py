@@ -1,0 +1,40 @@
+"""A job's last transition."""
+
+from contextlib import suppress
+from typing import Any
+
+from shiftboss.core.answer import conclude
+from shiftboss.core.levels import parts
+from shiftboss.core.schemas import Misfit, read_typed
+from shiftboss.core.states import JobStatus, Reason
+from shiftboss.store import approvals, jobs, steps, subtasks
+from shiftboss.store.transition import Transition
+
+
+def end_job(
+    t: Transition,
+    *,
+    merged: str | None = None,
+    reason: Reason | None = None,
+    cancelled: bool = False,
+) -> None:
+    """However it ends, the user gets what was accepted, and a synthesis that was paid for."""
+    graph = parts(subtasks.read_subtasks(t.conn, t.job.id)) if t.job.config_version else []
+    accepted = sum(subtask.accepted for subtask in graph)
+    if merged is None and accepted == t.job.merged_from:
+        merged = jobs.merged_of(t.conn, t.job.id)
+    ending = conclude(graph, merged=merged, reason=reason)
+    if merged and ending.reason:
+        t.keep_synthesis(merged, accepted=accepted)
+    status, reason = (JobStatus.CANCELLED, None) if cancelled else (ending.status, ending.reason)
+    if t.job.status != JobStatus.QUEUED and status != JobStatus.SUCCEEDED:
+        steps.stop_waiting(t.conn, t.job.id)
+    approvals.withdraw(t)
+    t.set_status(status, reason, answer=ending.answer, output=_typed_output(t, merged))
+
+
+def _typed_output(t: Transition, merged: str | None) -> Any:
+    with suppress(Misfit):
+        if merged and t.job.typed:
+            return read_typed(merged, jobs.output_schema_of(t.conn, t.job.id))
+    return None

@@ -1,0 +1,22 @@
+"""The tool by which a specialist says that it cannot do the work. A call ends the attempt."""
+
+from shiftboss.core.text import clip, find_object, storable, strict_object
+from shiftboss.llm.messages import ToolCall
+from shiftboss.settings.tools import ToolSettings
+from shiftboss_workers.tools.tool import Result, Tool
+from shiftboss_workers.tools.toolbox import Offer
+
+ESCALATE = Offer(
+    Tool(
+        name="escalate",
+        description="Hand the work back if you cannot do it reliably. Do that rather than guess.",
+        parameters=strict_object(reason={"type": "string", "description": "What you lack."}),
+        run=lambda _: Result("The work is handed back."),
+    ),
+    ToolSettings(),
+)
+
+
+def reason_in(call: ToolCall) -> str:
+    given = (find_object(call.arguments, "reason") or {}).get("reason") or "It gave no reason."
+    return f"The specialist said that it cannot do this: {clip(storable(str(given)), 1000)}"
