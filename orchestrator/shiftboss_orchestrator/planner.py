@@ -71,7 +71,11 @@ def _ready_made(work: Work, brief: Briefing) -> Draft | None:
         found = work.read(lambda conn, _: plan_cache.find(conn, key))
         saved = [found[0], SUBTASKS.dump_json(list(found[1])).decode()] if found else []
         work.remember("cached", saved)
-    return Draft(SUBTASKS.validate_json(saved[1]), saved[1], saved[0]) if saved else None
+    if not saved:
+        return None
+    cached = SUBTASKS.validate_json(saved[1])
+    fits = len(cached) < 2 or estimate(work, "price of the cached plan", cached).fits
+    return Draft(cached, saved[1], saved[0]) if fits else None
 
 
 def _cache_key(work: Work, brief: Briefing) -> str | None:
@@ -85,8 +89,12 @@ def _affordable(work: Work, brief: Briefing, number: int, last: str, faults: lis
     price = estimate(work, f"price {number}", draft.plan)
     if price.fits or len(draft.plan) < 2:
         return draft
-    fault = f"It would cost {price}. Plan fewer subtasks, or choose cheaper specialists."
+    most = max(1, int(len(draft.plan) * price.affordable_share))
+    fewer = f"at most {most} subtask{'s' * (most > 1)}"
+    fault = f"It would cost {price}. Plan {fewer}, or choose cheaper specialists."
     work.note("plan_too_dear", reply=draft.text, **price.to_event())
+    if work.recall(f"no cheaper plan {number}"):  # an approval may have brought more money since
+        return draft
     try:
         return _sound(work, brief, f"cheaper plan {number}", draft.text, [*faults, fault], tries=1)
     except UnsoundPlan:
@@ -94,6 +102,7 @@ def _affordable(work: Work, brief: Briefing, number: int, last: str, faults: lis
     except StepFailed as failure:
         if failure.reason.code != ReasonCode.BUDGET_EXCEEDED:
             raise
+        work.remember(f"no cheaper plan {number}", True)
         return draft
 
 

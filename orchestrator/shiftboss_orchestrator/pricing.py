@@ -16,8 +16,8 @@ USUAL_CALLS_WITH_TOOLS = 3
 
 @dataclass(frozen=True)
 class Estimate:
-    work: Cost  # one attempt at each subtask, and its verdict
-    merging: Cost  # what is reserved for the synthesis
+    work: Cost  # one attempt at each subtask, its verdict, and its output in the synthesis
+    merging: Cost  # the rest of what is reserved for the synthesis
     left: Cost  # of the job's caps
 
     @property
@@ -27,6 +27,13 @@ class Estimate:
     @property
     def fits(self) -> bool:
         return self.needed.fits(self.left)
+
+    @property
+    def affordable_share(self) -> float:
+        """Of the work, once the merging is paid for."""
+        room = self.left - self.merging
+        pairs = (room.micro_usd, self.work.micro_usd), (room.tokens, self.work.tokens)
+        return min((has / needs for has, needs in pairs if needs), default=1)
 
     def to_event(self) -> dict[str, float]:
         return {
@@ -50,9 +57,10 @@ def estimate(work: Work, name: str, plan: Plan) -> Estimate:
     parts = [_subtask(work, work.team, work.team.by_name[each.agent], each) for each in plan]
     outputs = len(plan) * USUAL_OUTPUT_TOKENS * BYTES_PER_OUTPUT_TOKEN
     spent = spending.charged(work.read(lambda conn, id: spending.by_job(conn, [id])))
+    merging = synthesis_cost(work, work.level, len(plan), 0)
     found = Estimate(
-        work=sum(parts, Cost()),
-        merging=synthesis_cost(work, work.level, len(plan), outputs),
+        work=sum(parts, synthesis_cost(work, work.level, len(plan), outputs) - merging),
+        merging=merging,
         left=work.job.cap(work.budget) - spent - work.owed,
     )
     work.remember(name, [[c.micro_usd, c.tokens] for c in (found.work, found.merging, found.left)])

@@ -60,6 +60,7 @@ def _act_on(judged: Judged, subtask: Subtask, level: Level, t: Transition) -> No
         verdict,
         retries=subtask.retries,
         supervisor=supervisor,
+        attempts=subtask.attempts,
         stand_in=stand_in.name if stand_in else None,
         moved=subtask.moved,
         unsure=kept.unsure,

@@ -19,12 +19,11 @@ def same_words(instruction: str) -> str:
 
 def graft(plan: Plan, level: Level, earlier: Sequence[Subtask]) -> Plan:
     """The plan under ids that are new in the job, and without what is accepted already."""
-    done = {same_words(each.instruction): each.id for each in earlier if each.accepted}
     old = {local_id(each): each.id for each in earlier if each.accepted}
     taken = {*map(local_id, earlier)}
     ids, fresh = dict(old), []
     for each in plan:
-        if twin := done.get(same_words(each.instruction)):
+        if twin := _done_as(each, earlier):
             ids[each.id] = twin
             continue
         names = (f"{each.id}.{n}" if n > 1 else each.id for n in count(1))
@@ -43,3 +42,12 @@ def graft(plan: Plan, level: Level, earlier: Sequence[Subtask]) -> Plan:
         )
         for each in fresh
     ]
+
+
+def _done_as(planned: PlannedSubtask, earlier: Sequence[Subtask]) -> str | None:
+    """Where an unfinished subtask has the same words too, only the id tells them apart."""
+    words = same_words(planned.instruction)
+    alike = [e for e in earlier if not e.replaced and same_words(e.instruction) == words]
+    if not all(each.accepted for each in alike):
+        alike = [each for each in alike if local_id(each) == planned.id]
+    return next((each.id for each in alike if each.accepted), None)

@@ -1,6 +1,7 @@
 """A turn in stepwise mode: how it is asked for, read and checked."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 from shiftboss.core.answer import Subtask
@@ -35,13 +36,16 @@ def read_turn(reply: str, level: Level, turns: Sequence[Subtask]) -> PlannedSubt
     agent, instruction = storable(str(found["next"])), storable(str(found.get("instruction") or ""))
     if agent == FINISH and turns:
         return None
+    if agent == FINISH:
+        raise BadTurn("FINISH came before any turn, but a specialist must write the answer.")
     if agent not in level.team.by_name:
         raise BadTurn(f"{clip(agent, 70)!r} cannot be next. Choose a specialist from the list.")
     if not instruction.strip():
         raise BadTurn("The turn has no instruction.")
     _check_progress(agent, instruction, turns, level.team.supervisor.max_subtasks)
+    ids = (level.full_id(f"t{n}") for n in count(len(turns) + 1))
     return PlannedSubtask(
-        id=level.full_id(f"t{len(turns) + 1}"),
+        id=next(id for id in ids if all(id != each.id for each in turns)),
         agent=agent,
         instruction=instruction,
         depends_on=tuple(each.id for each in turns if each.accepted),

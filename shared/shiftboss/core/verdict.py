@@ -71,6 +71,7 @@ def decide(
     *,
     retries: int,
     supervisor: Supervisor,
+    attempts: int | None = None,
     stand_in: str | None = None,
     moved: bool = False,
     unsure: bool = False,
@@ -97,9 +98,10 @@ def decide(
         return Retry(wait, escalation.fallback_model)
     if unsure:
         return GiveUp(Reason(code, clip(verdict.feedback, 400)))
-    attempts = f"All {retries + 1} attempts were" if retries else "The only attempt was"
+    made = min(retries + 1, attempts or retries + 1)  # skipped retries were never made
+    were = f"All {made} attempts were" if made > 1 else "The only attempt was"
     return GiveUp(
-        Reason(code, f"{attempts} rejected. The last feedback: {clip(verdict.feedback, 300)}")
+        Reason(code, f"{were} rejected. The last feedback: {clip(verdict.feedback, 300)}")
     )
 
 

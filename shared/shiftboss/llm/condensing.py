@@ -4,11 +4,15 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+from shiftboss.core.money import Cost
 from shiftboss.core.states import ReasonCode
+from shiftboss.llm.holding import worst_case
+from shiftboss.llm.margins import BYTES_PER_OUTPUT_TOKEN
 from shiftboss.llm.prompt import Prompt
-from shiftboss.llm.question import Answer, Question
-from shiftboss.llm.sizes import fit_context, likely_tokens
+from shiftboss.llm.question import Answer, Margins, Question
+from shiftboss.llm.sizes import Fitted, fit_context, likely_tokens, most_tokens
 from shiftboss.runtime.interruptions import StepFailed
 from shiftboss.runtime.work import Work
 from shiftboss.store import summaries
@@ -29,21 +33,34 @@ def condensed(work: Work, question: Question, ask: Ask) -> Question:
     if fitted is None or (longest := fitted.longest_material) is None:
         return question
     known, found = work.read(summaries.read), dict[str, str]()
+    frugal = replace(question, margins=_leaving(work, question, fitted))
     for text in dict.fromkeys(each for each in question.prompt.inputs() if len(each) > longest):
         key = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
         try:
-            summary = known.get(key) or _summarise(work, question, ask, key, text, longest, context)
+            if key not in known:
+                known[key] = _summarise(work, frugal, ask, text, key, longest, context)
+                work.save(partial(_keep, work, question.model, text, key, known[key]))
         except StepFailed as failure:
             if failure.reason.code != ReasonCode.BUDGET_EXCEEDED:
                 raise
-            break  # cutting is free
-        found |= {text: summary} if summary else {}
+            continue  # cutting is free
+        found |= {text: known[key]} if known[key] else {}
     return replace(question, prompt=question.prompt.summarised(found))
 
 
+def _leaving(work: Work, question: Question, fitted: Fitted) -> Margins:
+    """A summary is of no use if it takes the money for the call that was to read it."""
+    size = most_tokens(fitted.messages, question.schema, question.tools)
+    call = worst_case(work, question.model, size, fitted.output_tokens)
+    own = question.margins or Margins(Cost(), lambda _: Cost())
+    return Margins(own.reserve + call, lambda _: own.aside(fitted.output_tokens), own.defer_to)
+
+
 def _summarise(
-    work: Work, question: Question, ask: Ask, key: str, text: str, longest: int, context: int
+    work: Work, question: Question, ask: Ask, text: str, key: str, longest: int, context: int
 ) -> str:
+    """Empty if the model wrote nothing. It is begun only if all of its parts seem affordable."""
+
     def prompt(piece: str, part: str, tokens: int) -> Prompt:
         values = {"request": work.request, "text": piece, "part": part, "words": tokens * 3 // 5}
         return Prompt("shiftboss", "summary", **values)
@@ -55,22 +72,30 @@ def _summarise(
     )
     size = math.ceil(len(text) / count)
     tokens = max(FEWEST_TOKENS, min(longest // CHARACTERS_PER_TOKEN // count, context // 4))
+    usual = worst_case(work, question.model, around + size // BYTES_PER_OUTPUT_TOKEN, tokens)
+    assert question.margins
     pieces = []
     for n in range(count):
-        own = prompt(text[n * size : (n + 1) * size], f"{n + 1} of {count}", tokens)
+        reserve = sum([usual] * (count - n - 1), question.margins.reserve)
         asked = replace(
-            question, role="summary", prompt=own, max_tokens=tokens, schema=None, tools=()
+            question,
+            role="summary",
+            prompt=prompt(text[n * size : (n + 1) * size], f"{n + 1} of {count}", tokens),
+            max_tokens=tokens,
+            schema=None,
+            tools=(),
+            margins=replace(question.margins, reserve=reserve),
         )
         reply = ask(work, f"summary {key} {n} of {count}", asked)
         if not reply.text.strip():
             return ""
         pieces.append(reply.text.strip() + (" […]" if reply.cut_off else ""))
-    summary = "\n\n".join(pieces)
+    return "\n\n".join(pieces)
 
-    def keep(t: Transition) -> None:
-        summaries.add(t.conn, t.job.id, key, summary)
-        facts = {"model": question.model, "characters": len(text), "summary": summary}
+
+def _keep(work: Work, model: str, text: str, key: str, summary: str, t: Transition) -> None:
+    """An empty one too, so that no later step pays for another."""
+    summaries.add(t.conn, t.job.id, key, summary)
+    if summary:
+        facts = {"model": model, "characters": len(text), "summary": summary}
         t.event("input_summarised", work.step.subtask_id, **facts)
-
-    work.save(keep)
-    return summary

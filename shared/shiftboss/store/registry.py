@@ -39,7 +39,7 @@ def available(conn: Connection, team: Team, agents: Sequence[Agent]) -> set[str]
 
     def is_up(agent: Agent) -> bool:
         name, breaker = team.full_name(agent.name), state.controls.breakers.get(agent.model)
-        paused = {target(agent=name), target(model=agent.model)} & state.controls.paused
+        paused = state.controls.pause_of(target(agent=name), target(model=agent.model))
         down = breaker is not None and breaker.down and breaker.until > state.now
         return agent_queue(name) in served and not paused and not down
 
