@@ -23,6 +23,8 @@ Instructions carry <<subtask t1>>, outputs begin <<result t1 try=1 ok=1>>, and t
 FINAL <job>. An attempt reads its number from the rejected output in its prompt, so a call that is
 repeated after a crash gets the same reply; so does a route, from the marks of the steps so far.
 
+A summary of a long input has the role "summary"; it is IN BRIEF and the marks of the results in it.
+
 A reply that calls tools has the role "tool" on the bill. Its arguments are the smallest that fit,
 or those in `meter.arguments[name]`. `meter.script` may be a function that gets each ModelCall and
 returns text or a ScriptedReply to send in place of the usual one, or None. It is billed as usual.
@@ -192,6 +194,7 @@ class Meter:
 
     def _answer(self, call):
         found = _TAG.search(call.prompt)
+        call = replace(call, role="summary") if "<material part=" in call.prompt else call
         tag = dict(pair.split("=", 1) for pair in found[1].split()) if found else {"job": "-"}
         scripted = self.script(call) if self.script else None
         scripted = ScriptedReply(scripted) if isinstance(scripted, str) else scripted
@@ -284,6 +287,8 @@ class Meter:
             return json.dumps(
                 {"feedback": "Good." if good else FEEDBACK, "score": 9 if good else 3}
             )
+        if call.role == "summary":
+            return " ".join(["IN BRIEF", *(mark[0] for mark in _RESULT.finditer(call.prompt))])
         if call.role == "synthesis":
             return _prose(call, f"FINAL {tag['job']}")
         ok = attempt > int(tag.get("reject", 0))

@@ -126,3 +126,25 @@ def test_task_instruction_and_the_output_under_judgement_are_never_shortened():
     whole = prompt("verdict", request={"task": task}, instruction=instruction, output=output)
 
     assert whole.messages(200) == whole.messages()
+
+
+def test_summary_stands_in_for_an_input_but_never_for_the_task_or_the_output_under_judgement():
+    same = {"request": {"task": "Long."}, "inputs": [part(output="Long.")], "output": "Long."}
+    whole = prompt("verdict", **same)
+
+    text = text_of(whole.summarised({"Long.": "Short."}).messages())
+
+    assert whole.inputs() == ["Long."]
+    assert '<input id="t" by="a" form="summary">\nShort.\n</input>' in text
+    assert "<task>\nLong.\n</task>" in text
+    assert "<output>\nLong.\n</output>" in text
+    assert "Short." not in text_of(whole.messages())
+
+
+def test_scratchpad_shows_more_of_the_latest_turn_than_of_earlier_ones():
+    turns = [part(output="Q" * 9000), part("failed"), part(output="Z" * 9000)]
+
+    text = text_of(prompt("route", turns=turns, latest=4000, earlier=600).messages())
+
+    assert (text.count("Q"), text.count("Z"), text.count("It failed.")) == (600, 4000, 1)
+    assert "17 more are allowed" in text

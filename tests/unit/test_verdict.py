@@ -1,7 +1,16 @@
 import pytest
 
 from shiftboss.core.states import ReasonCode
-from shiftboss.core.verdict import Accept, GiveUp, Retry, Verdict, apply_rules, decide, read_verdict
+from shiftboss.core.verdict import (
+    Accept,
+    GiveUp,
+    Retry,
+    Verdict,
+    apply_rules,
+    decide,
+    read_verdict,
+    retries_after,
+)
 from shiftboss.settings.team import Supervisor
 
 REJECTED = Verdict(False, "Name a source.", 3)
@@ -102,3 +111,45 @@ def test_passing_verdict_is_accepted_even_on_the_last_attempt():
 )
 def test_a_score_that_the_judge_only_quotes_accepts_nothing(reply):
     assert read_verdict(reply, cut_off=False, threshold=7) is None
+
+
+def ladder(settings, *, stand_in=None, unsure_at=()):
+    """Who makes each attempt after the first, and the reason at the end."""
+    rungs, retries, moved = [], 0, False
+    while True:
+        decision = decide(
+            REJECTED,
+            retries=retries,
+            supervisor=settings,
+            attempts=len(rungs) + 1,
+            stand_in=None if moved else stand_in,
+            moved=moved,
+            unsure=len(rungs) in unsure_at,
+        )
+        if isinstance(decision, GiveUp):
+            return rungs, decision.reason
+        rungs.append(decision.agent or decision.model or "same")
+        retries, moved = retries_after(decision, retries, settings), moved or bool(decision.agent)
+
+
+@pytest.mark.parametrize(
+    ("settings", "unsure_at", "rungs"),
+    [
+        (supervisor(), (), ["same", "same", "other"]),
+        (supervisor(fallback_model="big"), (), ["same", "same", "other", "big"]),
+        (supervisor(retries=0, fallback_model="big"), (), ["other", "big"]),
+        (supervisor(fallback_model="big"), [0], ["other", "big"]),
+    ],
+)
+def test_stand_in_gets_one_attempt_before_the_fallback_model(settings, unsure_at, rungs):
+    made, reason = ladder(settings, stand_in="other", unsure_at=unsure_at)
+
+    assert made == rungs
+    assert f"All {len(rungs) + 1} attempts" in reason.message
+
+
+@pytest.mark.parametrize(("trigger", "rungs"), [("low_confidence", ["big"]), ("max_retries", [])])
+def test_specialist_that_is_unsure_is_not_asked_again_on_the_same_model(trigger, rungs):
+    made, reason = ladder(supervisor(fallback_model="big", trigger=trigger), unsure_at=[0, 1])
+
+    assert (made, reason.code) == (rungs, ReasonCode.LOW_CONFIDENCE)
