@@ -17,7 +17,7 @@ from shiftboss.store import steps, subtasks, views
 from shiftboss.store.dispatch import start_attempt
 from shiftboss.store.progress import accept, fail_subtask
 from shiftboss.store.transition import Transition
-from shiftboss_orchestrator.reopening import AFRESH, Reopening
+from shiftboss_orchestrator.reopening import Reopening
 
 WAITING = SubtaskStatus.WAITING
 
@@ -30,7 +30,8 @@ def consult(work: Work) -> Change:
         "instruction": subtask.instruction,
     }
     if reason := work.step.input.get("reason"):
-        petition = _escalation(about, reason, work.read(views.events_of_subtask, subtask.id))
+        attempts = _attempts(work.read(views.events_of_subtask, subtask.id))
+        petition = _escalation(about, reason, attempts, subtask.id)
     else:
         petition = _go_ahead(about, inputs)
     [ruling] = ask_people(work, petition)
@@ -47,22 +48,32 @@ def _go_ahead(about: dict[str, Any], inputs: Sequence[Subtask]) -> Petition:
     )
 
 
-def _escalation(about: dict[str, Any], reason: dict[str, str], events: Sequence[Event]) -> Petition:
+def _attempts(events: Sequence[Event]) -> list[dict[str, Any]]:
+    """Each with its verdict, if it has had one."""
     attempts: dict[object, dict[str, Any]] = {}
     for event in events:
-        which = event.data.get("attempt"), event.data.get("candidate")
+        which = event.subtask, event.data.get("attempt"), event.data.get("candidate")
         if event.type == "attempt":
-            attempts[which] = {"score": None, "feedback": None} | event.data
+            attempts[which] = {
+                "subtask": event.subtask,
+                "score": None,
+                "feedback": None,
+            } | event.data
         elif event.type == "verdict" and which in attempts and "answer" not in event.data:
             attempts[which] |= {name: event.data[name] for name in ("score", "feedback")}
-    usable = [
-        each for each in attempts.values() if each["output"].strip() and not each.get("cut_off")
-    ]
+    return [*attempts.values()]
+
+
+def _escalation(
+    about: dict[str, Any], reason: dict[str, str], attempts: list[dict[str, Any]], id: str
+) -> Petition:
+    own = (each for each in attempts if each["subtask"] == id)
+    usable = [each for each in own if each["output"].strip() and not each.get("cut_off")]
     best = max(reversed(usable), key=lambda each: each["score"] or 0, default=None)
     summary = f"{about['agent']} could not finish. {clip(reason['message'], 200)}"
     details = {
         "reason": reason,
-        "attempts": [*attempts.values()],
+        "attempts": attempts,
         "best_output": best["output"] if best else None,
     }
     return Petition("approval", ApprovalKind.ESCALATION, summary, about | details)
@@ -75,9 +86,7 @@ def _act_on(ruling: Ruling, subtask: Subtask, level: Level, t: Transition) -> No
         steps.take_stopped(t.conn, t.job.id, subtask.id)
         accept(t, level, subtask.id, WAITING, ruling.output, (), vouched=True, score=None)
     else:
-        move = partial(subtasks.move, t.conn, t.job.id, [subtask.id], WAITING)
-        if ruling.feedback:
-            move(WAITING, feedback=ruling.feedback)
-        if not Reopening(t, under=subtask.id).subtask(level, subtask):
-            move(SubtaskStatus.RUNNING, **AFRESH)
+        reopening = Reopening(t, under=subtask.id, feedback=ruling.feedback)
+        if not reopening.subtask(level, subtask):
+            reopening.move(subtask, SubtaskStatus.RUNNING)
             start_attempt(t, level, subtask.agent, subtask.id, subtask.attempts + 1)

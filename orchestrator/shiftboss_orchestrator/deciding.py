@@ -36,7 +36,10 @@ def _check(row: Any, decision: Decision) -> None:
             f"{row.decided_by}). To undo that, cancel job {row.job_id}."
         )
     if row.pending_since is None:
-        raise Conflict(f"Job {row.job_id} has ended. Resume it, and it will ask again.")
+        raise Conflict(
+            f"Approval {row.id} was withdrawn when job {row.job_id} stopped. "
+            "Resume it, if nobody has yet, and it asks again under a new id."
+        )
     if decision.decision not in row.choices:
         raise InvalidRequest(f"decision: this approval takes only {' or '.join(row.choices)}.")
     if decision.output is not None and row.kind not in TAKE_AN_OUTPUT:

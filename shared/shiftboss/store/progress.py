@@ -86,7 +86,9 @@ def close_level(t: Transition, level: Level, reason: Reason | None) -> None:
     if level.parent is None:
         end_job(t, reason=reason)
         return
-    reason = reason or first_reason(level.members(subtasks.read_subtasks(t.conn, t.job.id)))
+    members = level.members(subtasks.read_subtasks(t.conn, t.job.id))
+    binding = [each for each in members if each.reason and each.reason.code in BINDING]
+    reason = first_reason(binding) or reason or first_reason(members)
     assert reason, "a level that is not merged has a failure or a reason"
     give_up(t, level.above, level.parent, SubtaskStatus.RUNNING, reason)
 

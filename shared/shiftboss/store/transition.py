@@ -98,6 +98,9 @@ class Transition:
         self._add(step, StepState.READY, self.now)
         self.callbacks.append(step)
 
+    def add_shelved(self, step: Step) -> None:
+        self._add(step, StepState.STOPPED, self.now)
+
     def _add(self, step: Step, state: StepState, due_at: float) -> None:
         self._steps.append(vars(step) | {"name": step.name, "state": state, "due_at": due_at})
 

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from shiftboss import documents
 from shiftboss.core import answer
+from shiftboss.core.levels import lineage
 from shiftboss.core.money import to_usd
 from shiftboss.core.states import (
     CHARGED,
@@ -86,7 +87,8 @@ def read_events(
 
 
 def events_of_subtask(conn: Connection, job_id: str, id: str) -> list[documents.Event]:
-    return [event for event in read_events(conn, job_id) if event.subtask == id]
+    """With those of the subtasks beneath it, if a team has taken it on."""
+    return [event for event in read_events(conn, job_id) if id in lineage(event.subtask)]
 
 
 def read_trace(conn: Connection, job_id: str) -> documents.Trace:
