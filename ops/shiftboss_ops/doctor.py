@@ -62,13 +62,13 @@ def _equipment(settings: Settings) -> Iterator[Finding]:
         check_ready(agent, toolbox)
         return "ready"
 
-    agents = settings.agents_named()
+    agents = settings.specialists
     with closing(Toolbox(settings)) as toolbox:
-        for name in dict.fromkeys(name for agent in agents for name in agent.tools):
+        for name in dict.fromkeys(name for agent in agents.values() for name in agent.tools):
             yield _try(f"tool {name}", partial(tool, name))
-        for agent in agents:
+        for name, agent in agents.items():
             if agent.validators:
-                yield _try(f"validators of {agent.name}", partial(validators, agent))
+                yield _try(f"validators of {name}", partial(validators, agent))
 
 
 def _try(subject: str, check: Callable[[], str]) -> Finding:

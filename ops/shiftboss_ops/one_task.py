@@ -2,33 +2,39 @@
 
 import time
 from contextlib import closing, suppress
+from functools import partial
 
 from shiftboss.core.controls import Controls
-from shiftboss.core.states import Blocker, Holdup
+from shiftboss.core.states import Blocker, Holdup, JobStatus
 from shiftboss.documents import Job, Trace
 from shiftboss.errors import ShiftbossError
-from shiftboss.inputs import JobRequest
-from shiftboss.settings.schema import Observability, Settings
-from shiftboss.store import fleet, holdups, recovery, tables, views
+from shiftboss.inputs import Decision, JobRequest
+from shiftboss.settings.schema import Settings
+from shiftboss.store import approvals, fleet, holdups, recovery, tables, views
 from shiftboss.store.database import Database, DatabaseDown
 from shiftboss_ops.children import Child, Role, Signals, children
+from shiftboss_ops.cli.approval_text import waiting_for
+from shiftboss_ops.cli.asking import Asker
+from shiftboss_ops.cli.event_text import doubts
 from shiftboss_ops.cli.progress import Progress
 from shiftboss_ops.cli.terminal import say
-from shiftboss_ops.startup import check_models, check_tools, open_database, storage
-from shiftboss_orchestrator import steering, submitting
+from shiftboss_ops.startup import beside_progress, check_models, check_tools, open_database, storage
+from shiftboss_orchestrator import deciding, steering, submitting
 
 POLL_SECONDS = 0.1
 HELD_UP_SECONDS = 1.5  # a holdup that is seen for less may be one that was just lifted
 MOST_QUICK_DEATHS = 8
 
 
-def run_task(settings: Settings, request: JobRequest) -> Job:
-    """Returns the job once it is over, or held up by something that a person must mend."""
+def run_task(settings: Settings, request: JobRequest, *, kept: bool = True) -> Job:
+    """Returns the job once it is over, or needs a person who is not at the terminal.
+
+    `kept` says whether the database outlives the command.
+    """
     team = submitting.check_request(request, settings)
     check_models(settings, team.models)
     check_tools(settings, team.specialists)
-    if settings.observability.log_level == "INFO":  # the progress lines stand in for that level
-        settings = settings.model_copy(update={"observability": Observability(log_level="WARNING")})
+    settings = beside_progress(settings)
     with storage(settings, create=True) as settings, closing(open_database(settings)) as db:
         signals = Signals()
         id = submitting.submit(db, settings, request).id
@@ -39,26 +45,44 @@ def run_task(settings: Settings, request: JobRequest) -> Job:
                 return signals.count > recovery.others_at_work(conn, id)
             return signals.count > 0
 
-        roles = [Role("supervisor", {"only": id}), Role("worker")]
-        with children(settings, roles, hurry=hurry, relay=say) as running:
+        roles, progress = [Role("supervisor", {"only": id}), Role("worker")], Progress()
+        with children(settings, roles, hurry=hurry, relay=progress.say) as running:
             try:
-                holdup = _follow(db, id, running, signals)
+                holdup = _follow(db, id, running, signals, progress)
             except BaseException:
                 _cancel(db, id)
                 raise
             if signals.count:
                 _cancel(db, id)
-        with db.snapshot() as conn:
-            job = views.read_job(conn, id)
-    if holdup and not job.status.final:
+        return _last_words(db, id, holdup, kept=kept)
+
+
+def _last_words(db: Database, id: str, holdup: Holdup | None, *, kept: bool) -> Job:
+    with db.snapshot() as conn:
+        job, events = views.read_job(conn, id), views.read_events(conn, id)
+        pending = approvals.pending(conn, job_id=id)
+    for line in doubts(events):
+        say(line, "red")
+    if job.status.final:
+        return job
+    if not kept:
+        remedy = holdup.message if holdup else "Run it again at a terminal, and decide there."
+        say(f"The job cannot go on, and this demo keeps none. {remedy}")
+    elif holdup:
         job.blocked_on = holdup.blocked_on
         say(f"The job is kept, and goes on under `shiftboss up` once it can. {holdup.message}")
+    else:
+        say("The job is kept. To go on, start `shiftboss up` on the same settings, and decide.")
+    for line in waiting_for(pending) if kept else ():
+        say(line)
     return job
 
 
-def _follow(db: Database, id: str, running: list[Child], signals: Signals) -> Holdup | None:
-    moving_at = time.monotonic()
-    with Progress() as progress:
+def _follow(
+    db: Database, id: str, running: list[Child], signals: Signals, progress: Progress
+) -> Holdup | None:
+    moving_at, asker = time.monotonic(), Asker(progress, partial(_decide, db))
+    with progress:
         while not signals.count:
             time.sleep(POLL_SECONDS)
             keep_alive(running)
@@ -68,12 +92,14 @@ def _follow(db: Database, id: str, running: list[Child], signals: Signals) -> Ho
                     controls = fleet.read_state(conn).controls
                     trace = views.read_trace(conn, id)
                     held = holdups.tally(conn, tables.jobs.c.id == id)
+                    pending = approvals.pending(conn, job_id=id)
             except DatabaseDown:
                 continue  # the supervisor reports it
             progress.show(job, trace)
-            if job.status.final:
+            asking = not signals.count and asker.attend(job, pending)
+            if job.status.final or (job.status == JobStatus.WAITING and not asking):
                 break
-            if not needs_a_person(job, trace, controls):
+            if asking or not needs_a_person(job, trace, controls):
                 moving_at = time.monotonic()
             elif time.monotonic() > moving_at + HELD_UP_SECONDS:
                 return next(each for each in held if each and each.blocked_on == job.blocked_on)
@@ -93,6 +119,11 @@ def keep_alive(running: list[Child]) -> None:
         child.restart_if_dead()
         if child.quick_deaths >= MOST_QUICK_DEATHS:
             raise ShiftbossError("A process of the fleet keeps dying. The lines above say why.")
+
+
+def _decide(db: Database, id: str, decision: Decision, by: str) -> None:
+    with db.transaction() as conn:
+        deciding.decide(conn, id, decision, by=by)
 
 
 def _cancel(db: Database, id: str) -> None:

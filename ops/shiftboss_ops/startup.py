@@ -53,6 +53,14 @@ def check_tools(settings: Settings, agents: Collection[str] = ()) -> None:
         log.warning("The tool %s is left out. %s", name, why)
 
 
+def beside_progress(settings: Settings) -> Settings:
+    """For a command whose progress lines stand in for the log at INFO."""
+    if settings.observability.log_level != "INFO":
+        return settings
+    quieter = settings.observability.model_copy(update={"log_level": "WARNING"})
+    return settings.model_copy(update={"observability": quieter})
+
+
 def open_database(settings: Settings) -> Database:
     if settings.fleet.database_url is None:
         prepare_data_dir(settings.fleet.data_dir)

@@ -25,7 +25,8 @@ from tests.support.relay import Relay
 from tests.support.waiting import wait_for
 
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
-*CLIENT_EXAMPLES, FLEET_EXAMPLE = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
+EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
+*CLIENT_EXAMPLES, FLEET_EXAMPLE = (each for each in EXAMPLES if "fleet.decide(" not in each)
 SETTINGS = """
 providers:
   openai: {api_key: "${UNSET_KEY}"}

@@ -52,6 +52,11 @@ def test_waiting_ends_at_a_cap_only_once_the_batch_stands_there():
     assert Replay(CAPPED).wait() == CAPPED
 
 
+def test_waiting_ends_once_all_that_is_left_waits_for_a_person():
+    asking = batch("approval", waiting=2, succeeded=1)
+    assert Replay(*[batch("approval", waiting=1, queued=2)] * 20, asking).wait() == asking
+
+
 def test_waiting_outlasts_a_pause():
     assert Replay(*[batch("pause", queued=1)] * 50, DONE).wait() == DONE
 

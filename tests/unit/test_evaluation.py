@@ -187,6 +187,35 @@ def test_lone_twin_has_no_help_and_is_not_left_hot(load):
     assert team.supervisor.escalation.fallback_model is None
 
 
+def test_lone_agent_has_no_team_canary_approval_or_escalation(tmp_path):
+    legal = {"supervisor": {"model": "sim-strong"}, "agents": [SOLVER | {"approval": True}]}
+    (tmp_path / "legal.yaml").write_text(json.dumps(legal))
+    critic = CRITIC | {"approval": True, "canary": {"share": 0.5, "prompt": "New."}}
+    written = team_settings(
+        "http://never-dialled.invalid/v1",
+        supervisor={"approve_plan": True, "escalation": {"target": "human-in-loop"}},
+        agents=[critic, {"name": "legal", "team": "legal"}],
+        teams={"legal": "legal.yaml"},
+        observability={"alert_on_escalation": True},
+    )
+    (tmp_path / "shiftboss.yaml").write_text(json.dumps(written))
+
+    settings = lone_arm(load_settings(tmp_path / "shiftboss.yaml")).settings
+
+    team = settings.team
+    assert {(each.team, each.canary, each.approval) for each in team.agents} == {
+        (None, None, False)
+    }
+    assert [each.prompt for each in team.agents] == ["", "Solve.", "Solve."]
+    assert (team.supervisor.approve_plan, team.supervisor.escalation.trigger) == (False, ())
+    assert settings.observability.alert_on_escalation
+
+
+def test_suite_with_no_task_column_is_not_told_of_an_option_that_eval_lacks(read):
+    with pytest.raises(InvalidRequest, match=r"No column is named 'task'.* Name one so\.$"):
+        read("question,answer", "Why?,So", ending=".csv")
+
+
 def test_row_with_no_agent_goes_to_one_with_the_commonest_model_and_all_prompts_and_tools(load):
     arm = lone_arm(load())
 

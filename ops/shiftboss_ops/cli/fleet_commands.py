@@ -22,8 +22,23 @@ InPeriod = Annotated[Period, Option(help="The current hour, day or month, by UTC
 
 @app.command(rich_help_panel=PANEL)
 def status(url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
-    """Say what holds work up: pauses, caps, models that are down, queues with no worker."""
+    """Say what holds work up: approvals, pauses, caps, models that are down, unserved queues."""
     _status(url, config, as_json, "GET", "/v1/status")
+
+
+@app.command(rich_help_panel=PANEL)
+def agents(url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
+    """Show how each agent has done in the past week, and how its canary compares."""
+    from shiftboss.documents import Agents
+    from shiftboss_ops.cli.agent_text import print_agents
+    from shiftboss_ops.cli.terminal import print_json
+
+    with connect(url, config) as fleet:
+        report = fleet._call(Agents, "GET", "/v1/agents")
+    if as_json:
+        print_json(report)
+    else:
+        print_agents(report.agents)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -165,7 +180,8 @@ def _status(url: Url, config: RemoteConfig, as_json: bool, *request: Any) -> Non
     if as_json:
         print_json(report)
         return
-    result(f"Jobs: {report.running:,} running, {report.queued:,} queued.")
+    waiting = f", {report.waiting:,} waiting for a person" if report.waiting else ""
+    result(f"Jobs: {report.running:,} running, {report.queued:,} queued{waiting}.")
     for holdup in report.holdups:
         result(f"{holdup.blocked_on}: {holdup.message} Jobs held up: {holdup.jobs:,}.")
     for line in report.warnings or ([] if report.holdups else ["Nothing holds work up."]):

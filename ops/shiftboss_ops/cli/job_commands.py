@@ -1,6 +1,7 @@
 """Commands that show and steer jobs on a running fleet."""
 
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,6 +11,8 @@ from shiftboss.errors import InvalidRequest
 from shiftboss_ops.cli.options import (
     JobId,
     Json,
+    NewCost,
+    NewTokens,
     RemoteConfig,
     Url,
     connect,
@@ -18,7 +21,7 @@ from shiftboss_ops.cli.options import (
 
 if TYPE_CHECKING:
     from shiftboss.client import Client
-    from shiftboss.documents import Job
+    from shiftboss.documents import Event, Job
 
 app = typer.Typer()
 PANEL = "Jobs"
@@ -73,10 +76,10 @@ def jobs(
 
 @app.command(rich_help_panel=PANEL)
 def watch(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
-    """Follow a job from its start to its answer. With --json, print each event on a line."""
+    """Follow a job until it ends, or waits for a person. With --json, print an event a line."""
     from shiftboss_ops.cli.job_files import list_files
     from shiftboss_ops.cli.job_text import EXIT_STATUS, conclude
-    from shiftboss_ops.cli.progress import follow
+    from shiftboss_ops.cli.progress import follow, say_what_waits
     from shiftboss_ops.cli.terminal import say
 
     with connect(url, config) as fleet:
@@ -84,14 +87,27 @@ def watch(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json
             job = follow(fleet, fleet.get(id))
             list_files(job, fleet.url, say)
             conclude(job, as_json=False)
-        for event in fleet.events(id):
+        for event in _events_until_still(fleet, id):
             print(json.dumps(event.model_dump(mode="json")), flush=True)
-        raise typer.Exit(EXIT_STATUS.get(fleet.get(id).status, 3))
+        say_what_waits(fleet, job := fleet.get(id))
+        raise typer.Exit(EXIT_STATUS.get(job.status, 3))
+
+
+def _events_until_still(fleet: "Client", id: str) -> Iterator["Event"]:
+    """A wait that is over already does not end them."""
+    for event in fleet.events(id):
+        yield event
+        waited = event.type == "status" and event.data["status"] == "waiting"
+        if waited and fleet.get(id).status == "waiting":
+            yield from fleet.trace(id).events[event.seq :]
+            return
 
 
 @app.command(rich_help_panel=PANEL)
 def show(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
-    """Show a job: its plan, its answer, its files and its bill."""
+    """Show a job: its plan, its turns, what it waits for, its answer, its files and its bill."""
+    from shiftboss_ops.cli.approval_text import waiting_for
+    from shiftboss_ops.cli.event_text import describe, doubts, is_a_turn
     from shiftboss_ops.cli.job_files import list_files
     from shiftboss_ops.cli.job_text import plan_table, print_bill, print_heading
     from shiftboss_ops.cli.terminal import out, print_json, result
@@ -101,11 +117,15 @@ def show(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json 
         if as_json:
             print_json(job)
             return
-        calls = fleet.trace(id).calls
+        trace, pending = fleet.trace(id), fleet.approvals(job_id=id)
     print_heading(out, job)
     result(f"Task: {job.task}\n")
     if job.subtasks:
-        out.print(plan_table(job, calls), "")
+        out.print(plan_table(job, trace.calls), "")
+    turns = filter(None, map(describe, filter(is_a_turn, trace.events)))
+    for lines in turns, doubts(trace.events), waiting_for(pending):
+        if text := "\n".join(lines):
+            result(f"{text}\n")
     if job.answer:
         result(f"{job.answer}\n")
     list_files(job, fleet.url, result)
@@ -144,10 +164,8 @@ def resume(
     team: OfTeam = None,
     tenant: OfTenant = None,
     since: Since = None,
-    max_cost_usd: Annotated[
-        float | None, Option(help="A new cap, which counts what is spent.")
-    ] = None,
-    max_total_tokens: Annotated[int | None, Option(help="The same, in tokens.")] = None,
+    max_cost_usd: NewCost = None,
+    max_total_tokens: NewTokens = None,
     url: Url = None,
     config: RemoteConfig = None,
     as_json: Json = False,

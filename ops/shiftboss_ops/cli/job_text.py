@@ -7,10 +7,12 @@ import typer
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from shiftboss.core.levels import lineage
 from shiftboss.core.money import dollars
 from shiftboss.core.states import JobStatus
 from shiftboss.core.text import clip
-from shiftboss.documents import AgentCost, Call, Event, Job, JobSummary
+from shiftboss.documents import AgentCost, Call, Job, JobSummary, Subtask
+from shiftboss_ops.cli.event_text import margin
 from shiftboss_ops.cli.terminal import err, plain, print_json, result, table
 
 COLOURS = {
@@ -18,6 +20,7 @@ COLOURS = {
     "accepted": "green",
     "running": "cyan",
     "validating": "magenta",
+    "waiting": "yellow",
     "partial": "yellow",
     "failed": "red",
     "cancelled": "red",
@@ -36,22 +39,27 @@ def status_of(job: JobSummary) -> Text:
 
 
 def plan_table(job: Job, calls: Sequence[Call]) -> RenderableType:
-    """A subtask's cost includes its verdicts."""
+    """A subtask's cost includes its verdicts, and all that its team does."""
     rows = [
         (
-            each.id,
+            margin(each.id) + each.id,
             each.agent,
             plain(f"{each.status:10}", COLOURS.get(each.status, "dim")),
             str(each.attempts),
             "" if each.score is None else f"{each.score:g}",
-            usd(sum(call.usd for call in calls if call.subtask == each.id)),
+            usd(sum(call.usd for call in calls if each.id in lineage(call.subtask))),
             clip(", ".join(each.depends_on), 24),
             clip(each.instruction, 70),
         )
-        for each in job.subtasks
+        for each in _as_a_tree(job.subtasks)
     ]
     headings = ("subtask", "agent", "status", ">tries", ">score", ">cost", "after", "instruction")
     return table(headings, rows)
+
+
+def _as_a_tree(subtasks: Sequence[Subtask]) -> list[Subtask]:
+    places = {each.id: place for place, each in enumerate(subtasks)}
+    return sorted(subtasks, key=lambda each: [places[id] for id in reversed(lineage(each.id))])
 
 
 def print_bill(console: Console, job: Job) -> None:
@@ -84,36 +92,3 @@ def conclude(job: Job, *, as_json: bool) -> NoReturn:
         print_bill(err, job)
     print_heading(err, job)
     raise typer.Exit(EXIT_STATUS.get(job.status, 3))
-
-
-def describe(event: Event) -> str | None:
-    """A line for the events that someone who follows a job wants to see."""
-    data, subject = event.data, event.subtask or "answer"
-    subject += f", candidate {data['candidate']}" if "candidate" in data else ""
-    match event.type:
-        case "plan":
-            return "\n".join(["Planned:", *map(_planned, data["subtasks"])])
-        case "plan_rejected":
-            return f"Plan sent back: {clip(' '.join(data['faults']), 200)}"
-        case "attempt":
-            return f"{subject}: attempt {data['attempt']} is in: {clip(data['output'], 100)}"
-        case "tool":
-            called = f"{clip(data['tool'], 64)} {clip(data['arguments'], 80)}"
-            return f"{subject}: {called} -> {clip(data['result'], 140)}"
-        case "verdict":
-            score = "" if data["score"] is None else f" with {data['score']:g}/10"
-            if data["accepted"]:
-                return f"{subject}: {'accepted' if data.get('kept', True) else 'passed'}{score}"
-            return f"{subject}: rejected{score}, with the feedback: {clip(data['feedback'], 200)}"
-        case "subtask_failed" | "candidate_failed":
-            return f"{subject}: failed. {data['reason']['message']}"
-        case "subtask_skipped":
-            return f"{subject}: skipped, since it depends on a subtask that failed"
-        case "provider_error":
-            return str(data["message"])
-    return None
-
-
-def _planned(subtask: Mapping[str, str]) -> str:
-    after = f", after {', '.join(subtask['depends_on'])}" if subtask["depends_on"] else ""
-    return f"  {subtask['id']} ({subtask['agent']}{after}): {clip(subtask['instruction'], 200)}"

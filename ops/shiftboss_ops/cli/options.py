@@ -30,6 +30,8 @@ JobId = Annotated[str, Argument(metavar="ID", help="A job's id.")]
 Task = Annotated[str, Argument(help="What the team should do.")]
 Team = Annotated[str | None, Option(help="The team that does the job.")]
 MaxCost = Annotated[float | None, Option(help="The job's cap in dollars, instead of the file's.")]
+NewCost = Annotated[float | None, Option(help="A new cap for the job, which counts what is spent.")]
+NewTokens = Annotated[int | None, Option(help="The same, in tokens.")]
 OnlyAgent = Annotated[
     str | None, Option("--agent", help="Skip the planner, and give the whole task to this agent.")
 ]
@@ -68,13 +70,19 @@ def request_fields(
 def _read_schema(file: Path) -> Any:
     import json
 
+    from pydantic import TypeAdapter, ValidationError
+
+    from shiftboss import inputs
     from shiftboss.core.schemas import schema_fault
     from shiftboss.errors import InvalidRequest
     from shiftboss.settings.text import decode
 
     try:
         schema = json.loads(decode(file.read_bytes()))
-        fault = schema_fault(schema)
+        if not (fault := schema_fault(schema)):
+            TypeAdapter(inputs.OutputSchema).validate_python(schema)
+    except ValidationError as error:
+        fault = error.errors()[0]["msg"].removeprefix("Value error, it ")
     except OSError as error:
         fault = f"cannot be read ({error.strerror}). Check the path"
     except (ValueError, RecursionError) as error:

@@ -71,11 +71,7 @@ def worker(
 ) -> None:
     """Run a worker for specialists' queues. SIGTERM drains it."""
     settings = _load(config, "worker")
-    known = settings.agent_names
-    names = list(dict.fromkeys(filter(None, map(str.strip, agents.split(","))))) or known
-    if unknown := [name for name in names if name not in known]:
-        choices = ", ".join(known)
-        raise InvalidRequest(f"--agents: there is no agent {unknown[0]!r}. Choose from: {choices}.")
+    names = _served(settings, agents)
     from shiftboss_ops import roles, startup
 
     models: set[str] = set()
@@ -86,3 +82,21 @@ def worker(
     startup.check_tools(settings, names)
     with startup.storage(settings, create=False) as settings:
         roles.serve("worker", settings, agents=names)
+
+
+def _served(settings: "Settings", agents: str) -> list[str]:
+    """An agent that is a team stands for that team's specialists."""
+    known = {
+        team.full_name(agent.name): (
+            list(team.nested[agent.team].specialists)
+            if agent.team
+            else [team.full_name(agent.name)]
+        )
+        for team in settings.all_teams.values()
+        for agent in team.agents
+    }
+    names = list(filter(None, map(str.strip, agents.split(",")))) or list(known)
+    if unknown := [name for name in names if name not in known]:
+        choices = ", ".join(known)
+        raise InvalidRequest(f"--agents: there is no agent {unknown[0]!r}. Choose from: {choices}.")
+    return list(dict.fromkeys(each for name in names for each in known[name]))

@@ -32,7 +32,9 @@ def _file_option(*names: str, help: str, **more: Any) -> Any:
 @app.command(rich_help_panel=PANEL)
 def submit(
     task: Annotated[str | None, Argument(help="What the team should do.")] = None,
-    wait: Annotated[bool, Option("--wait", help="Follow the work until it is over.")] = False,
+    wait: Annotated[
+        bool, Option("--wait", help="Follow it until it ends or needs a person.")
+    ] = False,
     team: Team = None,
     max_cost_usd: MaxCost = None,
     agent: OnlyAgent = None,

@@ -12,6 +12,7 @@ ANALYST = {
 }
 PLANNING = "Only the analyst can read the database."
 SLOW_SECONDS = 1800
+SMALL_AGENT = {"max_tokens_per_call": 400, "max_tool_rounds": 2, "timeout_seconds": SLOW_SECONDS}
 
 
 def with_tools(settings: Settings, tools: Sequence[str], sales: Path) -> Settings:
@@ -38,14 +39,15 @@ def on_small_model(settings: Settings, url: str, name: str, context_tokens: int)
         "tool_calls": "schema",
     }
     data = _on(settings, {"base_url": url, "timeout_seconds": SLOW_SECONDS}, name, model)
-    data["supervisor"] |= {
-        "max_subtasks": 3,
-        "max_planning_tokens": 500,
-        "max_synthesis_tokens": 500,
-        "validation": {"max_tokens": 400},
-    }
-    for agent in data["agents"]:
-        agent |= {"max_tokens_per_call": 400, "max_tool_rounds": 2, "timeout_seconds": SLOW_SECONDS}
+    for team in _teams(data):
+        team["supervisor"] |= {
+            "max_subtasks": 3,
+            "max_planning_tokens": 500,
+            "max_synthesis_tokens": 500,
+            "validation": {"max_tokens": 400},
+        }
+        for agent in _specialists(team):
+            agent |= SMALL_AGENT
     return Settings.model_validate(data)
 
 
@@ -53,10 +55,21 @@ def _on(
     settings: Settings, provider: dict[str, Any], name: str, model: dict[str, Any]
 ) -> dict[str, Any]:
     data = settings.model_dump(
-        include={"supervisor", "agents", "tools", "folder"}, exclude_unset=True
+        include={"supervisor", "agents", "teams", "tools", "folder"}, exclude_unset=True
     )
-    for member in data["supervisor"], *data["agents"]:
-        member["model"] = name
-        member.get("validation", {}).pop("model", None)
-        member.get("escalation", {}).pop("fallback_model", None)
+    for team in _teams(data):
+        for member in team["supervisor"], *_specialists(team):
+            member["model"] = name
+        for member in team["supervisor"], *team["agents"]:
+            member.get("validation", {}).pop("model", None)
+            member.get("escalation", {}).pop("fallback_model", None)
+            member.pop("canary", None)
     return data | {"providers": {"demo": provider}, "models": {name: model}}
+
+
+def _teams(data: dict[str, Any]) -> list[dict[str, Any]]:
+    return [data, *data.get("teams", {}).values()]
+
+
+def _specialists(team: dict[str, Any]) -> list[dict[str, Any]]:
+    return [agent for agent in team["agents"] if not agent.get("team")]

@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from shiftboss.inputs import JobRequest
-from shiftboss.settings.schema import Observability, Settings
+from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import DEFAULT_TEAM, Agent, Team
 from shiftboss_ops.cli.options import request_fields
+from shiftboss_ops.startup import beside_progress
 
 GENERALIST = "generalist"
-ONLY_FOR_A_TEAM = {"validation", "validators", "candidates", "capabilities", "cost_weight"}
+ONLY_FOR_A_TEAM = {
+    *("validation", "validators", "candidates", "capabilities", "cost_weight"),
+    *("approval", "canary"),
+}
 # Changing a key, a pace or a provider's patience changes no answer.
 NO_BEARING: dict[str, Any] = {
     "provider": {"api_key", "timeout_seconds"},
@@ -67,9 +71,7 @@ def _arm(name: str, settings: Settings, *, lone: bool) -> Arm:
     version = digest([lone, _what_shapes_answers(settings)])[:12]
     folder = settings.fleet.data_dir / "eval" / version
     settings = settings.with_fleet(data_dir=folder, redis_url=None, database_url=None)
-    if settings.observability.log_level == "INFO":  # the progress lines stand in for that level
-        settings = settings.model_copy(update={"observability": Observability(log_level="WARNING")})
-    return Arm(name, settings, version, lone)
+    return Arm(name, beside_progress(settings), version, lone)
 
 
 def _what_shapes_answers(settings: Settings) -> dict[str, Any]:
@@ -91,13 +93,18 @@ def _what_shapes_answers(settings: Settings) -> dict[str, Any]:
 
 
 def _unsupervised(team: Team) -> dict[str, Any]:
-    twins = [_twin(agent) for agent in team.agents]
-    agents = twins if len(twins) == 1 else [*twins, _generalist(twins)]
+    agents = [_in_one(team, agent) if agent.team else _twin(agent) for agent in team.agents]
+    if len(agents) > 1:
+        name = GENERALIST
+        while name in team.by_name:
+            name += "_"
+        agents.append(_generalist(name, team))
     return {
         "supervisor": {
             "model": agents[-1].model,
             "retry_policy": {"max_retries_per_subtask": 0},
             "validation": {"method": "rules"},
+            "escalation": {"trigger": []},
         },
         "agents": [agent.model_dump(exclude_defaults=True) for agent in agents],
         "budget": team.budget.model_dump() | {"per_agent_cap_pct": 1},
@@ -110,11 +117,16 @@ def _twin(agent: Agent) -> Agent:
     return Agent.model_validate(agent.model_dump(exclude=ONLY_FOR_A_TEAM) | cooled)
 
 
-def _generalist(twins: list[Agent]) -> Agent:
+def _in_one(team: Team, agent: Agent) -> Agent:
+    """For an agent that is a team, one that stands for that team's specialists."""
+    assert agent.team
+    alone = _generalist(agent.name, team.nested[agent.team])
+    return alone.model_copy(update={"output_schema": agent.output_schema})
+
+
+def _generalist(name: str, team: Team) -> Agent:
+    twins = [_twin(agent) for agent in team.specialists.values()]
     [(model, _)] = Counter(agent.model for agent in twins).most_common(1)
-    name = GENERALIST
-    while any(agent.name == name for agent in twins):
-        name += "_"
     warmths = [agent.temperature for agent in twins if agent.temperature is not None]
     return Agent(
         name=name,

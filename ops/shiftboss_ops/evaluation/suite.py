@@ -37,7 +37,7 @@ def read_suite(path: Path, files: Sequence[Settings], note: Note) -> list[Task]:
     faults: list[Fault] = []
     try:
         with open_text(path, note) as text:
-            for row in read_rows(text, path.suffix.lower(), ["task"], note):
+            for row in read_rows(text, path.suffix.lower(), ["task"], note, templates=False):
                 if isinstance(row, Fault):
                     faults.append(row)
                     continue

@@ -16,7 +16,7 @@ from shiftboss_ops.task_files.output import Output
 from shiftboss_ops.task_files.progress import Progress, spend
 from shiftboss_ops.task_files.results import Results, gather
 from shiftboss_ops.task_files.sending import check_with_fleet, send
-from shiftboss_ops.task_files.waiting import unfinished, wait_for_batch
+from shiftboss_ops.task_files.waiting import at_a_cap, unfinished, wait_for_batch
 
 INTERRUPTED = 130
 
@@ -127,7 +127,8 @@ def _conclude(
     if unfinished(batch):
         for holdup in batch.holdups:
             say(holdup.message)
-        say(f"The rest wait at a cap. Raise it, and run the same command with {option}.")
+        remedy = "at a cap. Raise it" if at_a_cap(batch) else "for a person. Decide"
+        say(f"The rest wait {remedy}, and run the same command with {option}.")
     for status in JobStatus.FAILED, JobStatus.CANCELLED, JobStatus.PARTIAL:
         if counts.get(status):
             say(f"To retry the {status} jobs: shiftboss resume {flags} --status {status}")

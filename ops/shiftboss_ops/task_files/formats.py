@@ -20,9 +20,9 @@ HEAD_LINES = 50
 
 
 def read_rows(
-    text: TextIO, ending: str, wanted: Sequence[str], note: Note
+    text: TextIO, ending: str, wanted: Sequence[str], note: Note, *, templates: bool = True
 ) -> Iterator[Row | Fault]:
-    """`wanted` names the columns that a task is made from."""
+    """`wanted` names the columns that a task is made from. `templates`: the command has them."""
     start = text.read(CHUNK)
     text.seek(0)
     if not start.strip() and len(start) < CHUNK:
@@ -40,7 +40,7 @@ def read_rows(
         return table_rows(text, header)
     other = likely_header(head)
     if surely_a_table or (other and plainly_a_table(head, other)):
-        raise _missing_column(other, wanted)
+        raise _missing_column(other, wanted, templates=templates)
     numbered = enumerate(map(str.strip, lines(text)), 1)
     return (Row(number, {"task": line}) for number, line in numbered if line)
 
@@ -66,13 +66,15 @@ def _heads_a_table(head: Sequence[str], header: Header) -> bool:
     return not sentence or (header.fits and all(" " not in name for name in header.names))
 
 
-def _missing_column(header: Header | None, wanted: Sequence[str]) -> Fault:
+def _missing_column(header: Header | None, wanted: Sequence[str], *, templates: bool) -> Fault:
     names = [name for name in header.names if name] if header else []
     line, seen = header.line if header else 1, clip(", ".join(names), 300)
     missing = [name for name in wanted if folded(name) not in map(folded, names)]
     if not missing:
         return Fault(line, "It is not clear which row names the columns. Make it the first.")
-    if folded(missing[0]) == "task":
+    if not templates:
+        remedy = "Name one so."
+    elif folded(missing[0]) == "task":
         remedy = (
             "Name one so, or make tasks from the columns with --template. "
             "A file with a task a line and no header should end in .txt."

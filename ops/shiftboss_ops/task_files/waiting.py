@@ -1,10 +1,10 @@
-"""Follows a batch until it is over, or stands at a cap."""
+"""Follows a batch until it is over, stands at a cap, or has only jobs that wait for people."""
 
 import time
 from collections.abc import Callable
 
 from shiftboss.client import Client
-from shiftboss.core.states import Blocker
+from shiftboss.core.states import Blocker, JobStatus
 from shiftboss.documents import Batch
 from shiftboss.errors import Unavailable
 from shiftboss_ops.task_files.progress import Progress
@@ -47,7 +47,7 @@ def wait_for_batch(
             continue
         answered = clock()
         progress.show(batch, answered)
-        if not unfinished(batch):
+        if unfinished(batch) == batch.counts.get(JobStatus.WAITING, 0):
             return batch
         if not at_a_cap(batch):
             standing = None

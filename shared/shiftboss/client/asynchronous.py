@@ -18,6 +18,8 @@ from shiftboss.client.link import Call, Link, M
 from shiftboss.client.wires import AsyncWire, Wire, is_event_stream
 from shiftboss.core.states import JobStatus
 from shiftboss.documents import (
+    Approval,
+    Approvals,
     Batch,
     BatchReceipt,
     Event,
@@ -30,7 +32,7 @@ from shiftboss.documents import (
 )
 from shiftboss.errors import InvalidRequest, ShiftbossError, Unavailable
 from shiftboss.faults import checked
-from shiftboss.inputs import JobFilter, Resumption, UsageQuery
+from shiftboss.inputs import ApprovalQuery, Decision, JobFilter, Resumption, UsageQuery
 
 LONGEST_WAIT_SECONDS = 60  # in one request
 RESTART_SECONDS = 300  # the outage that `wait` and `events` ride out
@@ -175,6 +177,27 @@ class AsyncClient:
         body = checked(Resumption, {"budget": budget}).model_dump(exclude_none=True)
         return await self._call(Job, "POST", f"{_job_path(id)}/resume", body)
 
+    async def approvals(self, *, job_id: str | None = None, limit: int = 1000) -> list[Approval]:
+        """What waits for a person, in all jobs or in one. The oldest, and 1,000 at most."""
+        if job_id is not None:
+            _job_path(job_id)  # an empty one would stand for every job
+        query = checked(ApprovalQuery, {"job_id": job_id, "limit": limit})
+        return (await self._call(Approvals, "GET", "/v1/approvals", **dict(query))).approvals
+
+    async def decide(
+        self,
+        id: str,
+        decision: str,
+        *,
+        feedback: str | None = None,
+        output: str | None = None,
+        budget: Budget | None = None,
+    ) -> Approval:
+        """`approve`, `deny` or `retry`. The same again changes nothing; another is a Conflict."""
+        fields = {"decision": decision, "feedback": feedback, "output": output, "budget": budget}
+        body = checked(Decision, fields).model_dump_json(exclude_none=True).encode()
+        return await self._link.fetch(Approval, Call("POST", approval_path(id), body))
+
     async def batch(self, name: str, *, tenant: str | None = None) -> Batch:
         """A batch's jobs, counted by status, with its cost and what holds it up."""
         if not name.strip():
@@ -231,6 +254,12 @@ def _job_path(id: str) -> str:
     if not id.strip(". "):
         raise InvalidRequest(f"{id!r} is not a job's id. `shiftboss jobs` lists them.")
     return f"/v1/jobs/{_segment(id)}"
+
+
+def approval_path(id: str) -> str:
+    if not id.strip(". "):
+        raise InvalidRequest(f"{id!r} is not an approval's id. `shiftboss approvals` lists them.")
+    return f"/v1/approvals/{_segment(id)}"
 
 
 def _segment(name: str) -> str:

@@ -95,6 +95,8 @@ class Client:
     artifact = _blocking(AsyncClient.artifact)
     cancel = _blocking(AsyncClient.cancel)
     resume = _blocking(AsyncClient.resume)
+    approvals = _blocking(AsyncClient.approvals)
+    decide = _blocking(AsyncClient.decide)
     batch = _blocking(AsyncClient.batch)
     usage = _blocking(AsyncClient.usage)
     list = _iterating(AsyncClient.list)

@@ -52,7 +52,7 @@ def write_scripted(settings: Settings, model_url: str, folder: Path) -> Path:
     own_servers = {"redis_url", "database_url", "data_dir"}
     data["fleet"] = settings.fleet.model_dump(exclude=own_servers) | {"grace_seconds": 0}
     data.get("webhooks", {}).pop("alert_url", None)
-    data["observability"] = {"log_level": "INFO"}
+    data["observability"] = data.get("observability", {}) | {"log_level": "INFO"}
     for name, team in data.get("teams", {}).items():
         data["teams"][name] = _write(team, folder / f"team-{name}.yaml").name
     return _write(data, folder / "shiftboss.yaml")
