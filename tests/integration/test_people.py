@@ -7,7 +7,7 @@ from sqlalchemy import update
 
 from shiftboss.errors import Conflict, InvalidRequest
 from shiftboss.store.tables import jobs
-from shiftboss.testing import ScriptedToolCall
+from shiftboss.testing import ScriptedReply, ScriptedToolCall
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.attended import HUMAN, begin, bench_with, clear, team
 from tests.support.audit import audit
@@ -170,6 +170,19 @@ def test_new_plan_comes_before_a_person_and_none_goes_round_a_denial(bench):
     assert (run.outcome, len(run.calls("plan"))) == (WAITS, 2)
     assert run.decide("deny").finish().outcome == ("failed", "denied")
     assert len(run.calls("plan")) == 2
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [['{"subtasks": []}'] * 3, [ScriptedReply("No.", status=400)]],
+    ids=["empty", "error"],
+)
+def test_person_is_asked_after_all_if_no_new_plan_comes(bench, replies):
+    script = in_turn(plan=[None, *replies], verdict=[score(2), score(2)])
+    run = begin(bench, "stubborn", tags="fan=2 shape=chain", script=script).finish()
+    assert (run.outcome, run.statuses) == (WAITS, {"t1": "waiting", "t2": "pending"})
+    run.cancel()
+    assert run.resume().finish().decide("approve").finish().outcome == SUCCEEDED
 
 
 def test_retry_with_a_higher_budget_buys_nothing_twice(bench):

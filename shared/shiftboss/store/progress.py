@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from shiftboss.core.answer import first_reason
 from shiftboss.core.graph import BINDING, Graph, is_bound, next_moves
 from shiftboss.core.levels import Level, parts
 from shiftboss.core.states import Reason, ReasonCode, StepKind, SubtaskStatus
-from shiftboss.store import artifacts, subtasks
+from shiftboss.store import artifacts, steps, subtasks
 from shiftboss.store.dispatch import join, level_step, start_subtasks, supervisor_step
 from shiftboss.store.ending import end_job
 from shiftboss.store.jobs import JobRow
@@ -62,6 +63,8 @@ def may_replan(job: JobRow, level: Level, graph: Graph) -> bool:
 
 def wrap_up(t: Transition, level: Level, graph: Graph, reason: Reason | None = None) -> None:
     """No more work will be done on this level. `reason` is why it stops short, if it does."""
+    if not reason and _escalate_late(t, level, graph):
+        return
     done = parts(graph, level.parent)
     accepted = sum(node.status == SubtaskStatus.ACCEPTED for node in done)
     if level.parent:
@@ -141,16 +144,37 @@ def give_up(
     replans = reason.code != ReasonCode.BUDGET_EXCEEDED and may_replan(t.job, level, graph)
     replans = replans and not is_bound(level.members(graph))
     if reason.code in escalation.trigger and not replans:
-        facts = {"reason": asdict(reason), "target": escalation.target}
-        t.event("escalated", id, **facts)
-        t.escalations.append({"job_id": t.job.id, "subtask": id} | facts)
+        _escalate(t, level, id, next(node.attempts for node in graph if node.id == id), reason)
         if escalation.target == "human-in-loop":
             subtasks.move(t.conn, t.job.id, [id], source, SubtaskStatus.WAITING, **values)
-            attempts = next(node.attempts for node in graph if node.id == id)
-            why = asdict(reason)
-            t.add_step(supervisor_step(t, level, StepKind.CONSULT, id, attempts, reason=why))
             return
     fail_subtask(t, level, id, source, reason, **values)
+
+
+def _escalate(t: Transition, level: Level, id: str, attempts: int, reason: Reason) -> None:
+    why, target = asdict(reason), level.team.supervisor.escalation.target
+    t.event("escalated", id, reason=why, target=target)
+    t.escalations.append({"job_id": t.job.id, "subtask": id, "reason": why, "target": target})
+    if target == "human-in-loop":
+        t.add_step(supervisor_step(t, level, StepKind.CONSULT, id, attempts, reason=why))
+
+
+def _escalate_late(t: Transition, level: Level, graph: Graph) -> bool:
+    """Failures that waited for a new plan go to a person after all, if none has come."""
+    escalation, members = level.team.supervisor.escalation, level.members(graph)
+    ids = [node.id for node in members if node.reason_code in escalation.trigger]
+    if escalation.target != "human-in-loop" or not ids:
+        return False
+    move = partial(subtasks.move, t.conn, t.job.id)
+    for each in subtasks.read_subtasks(t.conn, t.job.id, ids):
+        assert each.reason
+        _escalate(t, level, each.id, each.attempts, each.reason)
+    move(ids, SubtaskStatus.FAILED, SubtaskStatus.WAITING, **subtasks.reason_columns(None))
+    now = level.members(subtasks.read_graph(t.conn, t.job.id))
+    skipped = [node.id for node in now if node.status == SubtaskStatus.SKIPPED]
+    move(skipped, SubtaskStatus.SKIPPED, SubtaskStatus.PENDING)
+    steps.drop_stopped_plan(t.conn, t.job.id, level.parent)
+    return True
 
 
 def fail_subtask(

@@ -133,6 +133,12 @@ def with_people(conn: Connection, job_id: str) -> set[str]:
     return set(conn.scalars(select(steps.c.subtask_id).where(steps.c.job_id == job_id, asking)))
 
 
+def drop_stopped_plan(conn: Connection, job_id: str, parent: str | None) -> None:
+    plan = (steps.c.kind == StepKind.PLAN) & steps.c.subtask_id.is_not_distinct_from(parent)
+    stopped = (steps.c.job_id == job_id) & (steps.c.state == StepState.STOPPED)
+    conn.execute(delete(steps).where(stopped, plan))
+
+
 def take_stopped(conn: Connection, job_id: str, under: str | None = None) -> list[Step]:
     """Remove a job's shelved steps, or those of one subtask and its team, and return them."""
     stopped = delete(steps).where(steps.c.job_id == job_id, steps.c.state == StepState.STOPPED)
