@@ -1,57 +1,15 @@
 """Each promise, checked against the meter's bill. A check yields the breaches that it finds."""
 
-import re
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 
-from tests.chaos.workload import MOST_ATTEMPTS
-from tests.support.audit import audit, call_rows
+from tests.chaos import further_checks as further
+from tests.chaos.cases import RESULT, own_name, question_of, read_cases
+from tests.chaos.orders import Order
+from tests.support.audit import audit
 from tests.support.fleet import FINAL, micro_usd
 
-RESULT = re.compile(r"<<result (\w+) try=(\d+) ok=([01])>>")
 MOST_SHOWN = 5
-
-
-class Case:
-    """One job: what was ordered, what the API says of it, and what the meter saw."""
-
-    def __init__(self, order, job, billed, stranded):
-        self.order, self.job, self.billed = order, job, billed
-        self.name = f"{order.name} ({job['id']})"
-        self.bill = sum(call.micro_usd for call in billed)
-        self.tokens = sum(call.input_tokens + call.output_tokens for call in billed)
-        self.accepted = {s["id"]: s["output"] for s in job["subtasks"] if s["status"] == "accepted"}
-        self.bought = Counter(map(_question, billed))
-        self.dropped = Counter(_question(call) for call in billed if call.dropped)
-        self.stranded = Counter((row.role, row.subtask_id, row.attempt) for row in stranded)
-        self.repeats = Counter({q: count - self._needed(*q) for q, count in self.bought.items()})
-
-    def _needed(self, role, _, attempt):
-        if role == "plan":
-            return 1 + self.order.bad_plan
-        return int(attempt is None or attempt <= self.order.reject + 1)
-
-    @property
-    def ending(self):
-        return self.job["status"], (self.job["reason"] or {}).get("code")
-
-
-def _question(call):
-    return call.role, call.subtask, call.attempt
-
-
-def read_cases(run):
-    billed, stranded = defaultdict(list), defaultdict(list)
-    for call in run.meter.calls():
-        billed[call.job].append(call)
-    for row in call_rows(run.fleet.db):
-        if row.id in run.stranded:
-            stranded[row.job_id].append(row)
-    return [
-        Case(order, run.fleet.job(id), billed[order.name], stranded[id])
-        for order in run.orders
-        if (id := run.client.ids.get(order.name))
-    ]
 
 
 def never_over_budget(run, cases):
@@ -59,7 +17,7 @@ def never_over_budget(run, cases):
         yield "The fleet's cap never stopped the work."
     elif run.bill_at_cap > run.fleet_cap:
         yield f"The bill reached {run.bill_at_cap} under the fleet's cap of {run.fleet_cap}."
-    if not any(case.ending[1] == "budget_exceeded" for case in cases):
+    if not any(case.ending[1] == "budget_exceeded" for case in cases if type(case.order) is Order):
         yield "No job was stopped by its own cap."
     for case in cases:
         caps = (case.order.max_micro_usd, case.bill), (case.order.max_tokens, case.tokens)
@@ -90,7 +48,7 @@ def never_a_lost_job(run, cases):
     if not len(run.orders) == len(cases) == stored:
         yield f"Of {len(run.orders)} jobs, {len(cases)} were acknowledged and {stored} stored."
     for case in cases:
-        if case.ending not in _right_endings(case.order):
+        if case.ending not in case.order.endings:
             yield f"{case.name} is {case.job['status']}: {case.job['reason']}."
 
 
@@ -99,49 +57,61 @@ def _count_stored(run):
         return conn.exec_driver_sql("SELECT count(*) FROM jobs").scalar_one()
 
 
-def _right_endings(order):
-    if order.reject >= MOST_ATTEMPTS:
-        return [("failed", "max_retries")]
-    out_of_money = [("partial", "budget_exceeded"), ("failed", "budget_exceeded")]
-    return [("succeeded", None), *(out_of_money if order.capped else [])]
-
-
 def never_paid_twice(_, cases):
     """A repeat needs a drop or a stranded call of that very question, in that very job."""
     for case in cases:
-        for question, count in (case.repeats - case.dropped - case.stranded).items():
+        for question, count in case.unexplained(case.repeats).items():
             yield f"{case.name} bought {question} again with no cause, {count} times."
 
 
 def nothing_unchecked_passes(_, cases):
     for case in cases:
-        passed = set()  # outputs that the judge has been shown so far, and that it accepts
-        for call in case.billed:
+        passed = set()  # outputs that the judge or the person has been shown so far, and accepts
+        for number, call in enumerate(case.billed):
+            passed |= _vouched(case, number)
             for result in RESULT.findall(call.prompt):
                 subtask, _, ok = result
                 if subtask != call.subtask and result not in passed:
-                    yield f"{case.name} showed {result} to {_question(call)} unaccepted."
+                    yield f"{case.name} showed {result} to {question_of(call)} unaccepted."
                 if subtask == call.subtask and call.role == "verdict" and ok == "1":
                     passed |= set() if call.dropped else {result}
         returned = " ".join([case.job["answer"] or "", *case.accepted.values()])
-        for result in set(RESULT.findall(returned)) - passed:
+        for result in set(RESULT.findall(returned)) - passed - _vouched(case, len(case.billed)):
             yield f"{case.name} returned {result} unaccepted."
+
+
+def _vouched(case, calls):
+    """What the person had accepted when this many calls were on the bill."""
+    outputs = (output for _, output, calls_before in case.vouched if calls_before <= calls)
+    return set(RESULT.findall(" ".join(outputs)))
 
 
 def paid_work_comes_back(_, cases):
     for case in (case for case in cases if case.job["status"] in FINAL):
-        for role, subtask, attempt in case.bought - case.dropped - case.stranded:
-            if role == "verdict" and attempt > case.order.reject and subtask not in case.accepted:
-                yield f"{case.name} lost {subtask}, which the judge had accepted."
-        answer = source = case.job["answer"] or ""
-        if answer.startswith("FINAL"):
-            source = [call.prompt for call in case.billed if call.role == "synthesis"][-1]
+        kept = set(map(own_name, case.accepted))
+        good = Counter(question_of(call) for call in case.billed if _accepts(call))
+        for question in case.unexplained(good):
+            if question.subtask not in kept:
+                yield f"{case.name} lost {question.subtask}, which the judge had accepted."
         for subtask, output in case.accepted.items():
-            if output not in source:
+            if output not in _merged_from(case, subtask.rpartition("/")[0]):
                 yield f"{case.name} left {subtask} out of its answer."
-        for subtask in case.job["subtasks"] if case.accepted else ():
-            if subtask["id"] not in case.accepted and f"- {subtask['id']} " not in answer:
-                yield f"{case.name} does not say that {subtask['id']} is missing."
+        for id in (each["id"] for each in case.job["subtasks"] if case.accepted):
+            if "/" not in id and id not in kept and f"- {id} " not in (case.job["answer"] or ""):
+                yield f"{case.name} does not say that {id} is missing."
+
+
+def _accepts(call):
+    return call.role == "verdict" and f"{call.subtask} try={call.attempt} ok=1" in call.prompt
+
+
+def _merged_from(case, parent):
+    """Where an output beneath `parent` must stand. A team that fell short gives it to the job."""
+    answer, level = case.job["answer"] or "", parent if parent in case.accepted else None
+    if not (level or answer.startswith("FINAL")):
+        return answer
+    merges = [call for call in case.billed if question_of(call)[:2] == ("synthesis", level)]
+    return merges[-1].prompt if merges else ""
 
 
 PROMISES = {
@@ -151,6 +121,11 @@ PROMISES = {
     "Never paid twice": never_paid_twice,
     "Nothing unchecked passes": nothing_unchecked_passes,
     "Paid work comes back": paid_work_comes_back,
+    "No side effect happens twice": further.no_effect_twice,
+    "A missing side effect is reported as unknown": further.missing_effects_are_reported,
+    "Nothing runs that is denied, or not yet approved": further.nothing_runs_without_leave,
+    "No approval is left pending, or loses its decision": further.no_decision_is_lost,
+    "Every kind of job and decision occurred": further.every_kind_occurred,
 }
 
 
@@ -167,18 +142,29 @@ def judge(run):
 
 def _figures(run, cases):
     endings = Counter(" at ".join(filter(None, case.ending)) for case in cases)
-    repeats = sum((+case.repeats).total() for case in cases)
+    repeats = sum(case.repeats.total() for case in cases)
     ours = sum(micro_usd(case.job) for case in cases)
+    written = sum(len(case.lines) for case in cases)
+    unknown = [line in case.lines for case in cases for line in further.in_doubt(case)]
     return [
         f"Seed {run.seed}: {len(cases)} jobs through {len(run.landed)} faults of "
         f"{len(set(run.landed))} kinds, in {time.monotonic() - run.began:.0f} s",
-        f"  Jobs    {', '.join(f'{count} {ending}' for ending, count in endings.most_common())}; "
+        f"  Jobs    {_listed(dict(endings.most_common()))}; "
         f"{run.client.resent} submissions sent again",
+        f"  Kinds   {_listed(further.count_kinds(cases))}",
+        f"  People  {_listed(further.count_decisions(cases))}; "
+        f"{run.person.resent} decisions sent again",
+        f"  Tools   {written} side effects; {len(unknown)} reported as unknown, "
+        f"of which {sum(unknown)} had happened",
         f"  Calls   {len(run.meter.calls())} billed, {run.meter.errors.total()} errors; {repeats} "
         f"repeated, for {run.meter.dropped} dropped and {len(run.stranded)} in flight at a fault",
         f"  Money   {_usd(run.meter.bill())} billed, {_usd(ours)} in our books; work stopped at "
         f"{_usd(run.bill_at_cap or 0)} under the fleet's cap of {_usd(run.fleet_cap)}",
     ]
+
+
+def _listed(counts):
+    return ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
 def _usd(amount):

@@ -9,12 +9,9 @@ from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.store.tables import calls
 from shiftboss.transport import PRIORITY_STEPS, list_key
 from tests.support.audit import call_rows
-from tests.support.fleet import AGENTS
 
 LEASE_SECONDS = 3
 CALLS_OF = {"worker": ["attempt"], "supervisor": ["plan", "verdict", "synthesis"], "api": []}
-QUEUES = [SUPERVISOR_QUEUE, *map(agent_queue, AGENTS)]
-LISTS = [list_key(queue, priority) for queue in QUEUES for priority in range(len(PRIORITY_STEPS))]
 MOST_MESSAGES = 10
 
 
@@ -81,9 +78,11 @@ def restart_postgres(run):
 @contextmanager
 def meddle(run, *, copies):
     """Take messages as a consumer would, and put back this many of each."""
+    queues = [SUPERVISOR_QUEUE, *map(agent_queue, run.fleet.settings.agent_names)]
+    lists = [list_key(queue, step) for queue in queues for step in range(len(PRIORITY_STEPS))]
 
     def take_one():
-        taken = run.redis.client.brpop(LISTS, timeout=0.2)
+        taken = run.redis.client.brpop(lists, timeout=0.2)
         if taken and copies:
             key, message = taken
             run.redis.client.lpush(key, *[message] * copies)

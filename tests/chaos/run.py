@@ -12,12 +12,17 @@ import httpx2
 
 from shiftboss.core.states import UNFINISHED
 from shiftboss.store.jobs import count_jobs
+from tests.chaos.clients import Person, Submitter
 from tests.chaos.faults import FAULTS, LEASE_SECONDS, draw_faults
-from tests.chaos.workload import LEAST_PER_CALL, Submitter, draw_orders
+from tests.chaos.gated_tool import ToolGate
+from tests.chaos.orders import ToolLoop
+from tests.chaos.teams import add_teams, script
+from tests.chaos.workload import LEAST_PER_CALL, draw_orders
 from tests.support.audit import audit
 from tests.support.fleet import Fleet, team_settings
 from tests.support.meter import Meter
 from tests.support.servers import PostgresServer, RedisServer
+from tests.support.waiting import wait_for
 
 PATIENCE = 60  # seconds without a job ending, after which the fleet counts as stuck
 FEWEST_JOBS_PER_FAULT = 4
@@ -58,9 +63,11 @@ class Run:
         self.meter = stack.enter_context(
             Meter(greedy=True, latency=0.05, error_rate=0.1, drop_rate=0.02, seed=seed)
         )
-        self.fleet = Fleet(folder / "fleet", self._settings())
+        self.meter.script = script
+        self.fleet = Fleet(folder / "fleet", add_teams(folder / "fleet", self._settings()))
         stack.callback(_close_quietly, self.fleet)
         self.client = stack.enter_context(Submitter(self.fleet.url, self.orders))
+        self.person = stack.enter_context(Person(self.fleet.url, self.client.ordered, self.meter))
 
     def _settings(self):
         return team_settings(
@@ -90,20 +97,26 @@ class Run:
             self._strike(name, before=int((number + 0.5) * wave), during=round((number + 1) * wave))
             self.snapshot = snapshot
         self._wait_for_jobs(len(self.orders))
+        self.wait(lambda: not self.person.busy, "the last decision to be acknowledged")
         with suppress(Stuck):  # the checks say what is amiss
             self.wait(lambda: not audit(self.fleet.db, self.redis.url), "the last holds")
 
     def _strike(self, name, *, before, during):
-        """The meter keeps a few calls open until the fault lands, so that it never lands idle."""
+        """A few calls, to the meter and to tools, stay open so that the fault never lands idle."""
         role = "attempt" if name.endswith("worker") else "verdict"
-        with self.meter.hold(times=4, role=role) as gate:
+        with self.meter.hold(times=4, role=role) as gate, ToolGate(self.fleet.folder) as tools:
+            fresh = self.orders[self.client.allowed : before]
             self.client.allow(before)
             self.wait(lambda: gate.held, f"a call in flight, to {name}")
             with suppress(AssertionError):  # with more of them, the victim is likelier to have one
                 gate.wait(4, timeout=0.3)
+            if any(isinstance(order, ToolLoop) for order in fresh):
+                with suppress(AssertionError):
+                    wait_for(tools.held, "a tool call in flight", seconds=3)
             self.client.allow(during)
             with FAULTS[name](self):
                 gate.release()
+                tools.release()
         self.landed.append(name)
 
     def _wait_for_jobs(self, count):
