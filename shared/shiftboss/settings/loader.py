@@ -39,7 +39,7 @@ def load_settings(path: Path | None = None) -> Settings:
     settings = validate(data, Settings, faults)
     cross_check(data, {name for name, team in teams.items() if not team}, faults)
     check_webhooks(data.get("webhooks", {}), faults)
-    if settings is not None:
+    if settings is not None and not faults:  # teams that nest wrongly cannot be built
         settings = with_default_provider(settings, faults)
     if settings is None or faults:
         raise faults.error()
