@@ -14,13 +14,7 @@ supervisor:
 agents:
   - name: solver
     model: smollm2-1.7b-instruct
-    prompt: |
-      Solve the problem step by step, one short sentence for each step. End with: The answer is <number>.
-
-      For example, a crate holds 12 jars, and a shop buys 4 crates and sells 9 jars. How many are left?
-      The shop buys 4 * 12 = 48 jars.
-      After the sale it has 48 - 9 = 39 jars.
-      The answer is 39.
+    prompt: "Solve the problem step by step, in short sentences. End with: The answer is <number>."
     temperature: 0.5
     candidates: 5
     max_tokens_per_call: 300

@@ -19,7 +19,7 @@ from shiftboss_ops.embedded.local_model import local_model
 
 HERE = Path(__file__).parent
 DATABASES = ("restaurants", "academic")
-TASKS = 30
+GSM8K_TASKS = slice(30, 60)  # the others are kept for tuning
 
 Row = dict[str, Any]
 
@@ -29,7 +29,7 @@ def read_lines(file: Path) -> list[Row]:
 
 
 def gsm8k_suite(data: Path) -> Iterator[Row]:
-    for row in read_lines(data / "gsm8k" / "test-first-120.jsonl")[:TASKS]:
+    for row in read_lines(data / "gsm8k" / "test-first-120.jsonl")[GSM8K_TASKS]:
         answer = float(row["answer"].rpartition("####")[2].replace(",", ""))
         yield {"task": row["question"], "agent": "solver", "answer": answer}
 
