@@ -6,7 +6,8 @@ from itertools import count
 from typing import Any
 
 from shiftboss.core.approvals import Choice
-from shiftboss.core.grafting import graft, local_id
+from shiftboss.core.grafting import accepted_ids, graft
+from shiftboss.core.levels import parts
 from shiftboss.core.plan import SUBTASKS, Plan, UnsoundPlan, check_plan, plan_schema, read_plan
 from shiftboss.core.shortlist import shortlist
 from shiftboss.core.states import Reason, ReasonCode
@@ -114,13 +115,12 @@ def _sound(
     wishes: list[str],
     tries: int = 1 + MOST_REPAIRS,
 ) -> Draft:
-    earlier, faults = work.level.all_of(brief.subtasks), list[str]()
-    done = [local_id(each) for each in earlier if each.accepted]
+    done, faults = accepted_ids(work.level, brief.subtasks), list[str]()
     for number in range(tries):
         reply = ask(work, f"{name}.{number}", _question(work, brief, last, [*wishes, *faults]))
         try:
             written = check_plan(read_plan(reply.text, cut_off=reply.cut_off), work.team, done)
-            return Draft(graft(written, work.level, earlier), reply.text)
+            return Draft(graft(written, work.level, brief.subtasks), reply.text)
         except UnsoundPlan as error:
             last, faults = reply.text, error.faults
             work.note("plan_rejected", reply=last, faults=faults)
@@ -132,7 +132,8 @@ def _question(work: Work, brief: Briefing, last_plan: str, faults: list[str]) ->
     agents = shortlist(
         work.team.agents, assignment.instruction if assignment else work.request["task"]
     )
-    earlier = [replace(each, id=local_id(each)) for each in work.level.members(brief.subtasks)]
+    so_far = parts(brief.subtasks, work.level.parent)
+    earlier = [replace(each, id=work.level.local_id(each.id)) for each in so_far]
     prompt = Prompt(
         "shiftboss_orchestrator",
         "plan",

@@ -37,6 +37,7 @@ TEAMS = {
     ),
     "staffed": team(nested("legal"), escalation=HUMAN),
     "stubborn": team(nested("careful"), max_replans=1),
+    "resourceful": team(nested("legal"), "clerk", max_replans=1),
 }
 
 
@@ -217,3 +218,13 @@ def test_resume_follows_settings_that_have_changed(new_fleet, meter, tmp_path, n
         queues = [step.queue for step in after.ready(run.id).values()]
         assert [name.endswith(queue) for name in queues] == ([True] if queue else [])
         assert run.finish().outcome == outcome
+
+
+def test_new_plan_builds_on_what_a_failed_team_had_accepted(bench):
+    plans = [plan_of(subtask("a", "legal")), None, plan_of(subtask("b", "clerk", ["a/t1"]))]
+    script = in_turn(plan=plans, verdict=[score(9), score(2)])
+    run = begin(bench, "resourceful", tags="fan=2", script=script).finish()
+    assert run.outcome == SUCCEEDED
+    assert "a/t1 is done" in run.calls("plan")[-1].prompt
+    assert "<<result t1 " in run.calls("attempt")[-1].prompt
+    assert "<<result t1 " in run.calls("synthesis")[-1].prompt

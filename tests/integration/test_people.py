@@ -6,8 +6,10 @@ import pytest
 from sqlalchemy import update
 
 from shiftboss.errors import Conflict, InvalidRequest
+from shiftboss.inputs import Target
 from shiftboss.store.tables import jobs
 from shiftboss.testing import ScriptedReply, ScriptedToolCall
+from shiftboss_orchestrator import operating
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.attended import HUMAN, begin, bench_with, clear, team
 from tests.support.audit import audit
@@ -328,3 +330,15 @@ def test_decision_outlasts_a_cancel_that_comes_before_it_is_acted_on(bench):
     run = rejected_twice(bench).decide("approve", output="Seven crates.")
     run.cancel()
     assert (run.resume().finish().job.answer, len(run.calls())) == ("Seven crates.", 4)
+
+
+@pytest.mark.parametrize("agents", [("guarded", "clerk"), ("clerk", "guarded")])
+def test_job_that_a_pause_also_holds_is_blocked_on_the_pause(bench, agents):
+    paused = bench.db, bench.services.settings, Target(agent="staffed.clerk")
+    operating.pause(*paused)
+    try:
+        job = begin(bench, "staffed", *agents).finish().job
+    finally:
+        operating.unpause(*paused)
+
+    assert (job.status, job.blocked_on) == ("running", "pause")

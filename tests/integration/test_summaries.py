@@ -121,3 +121,11 @@ def test_summary_never_takes_the_money_for_the_work_itself(bench, cap, summarise
     assert run.outcome == ("succeeded", None)
     assert bench.meter.bill(job=run.name) <= cap * 1e6
     assert bool(run.calls("summary")) == bool(run.events("input_summarised")) == summarised
+
+
+def test_no_more_is_reserved_than_the_context_can_hold(bench):
+    plan = [subtask("t1", "writer"), subtask("t2", "writer", ["t1"])]
+    run = bench.run(plan=plan, context=LONG * 4, budget={"max_cost_usd": 0.12})
+
+    assert run.outcome == ("succeeded", None)
+    assert run.job.cost.usd <= 0.12

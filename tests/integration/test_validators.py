@@ -124,3 +124,17 @@ def test_validator_that_returns_a_boolean_accepts_nothing_and_says_what_to_retur
     assert (run.job.status, run.roles) == ("failed", ["attempt"])
     assert "returned a bool. Return None" in run.job.reason.message
     run.assert_bill_is_true()
+
+
+def test_database_that_is_away_spends_no_attempt(bench, stock):
+    bench.run("sql", says=[QUERY])
+    run = bench.begin("sql", says=[QUERY])
+    away = stock.rename(stock.with_suffix(".away"))
+    try:
+        run.finish()
+    finally:
+        away.rename(stock)
+
+    assert run.outcome == ("failed", "provider_error")
+    assert run.resume().finish().outcome == ("succeeded", None)
+    assert run.roles == ["attempt", "verdict"]

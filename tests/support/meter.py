@@ -194,7 +194,6 @@ class Meter:
 
     def _answer(self, call):
         found = _TAG.search(call.prompt)
-        call = replace(call, role="summary") if "<material part=" in call.prompt else call
         tag = dict(pair.split("=", 1) for pair in found[1].split()) if found else {"job": "-"}
         scripted = self.script(call) if self.script else None
         scripted = ScriptedReply(scripted) if isinstance(scripted, str) else scripted

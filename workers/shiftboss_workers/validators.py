@@ -87,6 +87,7 @@ class Inspection:
         try:
             found = database.fetch(query, self.toolbox.settings.tool(tool).timeout_seconds)
         except ToolError as error:
+            database.describe()  # raises if the database is away, which is no fault of the output
             raise Objection(f"The SQL does not run: {error}") from None
         self._results.append(sorted(sorted(map(repr, row)) for row in found.rows))
         shown = "\n".join(map(repr, [found.columns, *found.rows[:ROWS_SHOWN]]))

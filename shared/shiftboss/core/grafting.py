@@ -4,26 +4,27 @@ from collections.abc import Sequence
 from itertools import count
 
 from shiftboss.core.answer import Subtask
-from shiftboss.core.levels import Level
+from shiftboss.core.levels import Level, parts
 from shiftboss.core.plan import Plan, PlannedSubtask
-
-
-def local_id(subtask: Subtask) -> str:
-    """The id as its own team's planner knows it."""
-    return subtask.id.rpartition("/")[2]
 
 
 def same_words(instruction: str) -> str:
     return " ".join(instruction.casefold().split()).rstrip(".!")
 
 
-def graft(plan: Plan, level: Level, earlier: Sequence[Subtask]) -> Plan:
+def accepted_ids(level: Level, graph: Sequence[Subtask]) -> dict[str, str]:
+    """What a new plan may build on: each full id, by the id that the planner knows."""
+    done = (each for each in parts(graph, level.parent) if each.accepted)
+    return {level.local_id(each.id): each.id for each in done}
+
+
+def graft(plan: Plan, level: Level, graph: Sequence[Subtask]) -> Plan:
     """The plan under ids that are new in the job, and without what is accepted already."""
-    old = {local_id(each): each.id for each in earlier if each.accepted}
-    taken = {*map(local_id, earlier)}
+    earlier, old = level.all_of(graph), accepted_ids(level, graph)
+    taken = {level.local_id(each.id) for each in earlier}
     ids, fresh = dict(old), []
     for each in plan:
-        if twin := _done_as(each, earlier):
+        if twin := _done_as(each, level, earlier):
             ids[each.id] = twin
             continue
         names = (f"{each.id}.{n}" if n > 1 else each.id for n in count(1))
@@ -44,10 +45,10 @@ def graft(plan: Plan, level: Level, earlier: Sequence[Subtask]) -> Plan:
     ]
 
 
-def _done_as(planned: PlannedSubtask, earlier: Sequence[Subtask]) -> str | None:
+def _done_as(planned: PlannedSubtask, level: Level, earlier: Sequence[Subtask]) -> str | None:
     """Where an unfinished subtask has the same words too, only the id tells them apart."""
     words = same_words(planned.instruction)
     alike = [e for e in earlier if not e.replaced and same_words(e.instruction) == words]
     if not all(each.accepted for each in alike):
-        alike = [each for each in alike if local_id(each) == planned.id]
+        alike = [each for each in alike if each.id == level.full_id(planned.id)]
     return next((each.id for each in alike if each.accepted), None)

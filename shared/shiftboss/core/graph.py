@@ -37,12 +37,9 @@ class Moves:
 def next_moves(graph: Graph) -> Moves:
     status = {node.id: node.status for node in graph}
     pending = [node for node in graph if node.status == SubtaskStatus.PENDING]
+    unaccepted = {node.id for node in graph if node.status != SubtaskStatus.ACCEPTED}
     skip = _doomed(pending, status)
-    start = [
-        node
-        for node in pending
-        if all(status[id] == SubtaskStatus.ACCEPTED for id in node.depends_on)
-    ]
+    start = [node for node in pending if unaccepted.isdisjoint(node.depends_on)]
     return Moves(start, skip, settled=sum(not node.status.final for node in graph) == len(skip))
 
 

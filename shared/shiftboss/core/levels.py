@@ -36,8 +36,8 @@ def parts(graph: Sequence[P], parent: str | None = None) -> list[P]:
     """What an answer is made of. A team that fell short still gives what it has accepted."""
     found = []
     for each in graph:
-        if parent_of(each.id) == parent and not each.replaced:
-            found.append(each)
+        if parent_of(each.id) == parent:
+            found += [] if each.replaced else [each]
             if each.status != SubtaskStatus.ACCEPTED:
                 found += [p for p in parts(graph, each.id) if p.status == SubtaskStatus.ACCEPTED]
     return found
@@ -68,6 +68,10 @@ class Level:
 
     def full_id(self, id: str) -> str:
         return f"{self.parent}/{id}" if self.parent else id
+
+    def local_id(self, id: str) -> str:
+        """The id as this level's planner knows it."""
+        return id.removeprefix(self.full_id(""))
 
     def all_of(self, graph: Sequence[P]) -> list[P]:
         return [each for each in graph if parent_of(each.id) == self.parent]

@@ -74,7 +74,7 @@ def synthesis_cost(work: Work, level: Level, subtask_count: int, output_bytes: i
         return Cost()
     supervisor = level.team.supervisor
     size = common_size(work) + size_of(supervisor.prompt) + LABEL_BYTES * subtask_count
-    cost = worst_case(work, supervisor.model, size + output_bytes, supervisor.max_synthesis_tokens)
+    cost = _worst(work, supervisor.model, size + output_bytes, supervisor.max_synthesis_tokens)
     if supervisor.validation.final:
         answer = supervisor.max_synthesis_tokens * BYTES_PER_OUTPUT_TOKEN
         cost += _verdict(work, level.team, supervisor.validation, answer)
@@ -92,7 +92,14 @@ def _verdict(work: Work, team: Team, validation: Validation, size: int) -> Cost:
     if judge is None:
         return Cost()
     size += common_size(work) + size_of(validation.criteria)
-    return worst_case(work, judge, size, validation.max_tokens)
+    return _worst(work, judge, size, validation.max_tokens)
+
+
+def _worst(work: Work, model: str, size: int, output_tokens: int) -> Cost:
+    """However long the material, it is made to fit the model's context."""
+    context = work.services.models.price(model).context_tokens
+    most = size if context is None else min(size, context * BYTES_PER_OUTPUT_TOKEN)
+    return worst_case(work, model, most, output_tokens)
 
 
 def common_size(work: Work) -> int:

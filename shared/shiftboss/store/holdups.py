@@ -51,7 +51,13 @@ def of_jobs(conn: Connection, lanes: Mapping[str, str | None]) -> dict[str, Hold
     found = {
         id: [of_lane(lane)] if lane else of_steps.get(id, [None]) for id, lane in lanes.items()
     }
-    return {id: each[0] for id, each in found.items() if each[0] and all(each)}
+    held = {id: list(filter(None, each)) for id, each in found.items() if all(each)}
+    return {id: min(each, key=_is_a_person) for id, each in held.items()}
+
+
+def _is_a_person(holdup: Holdup) -> bool:
+    """A job that waits only for people is `waiting`, so any other holdup says more."""
+    return holdup.blocked_on == Blocker.APPROVAL
 
 
 def tally(conn: Connection, *which: ColumnElement[bool]) -> Counter[Holdup | None]:

@@ -157,8 +157,10 @@ def _role(request: Json) -> Role:
             return "route"
         case {"response_format": {"json_schema": {"name": "verdict"}}}:
             return "verdict"
-    system = (text_of(message) for message in request["messages"] if message["role"] == "system")
-    return "synthesis" if any(text.startswith("You merge") for text in system) else "attempt"
+    system = "".join(text_of(each) for each in request["messages"] if each["role"] == "system")
+    if system.startswith("You shorten"):
+        return "summary"
+    return "synthesis" if system.startswith("You merge") else "attempt"
 
 
 def _read_call(body: bytes) -> ModelCall:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from shiftboss.llm.messages import Json
 
-Role = Literal["plan", "route", "verdict", "attempt", "synthesis"]
+Role = Literal["plan", "route", "verdict", "attempt", "synthesis", "summary"]
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class SqlQuery:
         if self._describing.acquire(blocking=not self._description):
             try:
                 if time.monotonic() >= self._fresh_until:
-                    self._description = self._describe()
+                    self._description = self.describe()
                     self._fresh_until = time.monotonic() + SCHEMA_SECONDS
             finally:
                 self._describing.release()
@@ -78,7 +78,7 @@ class SqlQuery:
     def _run(self, call: Invocation) -> Result:
         return Result(as_text(self.fetch(call.arguments["query"], call.seconds)))
 
-    def _describe(self) -> str:
+    def describe(self) -> str:
         dialect = self._reader.engine.name
         try:
             with self._connected(self._settings.timeout_seconds) as conn:
