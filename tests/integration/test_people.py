@@ -337,7 +337,7 @@ def test_job_that_a_pause_also_holds_is_blocked_on_the_pause(bench, agents):
     paused = bench.db, bench.services.settings, Target(agent="staffed.clerk")
     operating.pause(*paused)
     try:
-        job = begin(bench, "staffed", *agents).finish().job
+        job = bench.finish(begin(bench, "staffed", *agents).id)
     finally:
         operating.unpause(*paused)
 
