@@ -29,15 +29,18 @@ def consult(work: Work) -> Change:
         "agent": subtask.agent,
         "instruction": subtask.instruction,
     }
+    if (schema := work.team.by_name[subtask.agent].output_schema) is not None:
+        about["output_schema"] = schema
     if reason := work.step.input.get("reason"):
         attempts = _attempts(work.read(views.events_of_subtask, subtask.id))
         petition = _escalation(about, reason, attempts, subtask.id)
     else:
         petition = _go_ahead(about, inputs)
     [ruling] = ask_people(work, petition)
+    files = petition.details.get("best_files", []) if ruling.output is None else []
     if ruling.decision == Choice.APPROVE and ruling.output is None:
         ruling = replace(ruling, output=petition.details.get("best_output"))
-    return partial(_act_on, ruling, subtask, work.level)
+    return partial(_act_on, ruling, files, subtask, work.level)
 
 
 def _go_ahead(about: dict[str, Any], inputs: Sequence[Subtask]) -> Petition:
@@ -67,24 +70,26 @@ def _attempts(events: Sequence[Event]) -> list[dict[str, Any]]:
 def _escalation(
     about: dict[str, Any], reason: dict[str, str], attempts: list[dict[str, Any]], id: str
 ) -> Petition:
-    own = (each for each in attempts if each["subtask"] == id)
-    usable = [each for each in own if each["output"].strip() and not each.get("cut_off")]
+    usable = [each for each in attempts if each["subtask"] == id and not each.get("malformed")]
     best = max(reversed(usable), key=lambda each: each["score"] or 0, default=None)
     summary = f"{about['agent']} could not finish. {clip(reason['message'], 200)}"
     details = {
         "reason": reason,
         "attempts": attempts,
         "best_output": best["output"] if best else None,
+        "best_files": best.get("files", []) if best else [],
     }
     return Petition("approval", ApprovalKind.ESCALATION, summary, about | details)
 
 
-def _act_on(ruling: Ruling, subtask: Subtask, level: Level, t: Transition) -> None:
+def _act_on(
+    ruling: Ruling, files: Sequence[str], subtask: Subtask, level: Level, t: Transition
+) -> None:
     if ruling.decision == Choice.DENY:
         fail_subtask(t, level, subtask.id, WAITING, ruling.denial("it"))
     elif ruling.output is not None:
         steps.take_stopped(t.conn, t.job.id, subtask.id)
-        accept(t, level, subtask.id, WAITING, ruling.output, (), vouched=True, score=None)
+        accept(t, level, subtask.id, WAITING, ruling.output, files, vouched=True, score=None)
     else:
         reopening = Reopening(t, under=subtask.id, feedback=ruling.feedback)
         if not reopening.subtask(level, subtask):

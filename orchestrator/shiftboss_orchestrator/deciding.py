@@ -1,10 +1,12 @@
 """Taking a person's decision on an approval. It needs only SQL: the sweeper wakes the step."""
 
+import json
 from typing import Any
 
 from sqlalchemy import Connection
 
 from shiftboss.core.approvals import ApprovalKind, Choice
+from shiftboss.core.schemas import Misfit, check_fit
 from shiftboss.core.states import JobStatus
 from shiftboss.documents import Approval
 from shiftboss.errors import Conflict, InvalidRequest
@@ -44,6 +46,13 @@ def _check(row: Any, decision: Decision) -> None:
         raise InvalidRequest(f"decision: this approval takes only {' or '.join(row.choices)}.")
     if decision.output is not None and row.kind not in TAKE_AN_OUTPUT:
         raise InvalidRequest(f"output: a {row.kind} approval takes none. Leave it out.")
+    try:
+        if decision.output is not None and "output_schema" in row.details:
+            check_fit(json.loads(decision.output), row.details["output_schema"])
+    except (Misfit, ValueError, RecursionError) as error:
+        raise InvalidRequest(
+            f"output: it must be JSON that fits the agent's schema. {error}"
+        ) from None
     takes_best = row.kind == ApprovalKind.ESCALATION and decision.decision == Choice.APPROVE
     if takes_best and decision.output is None and row.details["best_output"] is None:
         raise InvalidRequest("output: no attempt gave one to approve. Give one, retry, or deny.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shiftboss.core.answer import Subtask
 from shiftboss.core.graph import Graph
-from shiftboss.core.levels import Level, lineage, parts
+from shiftboss.core.levels import Level, lineage, makeup, parts
 from shiftboss.core.queues import agent_queue
 from shiftboss.core.states import ReasonCode, StepKind, SubtaskStatus
 from shiftboss.store import jobs, steps, subtasks
@@ -81,7 +81,7 @@ class Reopening:
         t = self._t
         schema = jobs.output_schema_of(t.conn, t.job.id) if t.job.typed else None
         if text := saved_answer(merging, schema):
-            t.keep_synthesis(text, accepted=sum(each.accepted for each in parts(self._graph)))
+            t.keep_synthesis(text, made_of=makeup(parts(self._graph)))
 
     def _is_under_way(self, level: Level, shelved: Sequence[Step]) -> bool:
         leading = any(step.kind in (StepKind.PLAN, StepKind.SYNTHESIZE) for step in shelved)

@@ -5,7 +5,7 @@ from functools import partial
 
 from shiftboss.core.answer import Subtask
 from shiftboss.core.candidates import Candidate
-from shiftboss.core.levels import parts
+from shiftboss.core.levels import makeup, parts
 from shiftboss.core.schemas import Json, bare
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
@@ -16,6 +16,7 @@ from shiftboss.llm.messages import Schema
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.question import Answer, Question
 from shiftboss.runtime.work import Change, Work
+from shiftboss.store import jobs
 from shiftboss.store.dispatch import hand_in
 from shiftboss.store.ending import end_job
 from shiftboss.store.progress import close_level
@@ -29,6 +30,8 @@ def synthesize(work: Work) -> Change:
     subtasks, schema = parts(brief.subtasks, work.level.parent), _schema(work, brief)
     retries = max(1, work.team.supervisor.retry_policy.max_retries_per_subtask)
     only = subtasks[0].output if len(subtasks) == 1 else None
+    if work.level.parent is None and makeup(subtasks) == work.job.merged_from:
+        only = work.read(jobs.merged_of)
     text, feedback = "", None
     for number in range(1 + retries):
         if number == 0 and only and _will_do(only, schema, brief):

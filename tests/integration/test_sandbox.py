@@ -184,8 +184,8 @@ def test_sandbox_dies_with_a_worker_that_is_killed():
 
 def test_run_waits_for_a_place_and_gives_up_at_its_time_limit(monkeypatch):
     monkeypatch.setattr(sandbox, "_places", threading.BoundedSemaphore(1))
-    with sandbox._places:
-        assert "every sandbox was busy" in run("1", seconds=0.05).output
+    with sandbox._places, pytest.raises(ToolError, match="every sandbox was busy"):
+        run("1", seconds=0.05)
     assert [run("1").ok, run("2").ok] == [True, True]
 
 

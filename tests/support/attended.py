@@ -17,6 +17,7 @@ from tests.support.fleet import merged
 
 TOOLS = {
     "send": user_tools.entry("append", approval=True, side_effects=True),
+    "bill": user_tools.entry("bill", side_effects=True),
     "add": user_tools.entry("add"),
 }
 HUMAN = {"target": "human-in-loop"}

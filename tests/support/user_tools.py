@@ -39,6 +39,11 @@ def append(line: str, context: ToolContext) -> str:
     return f"Wrote line {len(lines(folder, context.job_id))}."
 
 
+def bill(usd: float, context: ToolContext, note: str = "") -> str:
+    """Add an amount to the job's file."""
+    return append(f"{usd}{note}", context)
+
+
 def append_and_wait(line: str, context: ToolContext) -> str:
     """Add a line to the job's file, and take long to say so."""
     said, deadline = append(line, context), time.monotonic() + PATIENCE

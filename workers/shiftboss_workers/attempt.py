@@ -18,8 +18,10 @@ from shiftboss.settings.team import Agent
 from shiftboss.store import subtasks
 from shiftboss.store.dispatch import hand_in
 from shiftboss.store.progress import is_stepwise
+from shiftboss_workers.call_keys import CallKeys
 from shiftboss_workers.tool_loop import Findings, ToolLoop
 from shiftboss_workers.tools.escalate import ESCALATE
+from shiftboss_workers.tools.tool import SandboxesBusy
 from shiftboss_workers.tools.toolbox import Offer, toolbox_of
 from shiftboss_workers.validators import Inspection, check_ready, tests_in
 
@@ -32,6 +34,8 @@ def attempt(work: Work) -> Change:
         return _attempt(work)
     except ConfigError as error:
         raise StepFailed(Reason(ReasonCode.PROVIDER_ERROR, str(error))) from None
+    except SandboxesBusy:
+        raise Park from None
     except Unavailable as error:
         raise _after_outage(work, str(error)) from None
 
@@ -61,7 +65,8 @@ def _attempt(work: Work) -> Change:
         )
 
     native, found = work.services.settings.model(agent.model).tool_calls == "native", Findings()
-    answer = ToolLoop(work, agent, offers, native, schema, question).run(found)
+    keys = CallKeys(work.job.id, graph, subtask.id, offers)
+    answer = ToolLoop(work, agent, offers, keys, native, schema, question).run(found)
     candidate = replace(
         _inspect(work, agent, answer, schema, found),
         version=agent.version,
@@ -69,8 +74,15 @@ def _attempt(work: Work) -> Change:
         seconds=found.seconds,
     )
     facts = {"agent": agent.name, "model": answer.model, "version": agent.version}
-    flaws = {"cut_off": True} if answer.cut_off else {}
-    return partial(hand_in, work.level, work.step, candidate, {**facts, **flaws})
+    sound = apply_rules(answer.text, cut_off=answer.cut_off, schema=agent.output_schema).passed
+    more = {"malformed": not sound, "files": list(found.files)}
+    return partial(
+        hand_in,
+        work.level,
+        work.step,
+        candidate,
+        {**facts, **{name: value for name, value in more.items() if value}},
+    )
 
 
 def _equip(work: Work, agent: Agent) -> dict[str, Offer]:

@@ -1,11 +1,7 @@
 """Carrying out one tool call: checked, approved, on record, and never twice if it has effects."""
 
-import hashlib
-import json
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 
 from shiftboss.core.approvals import ApprovalKind, Choice, Petition, Ruling
@@ -20,6 +16,7 @@ from shiftboss.runtime.work import Work
 from shiftboss.store import artifacts, effects
 from shiftboss.store.database import patiently
 from shiftboss.tool_context import ToolContext
+from shiftboss_workers.call_keys import CallKeys
 from shiftboss_workers.tool_runs import UNKNOWN, Outcome, refused, run_tool
 from shiftboss_workers.tools.tool import File, Invocation
 from shiftboss_workers.tools.toolbox import Offer
@@ -30,39 +27,46 @@ log = logging.getLogger(__name__)
 class Caller:
     """Makes one attempt's calls, in order."""
 
-    def __init__(self, work: Work, offers: Mapping[str, Offer]) -> None:
-        self._work, self._offers = work, offers
-        self._seen: Counter[str] = Counter()
+    def __init__(self, work: Work, offers: Mapping[str, Offer], keys: CallKeys) -> None:
+        self._work, self._offers, self._keys = work, offers, keys
         self._in_doubt: dict[str, Outcome] = {}  # by likeness: calls whose outcome is unknown
 
     def call_all(self, round: int, calls: Sequence[ToolCall], *, seconds: float) -> list[Outcome]:
         """People are asked about all of a reply's calls at once, before any of them runs."""
-        keyed = {f"tool {round}.{n}": (call, self._key(call)) for n, call in enumerate(calls)}
-        refusals, outcomes = self._ask_leave(keyed), []
-        for name, (call, key) in keyed.items():
-            same = self._likeness(call)
-            outcome = self._call(
-                name, call, key, seconds, self._in_doubt.get(same, refusals.get(name))
-            )
+        named = {f"tool {round}.{n}": call for n, call in enumerate(calls)}
+        has_effects = any(offer.settings.side_effects for offer in self._offers.values())
+        known = self._work.read(effects.known) if has_effects else set()
+        refusals, outcomes = self._ask_leave(named, known), []
+        for name, call in named.items():
+            same, key = self._keys.likeness(call), self._keys.next_key(call, known)
+            refusal = self._in_doubt.get(same, refusals.get(name))
+            outcome = self._call(name, call, key, seconds, refusal)
+            if outcome.made:
+                self._keys.count(call)
             if outcome.status == "unknown":
                 self._in_doubt[same] = replace(outcome, seconds=0, repeat=True)
             outcomes.append(outcome)
             seconds -= outcome.seconds
         return outcomes
 
-    def _ask_leave(self, keyed: Mapping[str, tuple[ToolCall, str]]) -> dict[str, Outcome]:
-        """The outcomes of the calls that a person has refused."""
-        work, petitions = self._work, {}
-        for name, (call, key) in keyed.items():
-            offer = self._offers.get(call.name)
-            if offer is None or not offer.settings.approval or work.recall(name):
+    def _ask_leave(self, named: Mapping[str, ToolCall], known: set[str]) -> dict[str, Outcome]:
+        """The outcomes of the calls that need approval, and have none."""
+        keys, petitions, refusals = self._keys.ahead(), {}, {}
+        for name, call in named.items():
+            offer, will_not_run_again = (
+                self._offers.get(call.name),
+                keys.next_key(call, known) in known,
+            )
+            keys.count(call)
+            if offer is None or not offer.settings.approval or self._work.recall(name):
                 continue
-            if offer.settings.side_effects and key in work.read(effects.known):
-                continue  # it will not run again
-            with suppress(Misfit):  # nor will this one run
-                petitions[name] = _petition(name, call.name, _arguments(offer, call))
-        rulings = dict(zip(petitions, ask_people(work, *petitions.values()), strict=True))
-        return {name: _denial(r) for name, r in rulings.items() if r.decision != Choice.APPROVE}
+            try:
+                if not (offer.settings.side_effects and will_not_run_again):
+                    petitions[name] = _petition(name, call.name, _arguments(offer, call))
+            except Misfit as misfit:
+                refusals[name] = refused(f"The arguments are wrong. {misfit}")
+        rulings = zip(petitions, ask_people(self._work, *petitions.values()), strict=True)
+        return refusals | {name: _denial(r) for name, r in rulings if r.decision != Choice.APPROVE}
 
     def _call(
         self, name: str, call: ToolCall, key: str, seconds: float, refusal: Outcome | None
@@ -76,27 +80,13 @@ class Caller:
         outcome = refusal or self._carry_out(call, key, seconds)
         which = {"candidate": work.step.candidate} if work.step.candidate else {}
         asked = {"attempt": work.step.attempt, "tool": call.name, "arguments": call.arguments}
-        told = {k: v for k, v in asdict(outcome).items() if v and k != "text"}
+        told = {k: v for k, v in asdict(outcome).items() if v and k not in ("text", "made")}
         work.remember(name, asdict(outcome))
         work.note("tool", **asked, **which, result=outcome.text, **told)
         work.save()
         if outcome.status == "unknown":
             log.warning("Job %s: the outcome of a call to %s is unknown.", work.job.id, call.name)
         return outcome
-
-    def _key(self, call: ToolCall) -> str:
-        """The same for the nth call with these arguments in each attempt at the subtask."""
-        same = self._likeness(call)
-        self._seen[same] += 1
-        return hashlib.sha256(f"{same} {self._seen[same]}".encode()).hexdigest()[:32]
-
-    def _likeness(self, call: ToolCall) -> str:
-        """The same for the subtask's calls with these arguments, however they are spelled."""
-        try:
-            arguments = json.dumps(read_typed(call.arguments, {}), sort_keys=True)
-        except Misfit:
-            arguments = call.arguments
-        return json.dumps([self._work.job.id, self._work.step.subtask_id, call.name, arguments])
 
     def _carry_out(self, call: ToolCall, key: str, seconds: float) -> Outcome:
         offer, work = self._offers.get(call.name), self._work
@@ -160,4 +150,6 @@ def _petition(name: str, tool: str, arguments: Json) -> Petition:
 
 def _denial(ruling: Ruling) -> Outcome:
     what = "denied this call" if ruling.decision == Choice.DENY else "wants this call changed"
-    return Outcome(f"Not run: a person {what}. {ruling.feedback or ''}".strip(), "denied")
+    return Outcome(
+        f"Not run: a person {what}. {ruling.feedback or ''}".strip(), "denied", made=False
+    )

@@ -9,6 +9,7 @@ from shiftboss.llm.messages import Json, Schema, ToolCall
 from shiftboss.llm.question import Answer, Question
 from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Agent
+from shiftboss_workers.call_keys import CallKeys
 from shiftboss_workers.conversation import (
     Conversation,
     Round,
@@ -46,13 +47,14 @@ class ToolLoop:
     work: Work
     agent: Agent
     offers: Mapping[str, Offer]
+    keys: CallKeys
     native: bool
     schema: Json | None
     question: Callable[[Findings, list[Json]], Question]  # given the tools that it must list
 
     def run(self, found: Findings) -> Answer:
         """Every reply and result is in the journal, so a second run pays only for what is new."""
-        caller = Caller(self.work, self.offers)
+        caller = Caller(self.work, self.offers, self.keys)
         for number in range(self.agent.max_tool_rounds if self.offers else 0):
             if found.seconds >= self.agent.timeout_seconds:
                 break

@@ -28,10 +28,11 @@ class Outcome:
     files: Sequence[str] = ()
     shortened_from: int | None = None  # characters
     repeat: bool = False  # not run now: this is what the same call gave before
+    made: bool = True  # false if it was refused, so that it counts as no call
 
 
 def refused(why: str) -> Outcome:
-    return Outcome(f"Error: {why}", "error")
+    return Outcome(f"Error: {why}", "error", made=False)
 
 
 def run_tool(offer: Offer, invocation: Invocation) -> tuple[Outcome, Sequence[File]]:
@@ -50,6 +51,7 @@ def run_tool(offer: Offer, invocation: Invocation) -> tuple[Outcome, Sequence[Fi
     text, longest = storable(outcome.text), offer.settings.max_result_chars
     return replace(
         outcome,
+        made=True,
         text=shorten(text, longest),
         shortened_from=len(text) if len(text) > longest else None,
         seconds=round(time.monotonic() - started, 3),

@@ -125,7 +125,7 @@ def _escalation(details: Details) -> Iterator[str]:
         facts = [f"Attempt {each['attempt']} at {each['subtask']}"]
         facts += [f"{name} {each[name]}" for name in ("candidate", "model") if each.get(name)]
         facts.append("not scored" if each["score"] is None else f"scored {each['score']:g}/10")
-        facts += ["cut off"] * bool(each.get("cut_off")) + ["the best"] * (each is best)
+        facts += ["malformed"] * bool(each.get("malformed")) + ["the best"] * (each is best)
         yield _quoted(", ".join(facts), each["output"])
         if each["feedback"]:
             yield _quoted("Verdict", each["feedback"])

@@ -16,7 +16,7 @@ class Subtask:
     status: SubtaskStatus
     attempts: int
     score: float | None
-    output: str | None  # the latest attempt's, accepted or not
+    output: str | None  # the latest that has had a verdict, accepted or not
     feedback: str | None
     reason: Reason | None
     replaced: bool = False  # it failed, and a later plan has taken its place
@@ -28,6 +28,10 @@ class Subtask:
     @property
     def accepted(self) -> bool:
         return self.status == SubtaskStatus.ACCEPTED
+
+    @property
+    def judged(self) -> bool:
+        return self.output is not None
 
     @property
     def title(self) -> str:

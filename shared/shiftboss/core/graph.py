@@ -20,6 +20,7 @@ class Node:
     revision: int = 1
     replaced: bool = False
     reason_code: ReasonCode | None = None
+    judged: bool = False  # one of its outputs has had a verdict
 
 
 Graph = Sequence[Node]

@@ -3,6 +3,7 @@
 A subtask's id says where it stands: `t2/t1` is beneath `t2`.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -18,6 +19,8 @@ class Placed(Protocol):
     def status(self) -> SubtaskStatus: ...
     @property
     def replaced(self) -> bool: ...
+    @property
+    def judged(self) -> bool: ...
 
 
 P = TypeVar("P", bound=Placed)
@@ -33,14 +36,23 @@ def lineage(id: str | None) -> list[str]:
 
 
 def parts(graph: Sequence[P], parent: str | None = None) -> list[P]:
-    """What an answer is made of. A team that fell short still gives what it has accepted."""
+    """What an answer is made of.
+
+    A team that fell short still gives what it has accepted, unless its result was rejected above.
+    """
     found = []
     for each in graph:
         if parent_of(each.id) == parent:
             found += [] if each.replaced else [each]
-            if each.status != SubtaskStatus.ACCEPTED:
+            if each.status != SubtaskStatus.ACCEPTED and not each.judged:
                 found += [p for p in parts(graph, each.id) if p.status == SubtaskStatus.ACCEPTED]
     return found
+
+
+def makeup(parts: Sequence[Placed]) -> str:
+    """Tells whether a synthesis was made of just these accepted parts."""
+    accepted = sorted(each.id for each in parts if each.status == SubtaskStatus.ACCEPTED)
+    return hashlib.sha256("\n".join(accepted).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Standing:
 
 
 def stand_ins(team: Team, agent: Agent) -> list[Agent]:
-    """Agents with all of its capabilities. None stands in where a person approves the agent."""
+    """Agents with all of its capabilities, whose work is checked at least as its own is."""
     if not agent.capabilities or agent.approval or agent.team:
         return []
     return [
@@ -56,7 +56,8 @@ def stand_ins(team: Team, agent: Agent) -> list[Agent]:
         for other in team.agents
         if other.name != agent.name
         and set(other.capabilities) >= set(agent.capabilities)
-        and other.output_schema == agent.output_schema
+        and (other.output_schema, other.validation) == (agent.output_schema, agent.validation)
+        and all(each in other.validators for each in agent.validators)
         and not (other.approval or other.team)
     ]
 

@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 from shiftboss.core.answer import conclude
-from shiftboss.core.levels import parts
+from shiftboss.core.levels import makeup, parts
 from shiftboss.core.schemas import Misfit, read_typed
-from shiftboss.core.states import JobStatus, Reason
+from shiftboss.core.states import JobStatus, Reason, ReasonCode
 from shiftboss.store import approvals, jobs, steps, subtasks
 from shiftboss.store.transition import Transition
 
@@ -20,12 +20,12 @@ def end_job(
 ) -> None:
     """However it ends, the user gets what was accepted, and a synthesis that was paid for."""
     graph = parts(subtasks.read_subtasks(t.conn, t.job.id)) if t.job.config_version else []
-    accepted = sum(subtask.accepted for subtask in graph)
-    if merged is None and accepted == t.job.merged_from:
+    rejected = reason is not None and reason.code == ReasonCode.SYNTHESIS_FAILED
+    if merged is None and makeup(graph) == t.job.merged_from and not rejected:
         merged = jobs.merged_of(t.conn, t.job.id)
     ending = conclude(graph, merged=merged, reason=reason)
     if merged and ending.reason:
-        t.keep_synthesis(merged, accepted=accepted)
+        t.keep_synthesis(merged, made_of=makeup(graph))
     status, reason = (JobStatus.CANCELLED, None) if cancelled else (ending.status, ending.reason)
     if t.job.status != JobStatus.QUEUED and status != JobStatus.SUCCEEDED:
         steps.stop_waiting(t.conn, t.job.id)

@@ -31,7 +31,7 @@ class JobRow:
     config_version: str | None  # set when it starts
     round: int
     carried: Mapping[str, Sequence[int]]
-    merged_from: int | None
+    merged_from: str | None
     last_event: int
     deadline_seconds: float | None
     deadline_at: float | None

@@ -7,7 +7,7 @@ from typing import Any
 
 from shiftboss.core.answer import first_reason
 from shiftboss.core.graph import BINDING, Graph, is_bound, next_moves
-from shiftboss.core.levels import Level, parts
+from shiftboss.core.levels import Level, makeup, parts
 from shiftboss.core.states import Reason, ReasonCode, StepKind, SubtaskStatus
 from shiftboss.store import artifacts, steps, subtasks
 from shiftboss.store.dispatch import join, level_step, start_subtasks, supervisor_step
@@ -67,10 +67,13 @@ def wrap_up(t: Transition, level: Level, graph: Graph, reason: Reason | None = N
         return
     done = parts(graph, level.parent)
     accepted = sum(node.status == SubtaskStatus.ACCEPTED for node in done)
+    whole = accepted == len(done) > 0 and not reason
     if level.parent:
-        merges = accepted == len(done) > 0 and not reason
+        merges = whole
+    elif makeup(done) == t.job.merged_from:  # merged before a resume, but never judged
+        merges = whole and level.team.supervisor.validation.final
     else:
-        merges = accepted not in (0, t.job.merged_from) and needs_synthesis(t.job, level, len(done))
+        merges = accepted > 0 and needs_synthesis(t.job, level, len(done))
     if merges:
         why = {"reason": asdict(reason)} if reason else {}
         t.add_step(level_step(t, level, StepKind.SYNTHESIZE, graph, **why))

@@ -16,7 +16,8 @@ from shiftboss.store.tables import subtasks
 OF_JOB = subtasks.c.job_id == bindparam("job")
 NAMED = subtasks.c.id.in_(bindparam("ids", expanding=True))
 IN_ORDER = (subtasks.c.revision, subtasks.c.position, subtasks.c.id)
-GRAPH = select(*(subtasks.c[f.name] for f in fields(Node))).where(OF_JOB).order_by(*IN_ORDER)
+OF_NODE = dict(subtasks.c) | {"judged": subtasks.c.output.is_not(None)}
+GRAPH = select(*(OF_NODE[f.name] for f in fields(Node))).where(OF_JOB).order_by(*IN_ORDER)
 WHOLE = select(subtasks).where(OF_JOB).order_by(*IN_ORDER)
 SOME = WHOLE.where(NAMED)
 MOVE = update(subtasks).where(OF_JOB, NAMED, subtasks.c.status == bindparam("source"))

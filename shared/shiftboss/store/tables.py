@@ -113,7 +113,7 @@ jobs = Table(
     Column("output", Json),
     Column("artifacts", Json),  # the names of those that accepted work made
     Column("merged", Text),  # the synthesis of a partial job, kept for a resume that gains nothing
-    Column("merged_from", Integer),  # how many accepted subtasks it was made of
+    Column("merged_from", Text),  # a digest of the accepted subtasks that it was made of
     Column("config_version", Text),
     Column("round", Integer, nullable=False),  # how often it was resumed
     Column("carried", Json, nullable=False),  # agent -> [micro-dollars, tokens] of earlier rounds

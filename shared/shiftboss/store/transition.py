@@ -61,8 +61,8 @@ class Transition:
         self._changes |= {"status": status, "lane": lane} | reason_columns(reason) | times | values
         self.event("status", status=status, **({"reason": asdict(reason)} if reason else {}))
 
-    def keep_synthesis(self, text: str, *, accepted: int) -> None:
-        self._changes |= {"merged": text, "merged_from": accepted}
+    def keep_synthesis(self, text: str, *, made_of: str) -> None:
+        self._changes |= {"merged": text, "merged_from": made_of}
 
     def keep_plan_under(self, key: str | None) -> None:
         self._changes["plan_key"] = key

@@ -46,7 +46,7 @@ def _plainly(conn: Connection, query: str) -> Iterator[Answer]:
 
 class Sqlite(Reader):
     enforces = True
-    MOST_VALUE_BYTES = 16 * 2**20
+    MOST_VALUE_BYTES, MOST_COLUMNS = 2**20, 200  # together they bound the memory for one row
     DESCRIBING_PRAGMAS = frozenset(
         ("table_info", "table_xinfo", "table_list", "foreign_key_list", "index_list", "index_info")
     )
@@ -64,6 +64,8 @@ class Sqlite(Reader):
         raw.text_factory = lambda stored: stored.decode(errors="replace")
         raw.execute(f"PRAGMA busy_timeout = {_milliseconds(seconds)}")
         raw.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, self.MOST_VALUE_BYTES)
+        raw.execute("SELECT 1 FROM sqlite_master").close()  # reads the schema, whatever its width
+        raw.setlimit(sqlite3.SQLITE_LIMIT_COLUMN, self.MOST_COLUMNS)
         raw.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
         raw.set_authorizer(
             lambda *asked: sqlite3.SQLITE_OK if self._allows(*asked) else sqlite3.SQLITE_DENY

@@ -7,6 +7,7 @@ from functools import cache
 
 from shiftboss_workers.tools import sandbox_walls as walls
 from shiftboss_workers.tools.sandbox_run import Ran, Run
+from shiftboss_workers.tools.tool import SandboxesBusy
 
 __all__ = ["MOST_OUTPUT_BYTES", "Ran", "require_sandbox", "run_python"]
 
@@ -28,13 +29,14 @@ def run_python(
 
     With `then`, `code` runs as if imported, and `then` runs as a script among its names. The run
     is ok only if `then` reaches its end. Both share a process, so this catches an early exit, but
-    not code that is written to tamper with the tests.
+    not code that is written to tamper with the tests. Tests get their whole time after a wait.
     """
     require_sandbox()
     deadline = time.monotonic() + seconds
     if not _places.acquire(timeout=max(seconds, 0)):
-        return Ran(f"Not run: every sandbox was busy for the time limit of {seconds:g} s.", False)
+        raise SandboxesBusy(f"Not run: every sandbox was busy for {seconds:g} s.")
     try:
+        deadline = deadline if then is None else time.monotonic() + seconds
         return Run(code, then, seconds, memory_mb, most_output_bytes).until(deadline)
     finally:
         _places.release()

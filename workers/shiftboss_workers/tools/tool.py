@@ -18,6 +18,10 @@ class OutcomeUnknown(ToolError):
     """The call was started and gave no result, so it may or may not have had its effect."""
 
 
+class SandboxesBusy(ToolError):
+    """The code was not run, which says nothing about the code."""
+
+
 @dataclass(frozen=True)
 class File:
     name: str  # letters, digits, dots and dashes; the same name means the same content

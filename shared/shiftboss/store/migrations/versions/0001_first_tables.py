@@ -107,7 +107,7 @@ def upgrade() -> None:
         sa.Column("output", sa.JSON(), nullable=True),
         sa.Column("artifacts", sa.JSON(), nullable=True),
         sa.Column("merged", sa.Text(), nullable=True),
-        sa.Column("merged_from", sa.Integer(), nullable=True),
+        sa.Column("merged_from", sa.Text(), nullable=True),
         sa.Column("config_version", sa.Text(), nullable=True),
         sa.Column("round", sa.Integer(), nullable=False),
         sa.Column("carried", sa.JSON(), nullable=False),
