@@ -207,6 +207,19 @@ class Agents(BaseModel):
     agents: list[AgentReport]
 
 
+class Queue(BaseModel):
+    name: str
+    depth: int  # steps that wait for a slot
+    oldest_seconds: float  # 0 if none waits
+    workers: int
+    slots: int
+    wanted_slots: int  # what it could use right now, for an autoscaler
+
+
+class Queues(BaseModel):
+    queues: list[Queue]
+
+
 class FleetStatus(BaseModel):
     queued: int
     running: int

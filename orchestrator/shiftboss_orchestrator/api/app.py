@@ -16,6 +16,9 @@ from shiftboss_orchestrator.api import (
     fleet_routes,
     health_routes,
     job_routes,
+    metrics_routes,
+    page_routes,
+    queue_routes,
 )
 from shiftboss_orchestrator.api.body_limit import BodyLimit
 from shiftboss_orchestrator.api.desk import Desk
@@ -33,7 +36,8 @@ def make_app(desk: Desk) -> FastAPI:
     answer_errors_with_problems(app)
     app.add_middleware(BodyLimit)
     for_jobs = batch_routes, job_routes, event_routes, approval_routes
-    for routes in *for_jobs, fleet_routes, health_routes:
+    for_the_fleet = fleet_routes, queue_routes, metrics_routes, health_routes
+    for routes in *for_jobs, *for_the_fleet, page_routes:
         app.include_router(routes.router)
     return app
 

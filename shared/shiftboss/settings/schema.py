@@ -80,6 +80,7 @@ class Webhooks(Section):
 class Observability(Section):
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     alert_on_escalation: bool = False
+    emit_cost_metrics: bool = True
 
 
 class TeamFile(Section):

@@ -7,7 +7,6 @@ REFUSAL = "not supported in this version; remove it."
 # Each key, with the value that asks for nothing. An empty value is always let through.
 _KEYS: dict[Key, str | None] = {
     ("observability", "trace_backend"): None,
-    ("observability", "emit_cost_metrics"): "false",
 }
 
 
