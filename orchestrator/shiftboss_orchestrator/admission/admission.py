@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from collections.abc import Mapping
 
 from shiftboss.core.lanes import Lane, Shares
 from shiftboss.core.states import Holdup
@@ -16,6 +15,7 @@ from shiftboss_orchestrator.admission.room import Room, Scene, Wait
 from shiftboss_orchestrator.admission.starting import start_job
 
 MOST_PER_TURN = 32
+Held = dict[Lane, Holdup | None]
 
 
 class Admission:
@@ -37,7 +37,7 @@ class Admission:
             self._start(chosen, turn, held)
         return len(chosen) == MOST_PER_TURN
 
-    def _choose(self, lanes: dict[Lane, int]) -> tuple[list[JobRow], dict[Lane, Holdup]]:
+    def _choose(self, lanes: dict[Lane, int]) -> tuple[list[JobRow], Held]:
         scene = Scene.read(self._services.db)
         if self._only:  # the other jobs may have no fleet, and keep their earmarks for ever
             scene.running.clear()
@@ -46,7 +46,7 @@ class Admission:
         money = Money(self._services, scene, self._history, first_jobs=lanes)
         fronts: dict[Lane, deque[JobRow]] = {}
         chosen: list[JobRow] = []
-        held: dict[Lane, Holdup] = {}
+        held: Held = {}
 
         def next_of(lane: Lane) -> JobRow | Wait:
             if wait := room.wait_of(lane) or money.wait_of(lane):
@@ -69,10 +69,10 @@ class Admission:
                     self._last_served[lane.tenant] = time.monotonic()
                     break
                 del open_lanes[lane]
-                held |= {lane: found.holdup} if found.holdup else {}
+                held |= {lane: found.holdup} if found.holdup or found.for_money else {}
         return chosen, held
 
-    def _start(self, chosen: list[JobRow], turn: int, held: Mapping[Lane, Holdup]) -> None:
+    def _start(self, chosen: list[JobRow], turn: int, held: Held) -> None:
         """Nothing starts if another supervisor took a turn meanwhile: our sums would be stale."""
         teams = self._services.settings.all_teams
         rounds = {job.id: job.round for job in chosen}

@@ -81,7 +81,7 @@ class Money:
         if hopeless or self._scene.moving.isdisjoint(each.id for each in self._running_under(cap)):
             alert_exhausted(self._services, cap, job.id)
             return self._full.setdefault(cap, Wait(cap.holdup))
-        return self._full.setdefault(cap, Wait())
+        return self._full.setdefault(cap, Wait(for_money=True))
 
     def _targets(self, lane: Lane) -> list[str]:
         team = self._services.settings.all_teams.get(lane.team)

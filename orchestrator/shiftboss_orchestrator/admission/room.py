@@ -26,6 +26,7 @@ class Wait:
     """No more of a lane's jobs start in this turn."""
 
     holdup: Holdup | None = None  # None if they only wait for their turn
+    for_money: bool = False  # so more slots would not start them
 
 
 @dataclass

@@ -1,3 +1,17 @@
-from fastapi import APIRouter
+"""Routes for the queues and their slots."""
 
-router = APIRouter()
+from fastapi import APIRouter, Depends
+
+from shiftboss.documents import Queues
+from shiftboss_orchestrator import queue_report
+from shiftboss_orchestrator.api.access import admin_only
+from shiftboss_orchestrator.api.desk import AtDesk
+
+router = APIRouter(prefix="/v1", tags=["fleet"], dependencies=[Depends(admin_only)])
+
+
+@router.get("/queues")
+def get_queues(desk: AtDesk) -> Queues:
+    """Each queue's depth, oldest wait, workers and slots, and the slots that it could use."""
+    with desk.db.snapshot() as conn:
+        return Queues(queues=queue_report.report(conn, desk.settings))

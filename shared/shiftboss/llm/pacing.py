@@ -6,11 +6,11 @@ from shiftboss.core.states import Blocker, Holdup
 from shiftboss.llm.sizes import Fitted, likely_tokens
 from shiftboss.runtime.interruptions import Park
 from shiftboss.runtime.work import Work
+from shiftboss.store.steps import PLACE_IN_LINE
 
 SLACK_SECONDS = 1  # lets a step that wakes a little late keep its place
 MINUTE = 60 + 2 * SLACK_SECONDS  # stretched, so that no true minute holds too many even with slack
 LONGEST_LINE_SECONDS = 60  # places of cancelled jobs stay empty, so the line is kept short
-PLACE = "place in line"
 
 
 def keep_pace(work: Work, model: str, fitted: Fitted) -> None:
@@ -26,7 +26,7 @@ def keep_pace(work: Work, model: str, fitted: Fitted) -> None:
         MINUTE / limits.rpm if limits.rpm else 0,
         MINUTE * tokens / limits.tpm if limits.tpm else 0,
     ]
-    has_place = work.forget(PLACE) == model
+    has_place = work.forget(PLACE_IN_LINE) == model
     wait = work.services.ledger.pace(
         model, uses, slack=SLACK_SECONDS, has_place=has_place, longest=LONGEST_LINE_SECONDS
     )
@@ -34,5 +34,5 @@ def keep_pace(work: Work, model: str, fitted: Fitted) -> None:
         why = Holdup(Blocker.PROVIDER, f"Calls to {model} wait for its rpm or tpm limit.")
         raise Park(random.uniform(0.5, 1) * LONGEST_LINE_SECONDS, why)
     if wait:
-        work.remember(PLACE, model)
+        work.remember(PLACE_IN_LINE, model)
         raise Park(wait)

@@ -21,15 +21,16 @@ def unserved(queue: str) -> Holdup:
     return Holdup(Blocker.WORKER, f"No process serves {queue}. Start `shiftboss {role}`.")
 
 
-def read_admission(conn: Connection) -> tuple[int, dict[Lane, Holdup]]:
+def read_admission(conn: Connection) -> tuple[int, dict[Lane, Holdup | None]]:
+    """A lane with None is not held up, but waits for money that running jobs may yet leave."""
     row = conn.execute(select(admission)).one()
     return row.turn, {
-        Lane.parse(key): Holdup(Blocker(on), why) for key, (on, why) in row.holdups.items()
+        Lane.parse(key): why and Holdup(Blocker(why[0]), why[1]) for key, why in row.holdups.items()
     }
 
 
-def take_turn(conn: Connection, turn: int, holdups: Mapping[Lane, Holdup]) -> bool:
-    stored = {lane.key: astuple(holdup) for lane, holdup in holdups.items()}
+def take_turn(conn: Connection, turn: int, holdups: Mapping[Lane, Holdup | None]) -> bool:
+    stored = {lane.key: holdup and astuple(holdup) for lane, holdup in holdups.items()}
     take = update(admission).where(admission.c.turn == turn).values(turn=turn + 1, holdups=stored)
     return conn.execute(take).rowcount == 1
 

@@ -23,6 +23,8 @@ from shiftboss.settings.team import Team
 from shiftboss.store.database import Now
 from shiftboss.store.tables import steps
 
+PLACE_IN_LINE = "place in line"  # in the journal of a step that waits for a rate limit
+
 
 @dataclass(frozen=True)
 class Step:
