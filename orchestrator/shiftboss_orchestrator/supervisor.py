@@ -8,6 +8,7 @@ from shiftboss.core.states import StepKind
 from shiftboss.runtime.node import Node
 from shiftboss.runtime.services import Services
 from shiftboss.settings.schema import Settings
+from shiftboss.store import totals
 from shiftboss_orchestrator.admission.admission import Admission
 from shiftboss_orchestrator.consulting import consult
 from shiftboss_orchestrator.duties import Duties
@@ -24,6 +25,7 @@ HANDLERS = {
     StepKind.SYNTHESIZE: synthesize,
 }
 TICK_SECONDS = 0.2
+COUNTING_SECONDS = 5
 ADMISSION_POLL_SECONDS = 0.5  # a wake-up normally comes first
 ADMISSION_REST_SECONDS = 0.05  # lets wake-ups gather when the fleet is busy
 
@@ -38,10 +40,14 @@ def serve(settings: Settings, *, only: str | None = None) -> NoReturn:
             time.sleep(ADMISSION_REST_SECONDS)
             services.broker.wait_for_wake(ADMISSION_POLL_SECONDS)
 
+    def counting() -> None:
+        totals.catch_up(services.db)
+
     node = Node(services, "supervisor", [SUPERVISOR_QUEUE], HANDLERS)
     duties = Duties(until=services.draining)
     duties.repeat(sweeper.tick, rest=TICK_SECONDS)
     duties.repeat(sweeper.sweep, rest=min(services.lease_seconds / 4, 2))
     duties.repeat(admit, rest=0)
+    duties.repeat(counting, rest=COUNTING_SECONDS)
     duties.repeat(Courier(services.db, settings.webhooks, only).deliver_due, rest=TICK_SECONDS)
     node.serve()

@@ -4,11 +4,12 @@ import logging
 import time
 from collections.abc import Sequence
 
+from shiftboss.core.series import Recovery
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.crash_points import reach
 from shiftboss.ledger.upkeep import rebuild_if_stale, reconcile
 from shiftboss.runtime.services import Services
-from shiftboss.store import fleet, jobs, recovery
+from shiftboss.store import fleet, jobs, recovery, totals
 from shiftboss.store.ending import end_job
 from shiftboss.store.recovery import Unclaimed
 from shiftboss.store.steps import Step
@@ -50,7 +51,8 @@ class Sweeper:
             self._note_contact()
             expired = recovery.take_expired(conn) if time.monotonic() > self._reclaim_from else []
             recovery.shelve_strays(conn)
-            recovery.charge_orphans(conn)
+            totals.count_recoveries(conn, Recovery.EXPIRED_LEASE, len(expired))
+            totals.count_recoveries(conn, Recovery.LOST_CALL, recovery.charge_orphans(conn))
         if expired:
             log.warning("Requeued %d steps whose process fell silent.", len(expired))
         self._send([step for step in expired if self._only in (None, step.job_id)], now)
@@ -88,6 +90,7 @@ class Sweeper:
         if lost:
             with self._db.write() as conn:
                 steps = recovery.mark_resent(conn, lost)
+                totals.count_recoveries(conn, Recovery.RESENT_MESSAGE, len(steps))
             log.warning("Sent %d lost messages again.", len(steps))
             self._send(steps, now)
 

@@ -7,6 +7,7 @@ from typing import Any, assert_never
 from shiftboss.core.answer import Subtask
 from shiftboss.core.candidates import Candidate, best
 from shiftboss.core.levels import Level
+from shiftboss.core.series import Total
 from shiftboss.core.standing import Mark
 from shiftboss.core.states import SubtaskStatus
 from shiftboss.core.verdict import Accept, GiveUp, Retry, Verdict, decide, retries_after
@@ -85,14 +86,16 @@ def _put_on_record(
     t: Transition, level: Level, subtask: Subtask, judged: Judged, kept: Candidate
 ) -> None:
     marks: list[Mark] = []
+    agent = level.team.full_name(subtask.agent)
     for each, verdict in judged:
         which = {"candidate": each.number, "kept": each is kept} if each.number else {}
         said = {"accepted": verdict.passed, "score": verdict.score, "feedback": verdict.feedback}
         t.event("verdict", subtask.id, attempt=subtask.attempts, **which, **said)
+        t.count_as(Total.VERDICTS, agent, "accepted" if verdict.passed else "rejected")
         first = subtask.attempts == 1 and not marks
         marks.append(Mark(each.version, first, verdict.passed, each.micro_usd, each.seconds))
     if not level.team.by_name[subtask.agent].team:
-        registry.add_marks(t.conn, level.team.full_name(subtask.agent), marks, now=t.now)
+        registry.add_marks(t.conn, agent, marks, now=t.now)
 
 
 def _retry(t: Transition, level: Level, subtask: Subtask, retry: Retry, **values: Any) -> None:

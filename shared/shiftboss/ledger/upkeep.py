@@ -8,11 +8,12 @@ from sqlalchemy import Connection
 from shiftboss.core.caps import job_scope, scopes_of, shared_scope
 from shiftboss.core.money import Cost
 from shiftboss.core.periods import Period
+from shiftboss.core.series import Recovery
 from shiftboss.core.states import CallState
 from shiftboss.core.targets import EVERYTHING, parts, target
 from shiftboss.crash_points import reach
 from shiftboss.ledger.ledger import Account, Hold, Ledger, Unopened
-from shiftboss.store import calls, fleet, jobs, line, recovery, spending
+from shiftboss.store import calls, fleet, jobs, line, recovery, spending, totals
 from shiftboss.store.calls import Call
 from shiftboss.store.database import Database, now, patiently
 
@@ -50,6 +51,9 @@ def rebuild_if_stale(db: Database, ledger: Ledger, *, seconds: float) -> bool:
         with db.snapshot() as conn:
             accounts, holds = books(conn)
         ledger.load(epoch, accounts, holds)
+        if current:  # a new database's first ledger is no recovery
+            with db.write() as conn:
+                totals.count_recoveries(conn, Recovery.LEDGER_REBUILD, 1)
     finally:
         patiently(end_rebuild)
     log.log(logging.INFO if current else logging.DEBUG, "Rebuilt the ledger from the database.")

@@ -98,6 +98,8 @@ def _note_compromises(work: Work, fitted: Fitted, ticket: Ticket) -> None:
 
 
 def _charge(call: Call, outcome: Reply | Failure, price: Price) -> Call:
+    if isinstance(outcome, Failure):
+        call = replace(call, fault=outcome.fault.value)
     if isinstance(outcome, Failure) and not outcome.maybe_billed:
         return call.freed()
     if isinstance(outcome, Failure) or outcome.usage is None:

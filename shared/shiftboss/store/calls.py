@@ -34,6 +34,7 @@ class Call:
     micro_usd: int
     held_at: float
     seconds: float | None = None
+    fault: str | None = None
 
     @property
     def cost(self) -> Cost:
@@ -85,7 +86,7 @@ def record(conn: Connection, call: Call, lease: Lease, *, epoch: int, revision: 
 
 def save(conn: Connection, call: Call) -> None:
     """Needs no lease: money that was spent is recorded, whoever has the step by now."""
-    outcome = ("state", "input_tokens", "output_tokens", "micro_usd", "seconds")
+    outcome = ("state", "input_tokens", "output_tokens", "micro_usd", "seconds", "fault")
     conn.execute(SAVE, {"call": call.id} | {name: getattr(call, name) for name in outcome})
 
 

@@ -8,7 +8,8 @@ from typing import Any
 from shiftboss.core.candidates import Candidate
 from shiftboss.core.graph import Graph
 from shiftboss.core.levels import Level
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue, queue_agent
+from shiftboss.core.series import Total
 from shiftboss.core.states import StepKind, SubtaskStatus
 from shiftboss.store import registry, steps, subtasks
 from shiftboss.store.steps import Step
@@ -84,6 +85,8 @@ def hand_in(
 ) -> None:
     which = {"attempt": step.attempt} | ({"candidate": step.candidate} if step.candidate else {})
     t.event("attempt", step.subtask_id, **which, **facts, output=candidate.output)
+    if step.kind == StepKind.ATTEMPT:  # a nested team's attempts are those of its own agents
+        t.count_as(Total.ATTEMPTS, queue_agent(step.queue))
     join(t, level, step, candidate)
 
 

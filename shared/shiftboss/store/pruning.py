@@ -1,8 +1,8 @@
-"""Deleting old jobs. Their calls stay, so neither usage nor the ledger changes."""
+"""Deleting old jobs. Their calls stay, so usage, the ledger and the totals do not change."""
 
 from sqlalchemy import delete, select
 
-from shiftboss.store import outbox
+from shiftboss.store import outbox, totals
 from shiftboss.store.database import Database, now
 from shiftboss.store.jobs import AT_REST
 from shiftboss.store.tables import jobs, marks
@@ -22,6 +22,7 @@ def prune(db: Database, *, older_than: float) -> int:
     while True:
         with db.transaction() as conn:
             ids = conn.scalars(some).all()
+            totals.keep_counts_of(conn, ids)
             conn.execute(delete(jobs).where(jobs.c.id.in_(ids)))
         if not ids:
             return total

@@ -307,6 +307,9 @@ calls = Table(
     Column("micro_usd", BigInteger, nullable=False),
     Column("held_at", Double, nullable=False),
     Column("seconds", Double),
+    Column("fault", Text),  # why it brought no reply
+    Column("uncounted", Boolean, default=True),  # null once it is in the totals
+    _index_of_some("calls_uncounted", "uncounted"),
     Index("calls_by_job", "job_id"),
     _index_of_some("calls_by_batch", "batch", "tenant"),
     Index("calls_by_time", "held_at"),
@@ -322,4 +325,15 @@ events = Table(
     Column("type", Text, nullable=False),
     Column("subtask_id", Text),
     Column("data", Json, nullable=False),
+    Column("uncounted", Text),  # the series of the totals that it has yet to be added to
+    _index_of_some("events_uncounted", "uncounted"),
+)
+
+# What the metrics have counted so far. It outlives the jobs.
+totals = Table(
+    "totals",
+    metadata,
+    Column("series", Text, primary_key=True),
+    Column("amount", BigInteger, nullable=False),
+    Column("until", Double),  # the end of the period that it is about, if any
 )

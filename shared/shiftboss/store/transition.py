@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, select, update
 
 from shiftboss.core.approvals import NEEDED
+from shiftboss.core.series import Total, to_key
 from shiftboss.core.states import Blocker, JobStatus, Reason, StepState
 from shiftboss.store import outbox
 from shiftboss.store.database import Now
@@ -51,8 +52,12 @@ class Transition:
     def event(self, type: str, subtask_id: str | None = None, /, **data: Any) -> None:
         seq = self.job.last_event + len(self._events) + 1
         row = {"job_id": self.job.id, "seq": seq, "at": self.now, "type": type}
-        self._events.append(row | {"subtask_id": subtask_id, "data": data})
+        self._events.append(row | {"subtask_id": subtask_id, "data": data, "uncounted": None})
         self._changes["last_event"] = seq
+
+    def count_as(self, *series: str) -> None:
+        """Have the last event add one to a running total."""
+        self._events[-1]["uncounted"] = to_key(series)
 
     def set_status(self, status: JobStatus, reason: Reason | None = None, **values: Any) -> None:
         self.ended = status.final
@@ -60,6 +65,8 @@ class Transition:
         lane = self.job.lane.key if status == JobStatus.QUEUED else None
         self._changes |= {"status": status, "lane": lane} | reason_columns(reason) | times | values
         self.event("status", status=status, **({"reason": asdict(reason)} if reason else {}))
+        if status.final:
+            self.count_as(Total.JOBS, status, reason.code if reason else "")
 
     def keep_synthesis(self, text: str, *, accepted: int) -> None:
         self._changes |= {"merged": text, "merged_from": accepted}

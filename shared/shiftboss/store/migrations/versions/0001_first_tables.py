@@ -55,6 +55,8 @@ def upgrade() -> None:
         sa.Column("micro_usd", sa.BigInteger(), nullable=False),
         sa.Column("held_at", sa.Double(), nullable=False),
         sa.Column("seconds", sa.Double(), nullable=True),
+        sa.Column("fault", sa.Text(), nullable=True),
+        sa.Column("uncounted", sa.Boolean(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
@@ -200,6 +202,7 @@ def upgrade() -> None:
         sa.Column("type", sa.Text(), nullable=False),
         sa.Column("subtask_id", sa.Text(), nullable=True),
         sa.Column("data", sa.JSON(), nullable=False),
+        sa.Column("uncounted", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_id", "seq"),
     )
@@ -320,6 +323,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("number"),
     )
     op.create_index("marks_by_agent", "marks", ["agent", "at"])
+    op.create_table(
+        "totals",
+        sa.Column("series", sa.Text(), nullable=False),
+        sa.Column("amount", sa.BigInteger(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("series"),
+    )
+    for table in "calls", "events":
+        op.create_index(
+            f"{table}_uncounted",
+            table,
+            ["uncounted"],
+            sqlite_where=sa.text("uncounted IS NOT NULL"),
+            postgresql_where=sa.text("uncounted IS NOT NULL"),
+        )
     fleet = "INSERT INTO fleet VALUES (:id, 0, 0, 0, '{}')"
     op.execute(sa.text(fleet).bindparams(id=secrets.token_hex(6)))
     op.execute("INSERT INTO admission VALUES (0, '{}')")

@@ -1,0 +1,103 @@
+"""Running totals for the metrics, which cost a job no statement and a reader no long scan.
+
+A call, or an event that counts, is written as uncounted. Supervisors move such rows into the
+totals, and a reader adds those that are left. So a figure is the same before and after the move.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, delete, func, select, tuple_, update
+
+from shiftboss.core.periods import Period
+from shiftboss.core.series import Recovery, Series, Total, from_key, to_key
+from shiftboss.core.states import CallState
+from shiftboss.store.call_totals import totals_of
+from shiftboss.store.database import Database, Now, in_parts, now, upsert
+from shiftboss.store.tables import calls, events, totals
+
+ROWS_AT_ONCE = 500  # short transactions, so that a running fleet hardly notices
+NEW_CALL, NEW_EVENT = calls.c.uncounted.is_not(None), events.c.uncounted.is_not(None)
+# An open or a lost call is never moved: its cost may still change.
+ENDED_CALLS = select(calls.c.id).where(
+    NEW_CALL, calls.c.state.not_in([CallState.OPEN, CallState.LOST])
+)
+NEW_EVENTS = select(events.c.job_id, events.c.seq, events.c.uncounted).where(NEW_EVENT)
+
+
+def read(conn: Connection) -> Counter[Series]:
+    """`conn` is in a snapshot, or a row that is being moved could count twice or not at all."""
+    found = totals_of(conn, NEW_CALL, now=now(conn))
+    new = select(events.c.uncounted, func.count()).where(NEW_EVENT).group_by(events.c.uncounted)
+    for query in select(totals.c.series, totals.c.amount), new:
+        for key, amount in conn.execute(query):
+            found[from_key(key)] += amount
+    return found
+
+
+def count_recoveries(conn: Connection, kind: Recovery, number: int) -> None:
+    _add(conn, {(Total.RECOVERIES, kind): number})
+
+
+def catch_up(db: Database) -> None:
+    """Move what is new into the totals. Any number of processes may do so at once."""
+    some_calls = ENDED_CALLS.order_by(calls.c.uncounted).limit(ROWS_AT_ONCE)
+    some_events = NEW_EVENTS.order_by(events.c.uncounted).limit(ROWS_AT_ONCE)
+    for query, move in (some_calls, _move_calls), (some_events, _move_events):
+        more = _finds_any(db, query)
+        while more:
+            with db.transaction() as conn:
+                rows = conn.execute(query.with_for_update(skip_locked=True)).all()
+                move(conn, rows)
+            more = len(rows) == ROWS_AT_ONCE
+    over = totals.c.until < select(Now()).scalar_subquery()
+    if _finds_any(db, select(totals.c.series).where(over)):
+        with db.write() as conn:
+            unlocked = select(totals.c.series).where(over).with_for_update(skip_locked=True)
+            conn.execute(delete(totals).where(totals.c.series.in_(unlocked)))
+
+
+def keep_counts_of(conn: Connection, job_ids: Collection[str]) -> None:
+    """For the transaction that deletes these jobs, and their events with them."""
+    theirs = NEW_EVENTS.where(events.c.job_id.in_(job_ids))
+    _move_events(conn, conn.execute(theirs.with_for_update()).all())
+
+
+def _finds_any(db: Database, query: Select[Any]) -> bool:
+    """Asked first, so that an idle fleet writes nothing."""
+    with db.read() as conn:
+        return conn.execute(query.limit(1)).first() is not None
+
+
+def _move_calls(conn: Connection, rows: Collection[Row[Any]]) -> None:
+    these = calls.c.id.in_([row.id for row in rows])
+    conn.execute(update(calls).where(these).values(uncounted=None))
+    _add(conn, totals_of(conn, these, now=now(conn)))
+
+
+def _move_events(conn: Connection, rows: Collection[Row[Any]]) -> None:
+    for part in in_parts(rows):
+        of_jobs = events.c.job_id.in_({row.job_id for row in part})  # SQLite needs it for the index
+        these = tuple_(events.c.job_id, events.c.seq).in_([(row.job_id, row.seq) for row in part])
+        conn.execute(update(events).where(of_jobs, these).values(uncounted=None))
+    _add(conn, Counter(from_key(row.uncounted) for row in rows))
+
+
+def _add(conn: Connection, amounts: Mapping[Series, int]) -> None:
+    """In one order, so that two transactions never wait for each other."""
+    rows = [
+        {"series": to_key(series), "amount": amount, "until": _end_of(series)}
+        for series, amount in sorted(amounts.items())
+        if amount
+    ]
+    if rows:
+        insert = upsert(conn, totals)
+        added = {"amount": totals.c.amount + insert.excluded.amount}
+        conn.execute(insert.on_conflict_do_update(index_elements=["series"], set_=added), rows)
+
+
+def _end_of(series: Series) -> float | None:
+    if series[0] != Total.PERIOD_SPENT:
+        return None
+    return Period(series[1]).around(float(series[2])).end
