@@ -18,6 +18,7 @@ from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Agent
 from shiftboss.store import schema
 from shiftboss.store.database import Database
+from shiftboss.tracing.backends import find_backend
 from shiftboss_ops.embedded.redis_server import embedded_redis
 from shiftboss_workers.tools.toolbox import Toolbox
 from shiftboss_workers.validators import check_ready
@@ -37,6 +38,8 @@ def examine(config: Path | None, *, offline: bool) -> Iterator[Finding]:
     models = sorted(settings.models_in_use)
     for model in models:
         yield _try(f"price of {model}", partial(_price, settings, model))
+    if name := settings.observability.trace_backend:
+        yield Finding(f"trace back end {name}", _traces(settings))
     if offline:
         return
     yield _try("database", partial(_database, settings))
@@ -82,6 +85,16 @@ def _price(settings: Settings, model: str) -> str:
     price = price_of(settings, model)
     rate_in, rate_out = (dollars(to_usd(100 * price.worst(*n))) for n in [(10_000, 0), (0, 10_000)])
     return f"up to {rate_in} in and {rate_out} out, per million tokens"
+
+
+def _traces(settings: Settings) -> str:
+    try:
+        backend = find_backend(settings.observability)
+    except ConfigError as error:
+        return f"LEFT OUT. {error}"
+    assert backend
+    text = "with" if settings.observability.trace_text else "without"
+    return f"spans will go to {backend.address}, {text} the text of prompts; none was sent now"
 
 
 def _database(settings: Settings) -> str:

@@ -12,6 +12,7 @@ from shiftboss.inputs import Decision, JobRequest
 from shiftboss.settings.schema import Settings
 from shiftboss.store import approvals, fleet, holdups, recovery, tables, views
 from shiftboss.store.database import Database, DatabaseDown
+from shiftboss.tracing.process import start_tracing, with_usable_backend
 from shiftboss_ops.children import Child, Role, Signals, children
 from shiftboss_ops.cli.approval_text import waiting_for
 from shiftboss_ops.cli.asking import Asker
@@ -34,7 +35,8 @@ def run_task(settings: Settings, request: JobRequest, *, kept: bool = True) -> J
     team = submitting.check_request(request, settings)
     check_models(settings, team.models)
     check_tools(settings, team.specialists)
-    settings = beside_progress(settings)
+    settings = beside_progress(with_usable_backend(settings))
+    start_tracing(settings, "run")  # it may cancel the job
     with storage(settings, create=True) as settings, closing(open_database(settings)) as db:
         signals = Signals()
         id = submitting.submit(db, settings, request).id

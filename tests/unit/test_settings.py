@@ -93,7 +93,7 @@ def test_empty_is_the_same_as_absent(extra):
     assert load(TEAM + extra).model_dump() == load(TEAM).model_dump()
 
 
-def test_unsupported_keys_that_ask_for_nothing_are_let_through():
+def test_keys_written_at_their_defaults_make_the_same_team():
     idle = TEAM.replace("big", "big, approve_plan: false, max_replans: 0").replace(
         "small", "small, tools: [], validators: [], approval: false, candidates: 1"
     )

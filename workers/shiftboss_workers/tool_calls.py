@@ -20,6 +20,7 @@ from shiftboss.runtime.work import Work
 from shiftboss.store import artifacts, effects
 from shiftboss.store.database import patiently
 from shiftboss.tool_context import ToolContext
+from shiftboss.tracing.calls import trace_tool_call
 from shiftboss_workers.tool_runs import UNKNOWN, Outcome, refused, run_tool
 from shiftboss_workers.tools.tool import File, Invocation
 from shiftboss_workers.tools.toolbox import Offer
@@ -74,6 +75,11 @@ class Caller:
         if work.services.draining.is_set():
             raise Park(0)
         outcome = refusal or self._carry_out(call, key, seconds)
+        if not outcome.repeat:
+            known, status = call.name in self._offers, outcome.status
+            trace_tool_call(
+                call, known=known, status=status, text=outcome.text, seconds=outcome.seconds
+            )
         which = {"candidate": work.step.candidate} if work.step.candidate else {}
         asked = {"attempt": work.step.attempt, "tool": call.name, "arguments": call.arguments}
         told = {k: v for k, v in asdict(outcome).items() if v and k != "text"}

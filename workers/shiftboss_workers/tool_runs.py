@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -67,7 +68,8 @@ def _within_its_time(offer: Offer, invocation: Invocation) -> Result:
         except Exception as error:
             future.set_exception(error)
 
-    thread = threading.Thread(target=run, name=f"tool {offer.tool.name}", daemon=True)
+    name = f"tool {offer.tool.name}"
+    thread = threading.Thread(target=copy_context().run, args=[run], name=name, daemon=True)
     thread.start()
     thread.join(invocation.seconds + GRACE_SECONDS)
     if not future.done():

@@ -14,6 +14,7 @@ from shiftboss.inputs import JobRequest
 from shiftboss.locks import try_lock
 from shiftboss.store import fleet, holdups, intake, tables, views
 from shiftboss.store.database import Database
+from shiftboss.tracing.process import start_tracing
 from shiftboss_ops.children import Child, Role, children
 from shiftboss_ops.cli.terminal import say
 from shiftboss_ops.embedded.folders import prepare_data_dir
@@ -55,6 +56,7 @@ class Bench:
             steering.resume(conn, id, None)
 
     def cancel(self, id: str) -> None:
+        start_tracing(self.arm.settings, "eval")
         with self.db.transaction() as conn:
             steering.cancel(conn, id)
 

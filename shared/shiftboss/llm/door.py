@@ -19,6 +19,7 @@ from shiftboss.llm.sizes import Fitted, fit_context, most_tokens
 from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Work
 from shiftboss.store.calls import Call
+from shiftboss.tracing.calls import trace_model_call
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,8 @@ def _buy(work: Work, name: str, question: Question) -> Answer:
     call = replace(_charge(ticket.call, outcome, price), seconds=seconds)
     work.owe(call, ticket.caps)
     reach("after_reply_before_save")
+    trace_model_call(work.services.settings.provider_name(model), request, outcome, call)
+    log.debug("A call to %s took %.2f s, and is %s.", model, seconds, call.state)
 
     if isinstance(outcome, Failure):
         work.note("provider_error", model=model, message=outcome.message)

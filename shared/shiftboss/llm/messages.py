@@ -1,7 +1,7 @@
 """What goes to a model and what comes back, in our own terms and for every provider."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -49,6 +49,7 @@ class Reply:
     cut_off: bool  # not a whole answer: it met the output limit or a filter, or is a refusal
     usage: Usage | None
     tool_calls: tuple[ToolCall, ...] = ()
+    model: str = field(default="", compare=False)  # as the server names it, for traces
 
 
 class Fault(StrEnum):

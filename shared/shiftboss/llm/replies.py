@@ -187,7 +187,8 @@ def _reply(
     thinking = _THINKING.match(text)
     answer = text[thinking.end() :] if thinking else text
     usage = _usage(data, text + refusal)
-    return Reply(answer or refusal, unfinished or bool(refusal), usage, _tool_calls(calls))
+    model = _string(data.get("model"))[:LONGEST_QUOTE]
+    return Reply(answer or refusal, unfinished or bool(refusal), usage, _tool_calls(calls), model)
 
 
 def _tool_calls(calls: list[tuple[Any, Json]]) -> tuple[ToolCall, ...]:

@@ -10,6 +10,7 @@ from redis import RedisError
 
 from shiftboss.core.states import JobStatus, Reason, ReasonCode
 from shiftboss.crash_points import reach
+from shiftboss.logs import about_step
 from shiftboss.runtime.heartbeat import Heartbeat
 from shiftboss.runtime.interruptions import Park, StepFailed, Superseded
 from shiftboss.runtime.isolation import run_apart
@@ -18,6 +19,7 @@ from shiftboss.runtime.work import Change, Work
 from shiftboss.store.ending import end_job
 from shiftboss.store.progress import fail_step
 from shiftboss.store.steps import Lease
+from shiftboss.tracing.steps import traced
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ def run_step(
     """Returns whether the chord that brought this step should now send its callback."""
     reach("after_message_before_claim")
     lease = Lease(job_id, name, secrets.token_hex(12))
-    with heartbeat.renewing(lease), suppress(Superseded):
+    with about_step(job_id, name), heartbeat.renewing(lease), suppress(Superseded):
         work = Work.claim(services, lease)
         if work is None:
             return False
@@ -51,21 +53,32 @@ def run_step(
 
 
 def perform(work: Work, handler: Handler) -> None:
+    with traced(work.step) as run:
+        run.outcome, run.error = _perform(work, handler)
+    log.debug("The step %s.", run.outcome)
+
+
+def _perform(work: Work, handler: Handler) -> tuple[str, str | None]:
+    """How the step ended, and its error's code."""
     try:
         if work.job.status != JobStatus.RUNNING:
             raise Park  # the commit sees that the job is over, and shelves the step
         work.finish(handler(work))
+        return "finished", None
     except Park as park:
         work.park(park)
     except RedisError:
         work.park(Park())
     except StepFailed as failure:
         _fail(work, failure)
+        return "failed", failure.reason.code.value
     except Superseded:
         raise
     except Exception as error:
         log.exception("Step %s of job %s raised an error.", work.step.name, work.job.id)
         _count_death(work, f"it raised {type(error).__name__}")
+        return "crashed", type(error).__name__
+    return "parked", None
 
 
 def _perform_apart(work: Work, handler: Handler) -> None:

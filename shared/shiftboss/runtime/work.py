@@ -25,6 +25,7 @@ from shiftboss.store.jobs import JOB_COLUMNS, job_from
 from shiftboss.store.steps import Lease, Step
 from shiftboss.store.tables import batches, fleet, jobs
 from shiftboss.store.transition import Transition, transition
+from shiftboss.tracing.steps import trace_events
 
 T = TypeVar("T")
 Change = Callable[[Transition], None]
@@ -192,6 +193,7 @@ class Work:
         reach("after_settle_before_send")
         self.callbacks += committed.callbacks
         self.services.broker.send(committed.to_send, now=committed.now)
+        trace_events(committed.new_events)
         log_escalations(self.services, committed)
         if committed.ended or committed.pending_approvals:
             self.services.broker.wake_admission()

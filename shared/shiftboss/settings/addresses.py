@@ -20,6 +20,9 @@ def settle_addresses(data: dict[str, Any], folder: Path, faults: Faults) -> None
     for name, provider in data.get("providers", {}).items():
         if "base_url" in provider and (problem := url_problem(provider["base_url"], HTTP)):
             faults.add(("providers", name, "base_url"), problem)
+    endpoint = data.get("observability", {}).get("trace_endpoint")
+    if endpoint and (problem := url_problem(endpoint, HTTP)):
+        faults.add(("observability", "trace_endpoint"), problem)
     fleet = data.setdefault("fleet", {})
     for name, schemes in (("redis_url", _REDIS), ("database_url", _DATABASE)):
         if name in fleet and (problem := url_problem(fleet[name], schemes)):

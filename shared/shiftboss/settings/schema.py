@@ -79,6 +79,10 @@ class Webhooks(Section):
 
 class Observability(Section):
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    log_format: Literal["text", "json"] = "text"
+    trace_backend: Literal["otlp", "langsmith", "langfuse", "phoenix"] | None = None
+    trace_endpoint: str | None = Field(default=None, repr=False)
+    trace_text: bool = False
     alert_on_escalation: bool = False
     emit_cost_metrics: bool = True
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from shiftboss.settings import unsupported
 from shiftboss.settings.faults import Faults, Key, dotted, nearest
 from shiftboss.settings.scalars import fit_json, fit_scalar
 from shiftboss.settings.schema import Budget, Settings, TeamFile
@@ -55,9 +54,6 @@ def _fit_section(value: Any, section: type[Section], key: Key, faults: Faults) -
         if field := _fields(section).get(name):
             if not _is_absent(name, item, field.annotation):
                 fitted[name] = _fit(item, field.annotation, here, faults)
-        elif unsupported.is_unsupported_key(here):
-            if not unsupported.asks_for_nothing(here, item):
-                faults.add(here, unsupported.REFUSAL)
         elif (item is None or ":" in name) and (cause := _explain_fragment(name, key)):
             faults.add(here, cause, shown_as=key)
         else:

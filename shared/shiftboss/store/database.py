@@ -27,6 +27,8 @@ POSTGRESQL_TIMEOUTS = {  # so that a server that vanishes without a word is noti
 }
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.DatabaseError, exc.TimeoutError)
 
+_after_commit: dict[Connection, list[Callable[[], None]]] = {}
+
 
 class DatabaseDown(Unavailable):
     """The statement may or may not have taken effect. Trying again later can succeed."""
@@ -143,6 +145,7 @@ class Database:
 @contextmanager
 def _between(conn: Connection, begin: str) -> Iterator[None]:
     conn.exec_driver_sql(begin)
+    actions = _after_commit[conn] = []
     try:
         yield
         conn.exec_driver_sql("COMMIT")
@@ -150,6 +153,15 @@ def _between(conn: Connection, begin: str) -> Iterator[None]:
         with suppress(exc.SQLAlchemyError):
             conn.exec_driver_sql("ROLLBACK")
         raise
+    finally:
+        del _after_commit[conn]
+    for action in actions:
+        action()
+
+
+def after_commit(conn: Connection, action: Callable[[], None]) -> None:
+    """Do something quick if the transaction that `conn` is in commits."""
+    _after_commit[conn].append(action)
 
 
 def patiently(action: Callable[[], T]) -> T:

@@ -1,6 +1,6 @@
 """A transition: one transaction that changes one job, under the lock on its row."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import groupby
@@ -18,6 +18,7 @@ from shiftboss.store.steps import Step
 from shiftboss.store.subtasks import reason_columns
 from shiftboss.store.tables import events, jobs, steps
 from shiftboss.store.views import read_job
+from shiftboss.tracing.jobs import trace_endings
 
 THIS_JOB = jobs.c.id == bindparam("job")
 LOCK = select(*JOB_COLUMNS, Now()).with_for_update(key_share=True)
@@ -48,6 +49,10 @@ class Transition:
         self._changes: dict[str, Any] = {}
         self._steps: list[dict[str, Any]] = []
         self._events: list[dict[str, Any]] = []
+
+    @property
+    def new_events(self) -> Sequence[Mapping[str, Any]]:
+        return self._events
 
     def event(self, type: str, subtask_id: str | None = None, /, **data: Any) -> None:
         seq = self.job.last_event + len(self._events) + 1
@@ -140,6 +145,7 @@ def _write(conn: Connection, changes: list[Transition]) -> None:
         conn.execute(ADD_EVENTS, new_events)
     for _, alike in groupby((t for t in changes if t._changes), key=lambda t: t._changes.keys()):
         conn.execute(CHANGE_JOB, [t._changes | {"job": t.job.id} for t in alike])
+    trace_endings(conn, [t.job.id for t in changes if t.ended])
     for t in changes:
         if t.job.webhook_url and (t.ended or t._changes.get("status") == JobStatus.WAITING):
             job = read_job(conn, t.job.id).model_dump(mode="json")

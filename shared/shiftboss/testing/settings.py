@@ -19,10 +19,12 @@ STAND_INS = {
     "api_key": "scripted",
     "base_url": "https://scripted.invalid",
     "alert_url": "https://scripted.invalid",
+    "trace_endpoint": "https://scripted.invalid",
     "redis_url": "redis://scripted.invalid",
     "database_url": "postgresql://scripted.invalid/scripted",
     "secret": "whsec_c2NyaXB0ZWQgc2NyaXB0ZWQgc2NyaXB0",
 }
+NOT_FOR_TESTS = {"log_level", "log_format", "trace_backend", "trace_endpoint", "trace_text"}
 FROM_A_VARIABLE = re.compile(rf"""\b({"|".join(STAND_INS)})["']?\s*:\s*["']?\$\{{(\w+)\}}""")
 
 
@@ -52,7 +54,7 @@ def write_scripted(settings: Settings, model_url: str, folder: Path) -> Path:
     own_servers = {"redis_url", "database_url", "data_dir"}
     data["fleet"] = settings.fleet.model_dump(exclude=own_servers) | {"grace_seconds": 0}
     data.get("webhooks", {}).pop("alert_url", None)
-    data["observability"] = data.get("observability", {}) | {"log_level": "INFO"}
+    data["observability"] = settings.observability.model_dump(exclude=NOT_FOR_TESTS)
     for name, team in data.get("teams", {}).items():
         data["teams"][name] = _write(team, folder / f"team-{name}.yaml").name
     return _write(data, folder / "shiftboss.yaml")

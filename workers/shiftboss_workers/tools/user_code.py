@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextvars import copy_context
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -106,7 +107,9 @@ def _on_thread(function: Callable[[], Any]) -> Future[Any]:
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=run, name="user-function", daemon=True).start()
+    threading.Thread(
+        target=copy_context().run, args=[run], name="user-function", daemon=True
+    ).start()
     return outcome
 
 

@@ -1,0 +1,1 @@
+"""One trace per job, across processes. OpenTelemetry is imported only for a back end."""

@@ -1,0 +1,74 @@
+"""A job's root span. Whichever process ends the job sends it, once that has committed."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from shiftboss.core.money import Cost, to_usd
+from shiftboss.core.states import JobStatus
+from shiftboss.store import spending
+from shiftboss.store.database import after_commit, in_parts
+from shiftboss.store.tables import events, jobs
+from shiftboss.tracing.spans import Span, excerpt, outlet, root_id
+
+FACTS = ("id", "tenant", "team", "batch", "status", "reason_code", "round", "config_version")
+TIMES = ("created_at", "finished_at")
+TEXTS = ("request", "answer")
+
+
+def trace_endings(conn: Connection, ids: Collection[str]) -> None:
+    """For jobs that this transaction has ended."""
+    if not outlet.is_open:
+        return
+    names = (*FACTS, *TIMES, *(TEXTS if outlet.wants_text else ()))
+    for part in in_parts(ids):
+        rows = conn.execute(select(*(jobs.c[n] for n in names)).where(jobs.c.id.in_(part))).all()
+        resumed_at = _last_resumes(conn, [row.id for row in rows if row.round])
+        costs: defaultdict[str, Cost] = defaultdict(Cost)
+        for each in spending.by_job(conn, part):
+            costs[each.owner] += spending.charged([each])
+        for row in rows:
+            span = _span(row, costs[row.id], resumed_at.get(row.id))
+            after_commit(conn, partial(outlet.send, span))
+
+
+def _last_resumes(conn: Connection, ids: list[str]) -> dict[str, float]:
+    """A job goes back in line only when it is resumed."""
+    if not ids:
+        return {}
+    changes = select(events.c.job_id, events.c.at, events.c.data).order_by(events.c.seq)
+    rows = conn.execute(changes.where(events.c.job_id.in_(ids), events.c.type == "status"))
+    begun, resumed_at = set(), {}
+    for id, at, data in rows:
+        if data["status"] != JobStatus.QUEUED:
+            begun.add(id)
+        elif id in begun:
+            resumed_at[id] = at
+    return resumed_at
+
+
+def _span(job: Any, cost: Cost, resumed_at: float | None) -> Span:
+    """A span is sent only once, so each ending after the first is a child of the root."""
+    reason = job.reason_code and str(job.reason_code)
+    attributes = {
+        "shiftboss.tenant": job.tenant,
+        "shiftboss.team": job.team,
+        "shiftboss.batch": job.batch,
+        "shiftboss.config_version": job.config_version,
+        "shiftboss.job.status": str(job.status),
+        "shiftboss.job.reason": reason,
+        "shiftboss.job.cost_usd": to_usd(cost.micro_usd),
+        "shiftboss.job.tokens": cost.tokens,
+    }
+    if resumed_at is None:
+        span = Span("job", "job", job.id, None, attributes, root_id(job.id), job.created_at)
+    else:
+        span = Span("job", "resumed job", job.id, root_id(job.id), attributes, start=resumed_at)
+    span.end, span.error = job.finished_at, reason
+    if outlet.wants_text:
+        span.input = attributes["shiftboss.job.task"] = excerpt(job.request["task"])
+        span.output = attributes["shiftboss.job.answer"] = excerpt(job.answer or "")
+    return span
