@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, exists, insert, select, update
+from sqlalchemy import Connection, exists, func, insert, select, update
 
 from shiftboss import documents
-from shiftboss.core.approvals import Petition
+from shiftboss.core.approvals import ApprovalKind, Petition
 from shiftboss.errors import NotFound
 from shiftboss.store.jobs import new_id
 from shiftboss.store.steps import Step
@@ -77,6 +77,13 @@ def pending(
     which = [column == value for column, value in wanted.items() if value is not None]
     found = WITH_TENANT.where(PENDING, *which).order_by(approvals.c.pending_since, approvals.c.id)
     return [document(row) for row in conn.execute(found.limit(limit))]
+
+
+def backlog(conn: Connection) -> dict[ApprovalKind, tuple[int, float]]:
+    """For each kind that has any pending: how many, and since when the oldest has waited."""
+    sums = select(approvals.c.kind, func.count(), func.min(approvals.c.pending_since))
+    rows = conn.execute(sums.where(PENDING).group_by(approvals.c.kind))
+    return {kind: (count, since) for kind, count, since in rows}
 
 
 def document(row: Any) -> documents.Approval:

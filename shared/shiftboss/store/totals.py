@@ -26,9 +26,9 @@ ENDED_CALLS = select(calls.c.id).where(
 NEW_EVENTS = select(events.c.job_id, events.c.seq, events.c.uncounted).where(NEW_EVENT)
 
 
-def read(conn: Connection) -> Counter[Series]:
+def read(conn: Connection, *, now: float) -> Counter[Series]:
     """`conn` is in a snapshot, or a row that is being moved could count twice or not at all."""
-    found = totals_of(conn, NEW_CALL, now=now(conn))
+    found = totals_of(conn, NEW_CALL, now=now)
     new = select(events.c.uncounted, func.count()).where(NEW_EVENT).group_by(events.c.uncounted)
     for query in select(totals.c.series, totals.c.amount), new:
         for key, amount in conn.execute(query):

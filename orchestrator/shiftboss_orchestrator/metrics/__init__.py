@@ -1,0 +1,1 @@
+"""The fleet in Prometheus's terms. docs/metrics.md lists every metric."""
