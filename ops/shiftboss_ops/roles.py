@@ -11,16 +11,23 @@ from typing import Any
 from shiftboss.lifeline import read_order
 from shiftboss.logs import log_to_stderr
 from shiftboss.settings.schema import Settings
+from shiftboss.tracing.process import start_tracing
 
 ORPHAN_GRACE_SECONDS = 2
 
 
 def serve(role: str, settings: Settings, **options: Any) -> None:
-    log_to_stderr(role, settings.observability.log_level)
+    log_to_stderr(role, settings.observability.log_level, settings.observability.log_format)
+    start_tracing(settings, role)
     if role == "api":
         from shiftboss_orchestrator.api import app
 
         app.serve(settings, socket.socket(fileno=options.pop("listener")), **options)
+        return
+    if role == "flower":
+        from shiftboss_ops.monitor import app as flower
+
+        flower.serve(settings, socket.socket(fileno=options["listener"]), options["login"])
         return
     import shiftboss.llm.sdk  # noqa: F401  # slow to import, so not left to the first call
 

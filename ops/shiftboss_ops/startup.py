@@ -78,6 +78,12 @@ def prepared_database(settings: Settings, *, create: bool) -> Database:
 def storage(settings: Settings, *, create: bool) -> Iterator[Settings]:
     """Yield settings whose database and Redis have answered, starting Redis if none is named."""
     prepared_database(settings, create=create).close()
+    with redis_running(settings) as settings:
+        yield settings
+
+
+@contextmanager
+def redis_running(settings: Settings) -> Iterator[Settings]:
     if settings.fleet.redis_url:
         check_redis(settings.fleet.redis_url)
         yield settings
@@ -94,6 +100,10 @@ def listen(settings: Settings, host: str, port: int) -> socket.socket:
             f"--host {host} would let anyone on the network spend your money, since the API has "
             "no keys. Make one with `shiftboss keys create`, or use 127.0.0.1."
         )
+    return bind(host, port)
+
+
+def bind(host: str, port: int, *, option: str = "--port") -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -101,7 +111,7 @@ def listen(settings: Settings, host: str, port: int) -> socket.socket:
         cause = (error.strerror or str(error)).partition(" (")[0].lower()
         raise Unavailable(
             f"Cannot listen on port {port} of {host}: {cause}. "
-            "Stop the program that has the port, or choose another with --port."
+            f"Stop the program that has the port, or choose another with {option}."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -1,26 +1,36 @@
-"""`shiftboss up`: the API, a supervisor and a worker under one parent."""
+"""`shiftboss up`: the API, a supervisor, a worker and perhaps Flower, under one parent."""
 
 import logging
 import time
+from contextlib import ExitStack
 
 from shiftboss.settings.schema import Settings
+from shiftboss.tracing.process import with_usable_backend
 from shiftboss_ops.children import Role, Signals, children
-from shiftboss_ops.startup import address_of, check_models, check_tools, listen, storage
+from shiftboss_ops.monitor.guard import take_login
+from shiftboss_ops.startup import address_of, bind, check_models, check_tools, listen, storage
 
 log = logging.getLogger(__name__)
 
 
-def up(settings: Settings, host: str, port: int) -> None:
-    with listen(settings, host, port) as listener:
+def up(settings: Settings, host: str, port: int, *, flower_port: int | None = None) -> None:
+    with listen(settings, host, port) as listener, ExitStack() as stack:
+        roles = [Role("supervisor"), Role("worker")]
+        if flower_port is not None:
+            login = take_login(host)
+            flower = stack.enter_context(bind(host, flower_port, option="--flower-port"))
+            roles.append(Role("flower", {"listener": flower.fileno(), "login": login}))
         check_models(
             settings, {model for team in settings.all_teams.values() for model in team.models}
         )
         check_tools(settings)
-        api = Role("api", {"listener": listener.fileno(), "whole_fleet": True})
+        settings = with_usable_backend(settings)
+        roles.append(Role("api", {"listener": listener.fileno(), "whole_fleet": True}))
         with storage(settings, create=True) as settings:
             signals = Signals()
-            roles = [Role("supervisor"), Role("worker"), api]
             with children(settings, roles, hurry=lambda: signals.count > 1) as running:
+                if flower_port is not None:
+                    log.info("Flower is at %s.", address_of(flower))
                 log.info("The API is at %s. Ctrl-C stops the fleet.", address_of(listener))
                 while not signals.count:
                     for child in running:

@@ -20,7 +20,7 @@ from shiftboss.store.spending import Sum
 
 
 def pause(db: Database, settings: Settings, whom: Target) -> None:
-    _check_names(settings, agent=whom.agent, model=whom.model)
+    check_names(settings, agent=whom.agent, model=whom.model)
 
     def change(controls: Controls) -> bool:
         controls.paused.add(target(**dict(whom)))
@@ -35,7 +35,7 @@ def unpause(db: Database, settings: Settings, whom: Target) -> None:
 
     def change(controls: Controls) -> bool:
         if name not in controls.paused:
-            _check_names(settings, agent=whom.agent, model=whom.model)
+            check_names(settings, agent=whom.agent, model=whom.model)
         controls.paused.discard(name)
         if whom.model:
             controls.breakers.pop(whom.model, None)
@@ -57,7 +57,7 @@ def set_cap(db: Database, settings: Settings, whom: CapTarget, usd: float | None
 
     def change(controls: Controls) -> bool:
         if controls.caps.pop(key, None) is None:
-            _check_names(settings, agent=whom.agent)
+            check_names(settings, agent=whom.agent)
         if limit is not None:
             controls.caps[key] = limit
         return controls.ease()
@@ -65,7 +65,7 @@ def set_cap(db: Database, settings: Settings, whom: CapTarget, usd: float | None
     fleet.change_controls(db, change)
 
 
-def _check_names(settings: Settings, *, agent: str | None, model: str | None = None) -> None:
+def check_names(settings: Settings, *, agent: str | None, model: str | None = None) -> None:
     """A mistyped name must not look like an emergency stop that worked."""
     agents = {SUPERVISOR, *settings.agent_names}
     for kind, name, known in ("agent", agent, agents), ("model", model, settings.models_in_use):

@@ -220,6 +220,18 @@ class Queues(BaseModel):
     queues: list[Queue]
 
 
+class ScaledWorker(BaseModel):
+    name: str
+    queues: list[str]  # which all share its slots
+    slots_before: int
+    slots: int  # not the number that was asked for, if it did not answer
+
+
+class Scaled(BaseModel):
+    queue: str
+    workers: list[ScaledWorker]
+
+
 class FleetStatus(BaseModel):
     queued: int
     running: int

@@ -17,6 +17,7 @@ from pydantic import (
 from shiftboss.core.approvals import Choice
 from shiftboss.core.periods import Period
 from shiftboss.core.plan import PlannedSubtask
+from shiftboss.core.queues import MOST_SLOTS
 from shiftboss.core.schemas import schema_fault
 from shiftboss.core.states import JobStatus, ReasonCode
 from shiftboss.core.text import UNSTORABLE
@@ -209,6 +210,11 @@ class Target(Input):
 def _at_most_one(*names: str | None) -> None:
     if sum(name is not None for name in names) > 1:
         raise ValueError("it names several targets. Name one agent, model, tenant or batch")
+
+
+class NewSlots(Input):
+    agent: Label
+    slots: int = Field(ge=1, le=MOST_SLOTS, strict=True)
 
 
 class NewCap(CapTarget):

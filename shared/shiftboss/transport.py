@@ -30,6 +30,7 @@ WAKE_KEY = "shiftboss:wake"  # a sorted set, so that many wake-ups count as one
 # producer went to a sender that still needs another, they would wait for each other for ever.
 SENDERS, PRODUCERS_PER_SENDER = 4, 4
 BROKER_ERRORS = (KombuError, RedisError, OSError)
+SET_SLOTS, ENABLE_EVENTS = "set_slots", "enable_events"  # commands to running processes
 
 
 def task_name(kind: StepKind) -> str:
@@ -136,6 +137,24 @@ class Broker:
             pipeline.lindex(list_key(*lane), -1)
         heads = zip(lanes, pipeline.execute(), strict=True)
         return {lane: json.loads(head)["headers"].get("sent_at", 0) for lane, head in heads if head}
+
+    def lengths(self, queues: Sequence[str]) -> dict[str, int]:
+        """How many messages each queue holds, of all priorities."""
+        priorities = range(len(PRIORITY_STEPS))
+        pipeline = self._redis.pipeline(transaction=False)
+        for queue in queues:
+            for priority in priorities:
+                pipeline.llen(list_key(queue, priority))
+        counts = iter(pipeline.execute())
+        return {queue: sum(next(counts) for _ in priorities) for queue in queues}
+
+    def command(self, name: str, *, to: Sequence[str] | None = None, **arguments: object) -> None:
+        """Tell these processes, or all. Celery's own broadcast would wait for Redis for ever."""
+        exchange = self.app.control.mailbox.exchange
+        message = {"method": name, "arguments": arguments, "destination": to}
+        with self.app.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+            connection.Producer().publish(message, exchange=exchange, declare=[exchange])
 
     def wake_admission(self) -> None:
         """Tell a supervisor that a job may be able to start. It would find out by itself, later."""

@@ -1,5 +1,6 @@
 """Commands that run a fleet, or one role of it."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,11 +13,13 @@ from shiftboss_ops.cli.options import Config
 if TYPE_CHECKING:
     from shiftboss.settings.schema import Settings
 
+log = logging.getLogger(__name__)
 app = typer.Typer()
 PANEL = "Running a fleet"
 
 Host = Annotated[str, Option(help="The address that the API listens on.")]
 Port = Annotated[int, Option(help="The API's port.", min=0, max=65535)]
+FLOWER_PORT = 5555
 
 
 def _load(config: Path | None, role: str) -> "Settings":
@@ -24,17 +27,27 @@ def _load(config: Path | None, role: str) -> "Settings":
     from shiftboss.settings.loader import load_settings
 
     settings = load_settings(config)
-    log_to_stderr(role, settings.observability.log_level)
+    log_to_stderr(role, settings.observability.log_level, settings.observability.log_format)
     return settings
 
 
 @app.command(rich_help_panel=PANEL)
-def up(host: Host = "127.0.0.1", port: Port = 8470, config: Config = None) -> None:
+def up(
+    host: Host = "127.0.0.1",
+    port: Port = 8470,
+    flower: Annotated[bool, Option("--flower", help="Run Flower too, on the same host.")] = False,
+    flower_port: Annotated[
+        int | None, Option(help="Run Flower on this port, not on 5555.", min=0, max=65535)
+    ] = None,
+    config: Config = None,
+) -> None:
     """Run the API, a supervisor and a worker, and restart any that dies."""
     settings = _load(config, "up")
     from shiftboss_ops import up
 
-    up.up(settings, host, port)
+    if flower and flower_port is None:
+        flower_port = FLOWER_PORT
+    up.up(settings, host, port, flower_port=flower_port)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -48,7 +61,8 @@ def api(host: Host = "127.0.0.1", port: Port = 8470, config: Config = None) -> N
         startup.listen(settings, host, port) as listener,
         startup.storage(settings, create=False) as settings,
     ):
-        say(f"The API is at {startup.address_of(listener)}.")
+        tell = log.info if settings.observability.log_format == "json" else say
+        tell(f"The API is at {startup.address_of(listener)}.")
         roles.serve("api", settings, listener=listener.detach())
 
 
@@ -82,6 +96,26 @@ def worker(
     startup.check_tools(settings, names)
     with startup.storage(settings, create=False) as settings:
         roles.serve("worker", settings, agents=names)
+
+
+@app.command(rich_help_panel=PANEL)
+def flower(
+    host: Annotated[
+        str, Option(help="Any but loopback needs $SHIFTBOSS_FLOWER_AUTH, as user:password.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(help="Flower's port.", min=0, max=65535)] = FLOWER_PORT,
+    config: Config = None,
+) -> None:
+    """Run Flower, which shows the workers, their tasks and the queues in a browser."""
+    settings = _load(config, "flower")
+    from shiftboss_ops import roles, startup
+    from shiftboss_ops.cli.terminal import say
+    from shiftboss_ops.monitor.guard import take_login
+
+    login = take_login(host)
+    with startup.bind(host, port) as listener, startup.redis_running(settings) as settings:
+        say(f"Flower is at {startup.address_of(listener)}.")
+        roles.serve("flower", settings, listener=listener.detach(), login=login)
 
 
 def _served(settings: "Settings", agents: str) -> list[str]:

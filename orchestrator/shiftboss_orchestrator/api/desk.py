@@ -22,7 +22,7 @@ class Desk:
             settings.database_url, lease_seconds=settings.fleet.lease_seconds, ping_first=True
         )
         self.watcher = Watcher(self.db)
-        self._broker = Broker(settings.redis_url)
+        self.broker = Broker(settings.redis_url)
         self._wake = threading.Event()
         threading.Thread(target=self._relay_wakes, name="waker", daemon=True).start()
 
@@ -40,7 +40,7 @@ class Desk:
     def _relay_wakes(self) -> None:
         while self._wake.wait():
             self._wake.clear()
-            self._broker.wake_admission()
+            self.broker.wake_admission()
 
 
 async def _desk(request: Request) -> Desk:

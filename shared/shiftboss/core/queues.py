@@ -1,6 +1,7 @@
-"""The names of the queues."""
+"""The names of the queues, and the limit on a process's slots."""
 
 SUPERVISOR_QUEUE = "supervisor"
+MOST_SLOTS = 10_000
 
 
 def agent_queue(agent: str) -> str:

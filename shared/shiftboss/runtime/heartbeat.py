@@ -24,6 +24,7 @@ class Heartbeat:
         self._db = Database(settings.database_url, lease_seconds=self._seconds, connections=1)
         self._tokens: set[str] = set()
         self._stopped = threading.Event()
+        self._news = threading.Event()
         self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
 
     @contextmanager
@@ -41,9 +42,15 @@ class Heartbeat:
     def start(self) -> None:
         self._thread.start()
 
+    def report_slots(self, slots: int) -> None:
+        """Tell the fleet now, without waiting for the database."""
+        self._slots = slots
+        self._news.set()
+
     def stop(self) -> list[Step]:
         """Leave the fleet. Returns the unfinished steps, which another process may take at once."""
         self._stopped.set()
+        self._news.set()
         with suppress(DatabaseDown), self._db.write() as conn:
             fleet.report_gone(conn, self.name)
             unfinished = recovery.give_back(conn, self._tokens.copy())
@@ -52,14 +59,15 @@ class Heartbeat:
         return []
 
     def _run(self) -> None:
-        pause = 0.0
-        while not self._stopped.wait(pause):
+        while not self._stopped.is_set():
             try:
                 self._beat()
                 pause = self._seconds / BEATS_PER_LEASE
             except Exception as error:
                 log.debug("The heartbeat failed: %s", error)
                 pause = min(self._seconds / 10, 1)
+            self._news.wait(pause)
+            self._news.clear()
 
     def _beat(self) -> None:
         with self._db.write() as conn:

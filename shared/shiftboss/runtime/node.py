@@ -16,10 +16,12 @@ from shiftboss.core.controls import Controls
 from shiftboss.core.states import StepKind
 from shiftboss.runtime.heartbeat import Heartbeat
 from shiftboss.runtime.pool import WakingPool
+from shiftboss.runtime.remote import Remote
 from shiftboss.runtime.runner import Handler, run_step
 from shiftboss.runtime.services import Services
 from shiftboss.store.database import patiently
 from shiftboss.store.fleet import change_controls
+from shiftboss.tracing.process import stop_tracing
 from shiftboss.transport import task_name
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,7 @@ class Node:
             pool_cls=WakingPool,
             concurrency=services.settings.fleet.concurrency,
             ready_callback=self._ready,
+            task_events=True,  # or they could never be turned on; `Remote` holds them back
             without_gossip=True,
             without_heartbeat=True,
             without_mingle=True,
@@ -79,9 +82,15 @@ class Node:
 
         return task
 
-    def _ready(self, _: object) -> None:
+    def _ready(self, consumer: object) -> None:
+        Remote(consumer)
+        self._worker.pool.on_resize = self._resized
         self._heartbeat.start()
         log.info("Serving %s.", ", ".join(self._heartbeat.queues))
+
+    def _resized(self, slots: int) -> None:
+        self._heartbeat.report_slots(slots)
+        log.info("Slots: %d.", slots)
 
     def _on_signal(self, *_: object) -> None:
         if self._services.draining.is_set():
@@ -102,4 +111,5 @@ class Node:
         if self._heartbeat.idle:
             self._stopped.wait(1.5)  # Celery puts back a message that it had just taken
         self._services.broker.send(self._heartbeat.stop(), now=time.time())
+        stop_tracing()
         os._exit(self._status)  # threads that are still in a call cannot be ended otherwise

@@ -1,0 +1,1 @@
+"""Flower, set up for our queues and put behind a guard."""

@@ -1,0 +1,122 @@
+"""The Flower role."""
+
+import asyncio
+import os
+import secrets
+import signal
+import socket
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from flower.api.tasks import GetQueueLengths
+from flower.app import Flower
+from flower.options import options
+from flower.urls import settings as web_settings
+from flower.views.broker import BrokerView
+from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPServerRequest
+from tornado.ioloop import IOLoop, PeriodicCallback
+from tornado.web import RequestHandler
+
+from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.settings.schema import Settings
+from shiftboss.transport import BROKER_ERRORS, ENABLE_EVENTS, Broker
+from shiftboss_ops.monitor.guard import Refusal, authorization, refusal
+
+ASK_SECONDS = 2
+OPTIONS = {
+    "enable_events": False,  # we ask, since Flower's own tries pile up while Redis is away
+    "inspect_timeout": 2000.0,
+    "max_tasks": 10_000,
+    "purge_offline_workers": 600,
+    "tasks_columns": "name,args,state,received,runtime,worker,uuid",
+}
+
+
+class Refused(RequestHandler):
+    def initialize(self, why: Refusal) -> None:
+        self._why = why
+
+    def check_xsrf_cookie(self) -> None:
+        """The request is refused in any case, and for a better reason."""
+
+    def prepare(self) -> None:
+        self.set_status(self._why.status)
+        if self._why.status == 401:
+            self.set_header("WWW-Authenticate", 'Basic realm="Flower", charset="UTF-8"')
+        self.set_header("Content-Type", "text/plain; charset=UTF-8")
+        self.finish(self._why.message)
+
+
+class OurQueues:
+    """Flower would list only the queues that it has seen served, and misread some Redis URLs."""
+
+    application: "GuardedFlower"
+
+    def get_broker(self) -> "OurQueues":
+        return self
+
+    async def queues(self, served: Sequence[str]) -> list[dict[str, Any]]:
+        names = list(dict.fromkeys([*self.application.queue_names, *served]))
+        lengths = await asyncio.to_thread(self.application.broker.lengths, names)
+        return [{"name": name, "messages": lengths[name]} for name in names]
+
+
+class BrokerTab(OurQueues, BrokerView):  # type: ignore[misc]
+    pass
+
+
+class QueueLengths(OurQueues, GetQueueLengths):  # type: ignore[misc]
+    pass
+
+
+class GuardedFlower(Flower):  # type: ignore[misc]
+    """With no login of its own, Flower shuts its API or opens it to every web page. So it gets
+    one that only the guard knows, and the guard adds it to the requests that it lets through.
+    """
+
+    def __init__(self, settings: Settings, login: str | None) -> None:
+        self.broker = Broker(settings.redis_url)
+        self.queue_names = [SUPERVISOR_QUEUE, *map(agent_queue, settings.agent_names)]
+        self._login, self._inner_login = login, f"guard:{secrets.token_urlsafe()}"
+        for name, value in (OPTIONS | {"basic_auth": [self._inner_login]}).items():
+            setattr(options, name, value)
+        super().__init__(options, self.broker.app, io_loop=IOLoop.current(), **web_settings)
+        self.add_handlers(".*", [("/broker", BrokerTab), ("/api/queues/length", QueueLengths)])
+
+    def find_handler(self, request: HTTPServerRequest, **more: Any) -> Any:
+        if why := refusal(request.method or "", request.path, request.headers, self._login):
+            return self.get_handler_delegate(request, Refused, {"why": why})
+        request.headers["Authorization"] = authorization(self._inner_login)
+        return super().find_handler(request, **more)
+
+    def meet_newcomers(self) -> None:
+        """Flower looks for workers only as it starts, and will not resize one that came later."""
+        for name, worker in list(self.events.state.workers.items()):
+            if worker.alive and "stats" not in self.workers.get(name, ()):
+                self.update_workers(name)
+
+    def keep_asking_for_events(self) -> None:
+        while True:
+            with suppress(*BROKER_ERRORS):
+                self.broker.command(ENABLE_EVENTS)
+            time.sleep(ASK_SECONDS)
+
+
+def serve(settings: Settings, listener: socket.socket, login: str | None) -> None:
+    async def run() -> None:
+        for number in signal.SIGTERM, signal.SIGINT:
+            # There is nothing to save, and threads that wait for Redis cannot be ended otherwise.
+            asyncio.get_running_loop().add_signal_handler(number, os._exit, 0)
+        flower = GuardedFlower(settings, login)
+        flower.events.start()
+        threading.Thread(target=flower.keep_asking_for_events, daemon=True).start()
+        PeriodicCallback(flower.meet_newcomers, 1000).start()
+        listener.setblocking(False)
+        HTTPServer(flower, max_body_size=2**20).add_sockets([listener])
+        await asyncio.Event().wait()
+
+    asyncio.run(run())
