@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-local test chaos soak quality lint lock
+.PHONY: help demo demo-local test chaos soak scaling quality lint lock
 .SILENT:
 
 help: ## List these targets
@@ -24,6 +24,9 @@ chaos: .venv/.installed-dev ## Check the promises through 2,000 jobs and 30 faul
 
 soak: .venv/.installed-dev ## Measure the service under a backlog of 100,000 jobs
 	$(BIN)/python -m tests.soak $(ARGS)
+
+scaling: .venv/.installed-dev ## Measure a specialist at 2 slots and at 16, resized while it runs
+	$(BIN)/python -m tests.scaling $(ARGS)
 
 quality: .venv/.installed ## Score a team on public tasks with the local model; needs DATA=folder
 	$(BIN)/python ops/quality/run.py $(DATA) $(ARGS)

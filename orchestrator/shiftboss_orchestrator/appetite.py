@@ -54,10 +54,9 @@ class Appetite:
             wanted[queue] += self._for_team(queue, team, piles)
         for team, count in self._coming.items():
             if not self._started[team]:  # nothing is known of its jobs but that they need plans
-                limited = self._throttled(SUPERVISOR_QUEUE, team) or self._has_rate(
-                    SUPERVISOR_QUEUE, team
-                )
-                wanted[SUPERVISOR_QUEUE] += 1 if limited else count
+                queue = SUPERVISOR_QUEUE
+                limited = self._throttled(queue, team) or self._has_rate(queue, team)
+                wanted[queue] += 1 if limited else count
         return wanted
 
     def _for_team(self, queue: str, team: str, piles: Sequence[Pile]) -> int:
@@ -73,14 +72,10 @@ class Appetite:
         )
         if self._throttled(queue, team) or _is_refused(waiting, running):
             return max(running, least)
-        broke = {pile.lane for pile in waiting if self._lacks_money(pile)}
-        free = [pile for pile in piles if pile.lane not in broke]
-        busy = sum(
-            pile.count
-            for pile in free
-            if pile.state != StepState.PARKED and not self._paused(queue, pile.lane)
-        )
-        ready = sum(p.count for p in waiting if p.state == StepState.READY and p.lane not in broke)
+        broke = {pile.lane for pile in waiting if self._lacks_money(pile, running)}
+        free = [p for p in piles if p.lane not in broke and not self._paused(queue, p.lane)]
+        ready = sum(pile.count for pile in free if pile.state == StepState.READY)
+        busy = sum(pile.count for pile in free if pile.state != StepState.PARKED)
         # Queued jobs are taken to need this queue as much as the running ones do.
         coming = -(-self._coming[team] * busy // max(self._started[team], 1))
         wanted = running + ready + coming
@@ -88,7 +83,10 @@ class Appetite:
             wanted = min(wanted, 2 * running)
         return max(wanted, least)
 
-    def _lacks_money(self, pile: Pile) -> bool:
+    def _lacks_money(self, pile: Pile, running: int) -> bool:
+        """Steps that have woken are taken at their last word, until some of them get to run."""
+        if pile.state == StepState.READY and running:
+            return False
         return pile.blocked_on == Blocker.BUDGET or (pile.napping and pile.lane in self._capped)
 
     def _has_cap(self, conn: Connection, lane: Lane) -> bool:
