@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, delete, func, select, tuple_, update
+from sqlalchemy import Connection, Select, delete, func, select, tuple_, update
 
 from shiftboss.core.periods import Period
 from shiftboss.core.series import Recovery, Series, Total, from_key, to_key
@@ -70,13 +70,13 @@ def _finds_any(db: Database, query: Select[Any]) -> bool:
         return conn.execute(query.limit(1)).first() is not None
 
 
-def _move_calls(conn: Connection, rows: Collection[Row[Any]]) -> None:
+def _move_calls(conn: Connection, rows: Collection[Any]) -> None:
     these = calls.c.id.in_([row.id for row in rows])
     conn.execute(update(calls).where(these).values(uncounted=None))
     _add(conn, totals_of(conn, these, now=now(conn)))
 
 
-def _move_events(conn: Connection, rows: Collection[Row[Any]]) -> None:
+def _move_events(conn: Connection, rows: Collection[Any]) -> None:
     for part in in_parts(rows):
         of_jobs = events.c.job_id.in_({row.job_id for row in part})  # SQLite needs it for the index
         these = tuple_(events.c.job_id, events.c.seq).in_([(row.job_id, row.seq) for row in part])
