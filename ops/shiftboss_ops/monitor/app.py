@@ -19,7 +19,7 @@ from flower.views.broker import BrokerView
 from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPServerRequest
 from tornado.ioloop import IOLoop, PeriodicCallback
-from tornado.web import RequestHandler
+from tornado.web import HTTPError, RequestHandler
 
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.settings.schema import Settings
@@ -61,7 +61,10 @@ class OurQueues:
 
     async def queues(self, served: Sequence[str]) -> list[dict[str, Any]]:
         names = list(dict.fromkeys([*self.application.queue_names, *served]))
-        lengths = await asyncio.to_thread(self.application.broker.lengths, names)
+        try:
+            lengths = await asyncio.to_thread(self.application.broker.lengths, names)
+        except BROKER_ERRORS:
+            raise HTTPError(503, "Redis cannot be used. `shiftboss status` says why.") from None
         return [{"name": name, "messages": lengths[name]} for name in names]
 
 
