@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -181,3 +182,26 @@ def test_refused_key_is_logged_once_and_never_shown(bench, tracing, caplog, monk
     [line] = [r.getMessage() for r in caplog.records if "trac" in r.name]
     assert "refuses the key (status 401)" in line
     assert "smith-key" not in caplog.text
+
+
+def test_collector_that_hangs_up_is_reported_and_so_is_its_return(
+    bench, tracing, caplog, monkeypatch
+):
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "20")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.7")  # too short for the first backoff
+    with caplog.at_level(logging.INFO), tracing("otlp", *[lambda _: None] * 1000) as collector:
+        assert bench.run("clerk").outcome == ("succeeded", None)
+        wait_for(lambda: "does not answer" in caplog.text, "the warning")
+        collector.replies.clear()
+        wait_for(lambda: bench.run("clerk") and "takes spans again" in caplog.text, "the all-clear")
+
+
+def test_step_that_still_runs_when_tracing_stops_is_sent(bench, tracing):
+    with ThreadPoolExecutor() as pool, bench.meter.hold(role="attempt") as reply:
+        with tracing() as collector:
+            run = bench.begin("clerk")
+            finished = pool.submit(run.finish)
+            reply.wait()
+        [span] = collector.spans(run.id, "invoke_agent")
+    assert span["shiftboss.step.outcome"] == "interrupted"
+    assert finished.result().outcome == ("succeeded", None)
