@@ -207,6 +207,31 @@ class Agents(BaseModel):
     agents: list[AgentReport]
 
 
+class Queue(BaseModel):
+    name: str
+    depth: int  # steps that wait for a slot
+    oldest_seconds: float  # 0 if none waits
+    workers: int
+    slots: int
+    wanted_slots: int  # what it could use right now, for an autoscaler
+
+
+class Queues(BaseModel):
+    queues: list[Queue]
+
+
+class ScaledWorker(BaseModel):
+    name: str
+    queues: list[str]  # which all share its slots
+    slots_before: int
+    slots: int  # not the number that was asked for, if it did not answer
+
+
+class Scaled(BaseModel):
+    queue: str
+    workers: list[ScaledWorker]
+
+
 class FleetStatus(BaseModel):
     queued: int
     running: int

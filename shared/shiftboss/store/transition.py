@@ -1,6 +1,6 @@
 """A transition: one transaction that changes one job, under the lock on its row."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import groupby
@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, select, update
 
 from shiftboss.core.approvals import NEEDED
+from shiftboss.core.series import Total, to_key
 from shiftboss.core.states import Blocker, JobStatus, Reason, StepState
 from shiftboss.store import outbox
 from shiftboss.store.database import Now
@@ -17,6 +18,7 @@ from shiftboss.store.steps import Step
 from shiftboss.store.subtasks import reason_columns
 from shiftboss.store.tables import events, jobs, steps
 from shiftboss.store.views import read_job
+from shiftboss.tracing.jobs import trace_endings
 
 THIS_JOB = jobs.c.id == bindparam("job")
 LOCK = select(*JOB_COLUMNS, Now()).with_for_update(key_share=True)
@@ -48,11 +50,19 @@ class Transition:
         self._steps: list[dict[str, Any]] = []
         self._events: list[dict[str, Any]] = []
 
+    @property
+    def new_events(self) -> Sequence[Mapping[str, Any]]:
+        return self._events
+
     def event(self, type: str, subtask_id: str | None = None, /, **data: Any) -> None:
         seq = self.job.last_event + len(self._events) + 1
         row = {"job_id": self.job.id, "seq": seq, "at": self.now, "type": type}
-        self._events.append(row | {"subtask_id": subtask_id, "data": data})
+        self._events.append(row | {"subtask_id": subtask_id, "data": data, "uncounted": None})
         self._changes["last_event"] = seq
+
+    def count_as(self, *series: str) -> None:
+        """Have the last event add one to a running total."""
+        self._events[-1]["uncounted"] = to_key(series)
 
     def set_status(self, status: JobStatus, reason: Reason | None = None, **values: Any) -> None:
         self.ended = status.final
@@ -60,6 +70,8 @@ class Transition:
         lane = self.job.lane.key if status == JobStatus.QUEUED else None
         self._changes |= {"status": status, "lane": lane} | reason_columns(reason) | times | values
         self.event("status", status=status, **({"reason": asdict(reason)} if reason else {}))
+        if status.final:
+            self.count_as(Total.JOBS, status, reason.code if reason else "")
 
     def keep_synthesis(self, text: str, *, made_of: str) -> None:
         self._changes |= {"merged": text, "merged_from": made_of}
@@ -133,6 +145,7 @@ def _write(conn: Connection, changes: list[Transition]) -> None:
         conn.execute(ADD_EVENTS, new_events)
     for _, alike in groupby((t for t in changes if t._changes), key=lambda t: t._changes.keys()):
         conn.execute(CHANGE_JOB, [t._changes | {"job": t.job.id} for t in alike])
+    trace_endings(conn, [t.job.id for t in changes if t.ended])
     for t in changes:
         if t.job.webhook_url and (t.ended or t._changes.get("status") == JobStatus.WAITING):
             job = read_job(conn, t.job.id).model_dump(mode="json")
