@@ -62,7 +62,7 @@ class Caller:
         return wanted
 
 
-def _identify(desk: AtDesk, request: Request, bearer: Bearer) -> Caller:
+def identify(desk: AtDesk, request: Request, bearer: Bearer) -> Caller:
     with desk.db.read() as conn:
         if bearer and (key := keys.find(conn, bearer.credentials)):
             return Caller(key.tenant, key.admin, key.id)
@@ -76,7 +76,7 @@ def _identify(desk: AtDesk, request: Request, bearer: Bearer) -> Caller:
     return Caller(DEFAULT, admin=True)
 
 
-Calling = Annotated[Caller, Depends(_identify)]
+Calling = Annotated[Caller, Depends(identify)]
 
 
 async def admin_only(caller: Calling) -> None:

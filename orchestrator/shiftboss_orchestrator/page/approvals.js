@@ -1,0 +1,110 @@
+// The inbox. A card is made once, is only ever added at the end, and keeps its place and its size
+// when it is decided. So a refresh cannot touch what is being typed, or move a button.
+
+import { get, jobPath, post } from "./api.js";
+import { approvalDetails } from "./approval_details.js";
+import { enable, h, isEnabled, show } from "./dom.js";
+import { clip, moment } from "./format.js";
+import { keepFresh } from "./live.js";
+import { capFields, field, heading, jobLink, quiet } from "./parts.js";
+import { DONE } from "./timeline.js";
+
+const AT_ONCE = 20;
+const KINDS = {
+  plan: { title: "A plan", approve: "run it", deny: "run none of it", retry: "plan again" },
+  subtask: { title: "A subtask", approve: "start it", deny: "fail it" },
+  tool: { title: "A tool call", approve: "make the call", deny: "refuse it", retry: "ask for a change" },
+  escalation: { title: "An escalation", approve: "take the best attempt", deny: "fail it", retry: "try again" },
+};
+const VERBS = { approve: "Approve", deny: "Deny", retry: "Retry" };
+const pathOf = (id) => `v1/approvals/${encodeURIComponent(id)}`;
+
+export function approvalsView({ query, signal }) {
+  const list = h("div.view");
+  const foot = quiet("Loading…");
+  const cards = new Map();
+
+  keepFresh(signal, 2, async () => {
+    const { approvals } = await get("v1/approvals", { job_id: query.job_id, limit: AT_ONCE });
+    for (const approval of approvals.filter(({ id }) => !cards.has(id))) {
+      cards.set(approval.id, approvalCard(approval, await get(jobPath(approval.job_id))));
+      list.append(cards.get(approval.id).element);
+    }
+    for (const [id, card] of cards) {
+      if (card.isOpen() && !approvals.some((each) => each.id === id)) card.close(await get(pathOf(id)));
+    }
+    const more = approvals.length === AT_ONCE && "More may wait. They appear as these are decided.";
+    show(foot, approvals.length ? more : "Nothing waits for a decision.");
+  });
+  const only = query.job_id && quiet("Only those of ", jobLink(query.job_id, "one job"), ".");
+  return [heading("Approvals"), only, list, foot];
+}
+
+function approvalCard(approval, job) {
+  const { kind, details } = approval;
+  const feedback = h("textarea", { rows: 2 });
+  const output = h("textarea", { rows: 3, oninput: relabel });
+  const [caps, readCaps] = capFields();
+  const outcome = h("p.outcome", { role: "status" });
+  const fault = h("p.fault", { role: "alert" });
+  const buttons = new Map(approval.choices.map((choice) => [choice, button(choice)]));
+  const takesOutput = kind === "subtask" || kind === "escalation";
+  const form = h(
+    "form.stack",
+    { onsubmit: (event) => event.preventDefault() },
+    field("Feedback", feedback, "Optional. Say why, or what to change."),
+    takesOutput && field("Your own output", output, "Approve takes it as it is, with no verdict."),
+    h(
+      "details",
+      { open: details.reason?.code === "budget_exceeded" },
+      h("summary", "Raise the job's caps"),
+      h("div.fields", caps),
+    ),
+    h("div.buttons.choices", [...buttons.values()]),
+    outcome,
+    fault,
+  );
+  let open = true;
+
+  function button(choice) {
+    const onclick = (event) => isEnabled(event.currentTarget) && decide(choice);
+    return h(`button.${choice === "approve" ? "primary" : choice}`, { type: "button", onclick });
+  }
+
+  function relabel() {
+    const own = output.value || details.best_output === null;
+    for (const [choice, each] of buttons) {
+      const meaning = choice === "approve" && own ? "take my output" : KINDS[kind][choice];
+      show(each, h("strong", VERBS[choice]), " ", h("small", meaning));
+    }
+  }
+
+  async function decide(decision) {
+    if (!form.reportValidity()) return;
+    buttons.forEach((each) => enable(each, false));
+    show(fault);
+    const given = (box) => (box.value.trim() ? box.value : undefined);
+    const body = { decision, feedback: given(feedback), output: given(output), budget: readCaps() };
+    await post(pathOf(approval.id), body).then(close, (error) => show(fault, error.message));
+    buttons.forEach((each) => enable(each, open));
+  }
+
+  function close({ decision, decided_by: by }) {
+    open = false;
+    element.classList.add("closed");
+    buttons.forEach((each) => enable(each, false));
+    for (const box of form.querySelectorAll("input, textarea")) box.readOnly = true;
+    show(outcome, decision ? `It was ${DONE[decision]} by ${by}.` : "Withdrawn: the job ended.");
+  }
+
+  const title = `${KINDS[kind].title}${approval.subtask ? `, at ${approval.subtask}` : ""}`;
+  const element = h(
+    "article.card.approval",
+    { "aria-label": title },
+    h("div.spread", h("h2", title), quiet(moment(approval.created_at))),
+    h("p", "For the job ", jobLink(job.id, clip(job.task, 200))),
+    h("div.columns", h("div", approvalDetails(approval)), form),
+  );
+  relabel();
+  return { element, close, isOpen: () => open };
+}

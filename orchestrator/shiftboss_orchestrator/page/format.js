@@ -1,0 +1,41 @@
+// Figures and text, written for people.
+
+const UNSEEN = /(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu;
+
+export const number = (value) => value.toLocaleString("en-US");
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const words = (code) => code.replaceAll("_", " ");
+export const score = (points) => (points == null ? "" : `${points}/10`);
+
+/** Four decimals under a dollar, and all six for what would otherwise read as nothing. */
+export function dollars(usd) {
+  const maximumFractionDigits = usd >= 1 ? 2 : usd >= 0.001 ? 4 : 6;
+  return `$${usd.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits })}`;
+}
+
+export function duration(seconds) {
+  if (seconds < 60) return `${Math.max(0, seconds).toFixed(seconds < 10 ? 1 : 0)} s`;
+  const minutes = Math.floor(seconds / 60);
+  if (minutes < 60) return `${minutes} min ${Math.floor(seconds % 60)} s`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+export const between = (start, end) => duration((new Date(end) - new Date(start)) / 1000);
+
+export function moment(time) {
+  const parts = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" };
+  return new Date(time).toLocaleString(undefined, parts);
+}
+
+export function clip(text, length) {
+  const line = text.slice(0, 4 * length).replace(/\s+/g, " ").trim();
+  return line.length > length ? `${line.slice(0, length - 1).toWellFormed()}…` : line;
+}
+
+/** JSON that reads back as the value, with an escape for whatever a screen would hide. */
+export function exactly(value) {
+  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(value, null, 2).replace(UNSEEN, (found) =>
+    found.split("").map(escape).join(""),
+  );
+}

@@ -1,0 +1,47 @@
+"""Real Chromium, from the PATH, and tabs that note what a user would not see."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+NAMES = ("chromium", "chromium-browser", "google-chrome")
+MISSING = "The page's tests need Chromium on the PATH. On Debian: apt-get install chromium"
+QUIET = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+)
+PATIENCE_MS = 60_000
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
+
+
+@contextmanager
+def chromium():
+    program = next(filter(None, map(shutil.which, NAMES)), None)
+    assert program, MISSING
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@contextmanager
+def open_tab(browser, url, **options):
+    """A page with `requested`, every address that it asked for, and `errors`, its console's."""
+    options = {"viewport": DESKTOP, "reduced_motion": "reduce"} | options
+    with browser.new_context(base_url=url, **options) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        page.requested, page.errors = [], []
+        page.on("request", lambda request: page.requested.append(request.url))
+        page.on("pageerror", lambda error: page.errors.append(error.stack))
+        page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
+        yield page
+
+
+def overflow(page):
+    """Pixels by which the page scrolls sideways."""
+    root = "document.documentElement"
+    return max(0, page.evaluate(f"() => {root}.scrollWidth - {root}.clientWidth"))
