@@ -9,7 +9,7 @@ export const score = (points) => (points == null ? "" : `${points}/10`);
 
 /** Four decimals under a dollar, and all six for what would otherwise read as nothing. */
 export function dollars(usd) {
-  const maximumFractionDigits = usd >= 1 ? 2 : usd >= 0.001 ? 4 : 6;
+  const maximumFractionDigits = usd >= 1 ? 2 : usd >= 0.0001 ? 4 : 6;
   return `$${usd.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits })}`;
 }
 
