@@ -110,8 +110,10 @@ def tab_to(page, target):
 
 def test_job_is_submitted_watched_and_approved_and_its_markup_stays_text(page, fleet):
     line = f"{MARKUP}\u202e"
-    fleet.meter.script = in_turn(attempt=[calling(call("send", line=line))], synthesis=[MARKUP])
-    task = f"{MARKUP} [[job=whole fan=1 reject=1]]"
+    plan = json.dumps({"subtasks": [subtask("t1"), subtask("t2", after=["t1"])]})
+    sending = calling(call("send", line=line))
+    fleet.meter.script = in_turn(plan=[plan], attempt=[sending], synthesis=[MARKUP])
+    task = f"{MARKUP} [[job=whole reject=1]]"
     page.goto("/#/new")
     page.get_by_label("Task").fill(task)
     with fleet.meter.hold(job="whole", role="tool"):
