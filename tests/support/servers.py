@@ -118,12 +118,16 @@ class RedisServer:
 
 
 class PostgresServer:
-    """A PostgreSQL cluster on a port of its own. Its data lasts until `stop()`."""
+    """A PostgreSQL cluster on a port of its own. Its data lasts until `stop()`.
 
-    def __init__(self, folder):
+    With `fsync`, a commit waits for the disk, as it does by default outside tests.
+    """
+
+    def __init__(self, folder, *, fsync=False):
         self.folder = Path(folder)
         self.port = free_port()
         self.process = None
+        self._fsync = fsync
         self._cluster = None
         self._log = self.folder / "postgres.log"
         self._programs = _postgres_programs()
@@ -149,7 +153,7 @@ class PostgresServer:
             "port": self.port,
             "unix_socket_directories": "",
             "max_connections": 200,
-            "fsync": "off",
+            "fsync": "on" if self._fsync else "off",
         }
         self.process = self._run("postgres", *(f"--{k}={v}" for k, v in settings.items()))
         wait_for(self._ready, "PostgreSQL to start", seconds=60)
