@@ -1,9 +1,10 @@
 # A fresh clone needs only make and Python 3.11 or newer: each target sets up what it uses.
 PYTHON ?= python3
 BIN := .venv/bin
+PEERS := ops/bench/peers/requirements
 
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-local test chaos soak scaling quality lint lock
+.PHONY: help demo demo-local test chaos soak scaling bench quality lint lock
 .SILENT:
 
 help: ## List these targets
@@ -28,6 +29,9 @@ soak: .venv/.installed-dev ## Measure the service under a backlog of 100,000 job
 scaling: .venv/.installed-dev ## Measure a specialist at 2 slots and at 16, resized while it runs
 	$(BIN)/python -m tests.scaling $(ARGS)
 
+bench: .venv/.installed-dev ## Measure the fleet's speed beside the alternatives; see ARGS=--help
+	$(BIN)/python -m bench $(ARGS)
+
 quality: .venv/.installed ## Score a team on public tasks with the local model; needs DATA=folder
 	$(BIN)/python ops/quality/run.py $(DATA) $(ARGS)
 
@@ -40,6 +44,8 @@ lint: .venv/.installed-dev ## Check style, types and the direction of imports
 lock: $(BIN)/uv ## Pin pyproject.toml's dependencies; ARGS=--upgrade moves the pins too
 	$(UV) pip compile pyproject.toml --universal --python-version 3.11 --all-extras --group dev \
 		--custom-compile-command "make lock" --output-file requirements.lock $(ARGS) >/dev/null
+	$(UV) pip compile $(PEERS).in --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command "make lock" --output-file $(PEERS).lock $(ARGS) >/dev/null
 
 # uv does not read pip's settings, so hand it pip's mirror unless it has been given its own.
 UV = mirror="$${UV_INDEX_URL:-$${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-url 2>/dev/null)}}"; \
@@ -62,4 +68,11 @@ $(BIN)/uv:
 .venv/.installed-dev: .venv/.installed
 	echo "Installing the development tools into .venv" >&2
 	$(INSTALL) --requirement requirements.lock >&2
+	touch $@
+
+# The benchmark asks for this when it first runs an alternative.
+.venv-peers/.installed: $(PEERS).lock | $(BIN)/uv
+	echo "Installing the alternatives into .venv-peers" >&2
+	$(UV) venv --clear --python $(BIN)/python .venv-peers >&2
+	$(UV) pip install --python .venv-peers/bin/python --compile-bytecode --requirement $< >&2
 	touch $@

@@ -1,0 +1,25 @@
+"""What is compared."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class System:
+    title: str
+    durable: bool = True
+    calls_per_job: int = 8
+
+
+OURS = "shiftboss"
+SYSTEMS = {
+    OURS: System("Shiftboss"),
+    "openai": System("openai package alone", durable=False),
+    "dbos": System("DBOS"),
+    "langgraph": System("LangGraph"),
+    "langgraph-supervisor": System("langgraph-supervisor", calls_per_job=7),  # it judges nothing
+}
+
+
+def standard_task(name: str, subtasks: int = 3) -> str:
+    """The tag steers the scripted model, whose answer then starts with `FINAL <name>`."""
+    return f"Compare the quarters. [[job={name} fan={subtasks}]]"
