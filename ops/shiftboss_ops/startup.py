@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 from shiftboss.errors import InvalidRequest, Unavailable
+from shiftboss.folders import prepare_data_dir
 from shiftboss.llm.prices import price_of
 from shiftboss.llm.provider import ModelServer
 from shiftboss.redis_client import check_redis
 from shiftboss.settings.schema import Settings
 from shiftboss.store import keys, schema
 from shiftboss.store.database import Database
-from shiftboss_ops.embedded.folders import prepare_data_dir
 from shiftboss_ops.embedded.redis_server import embedded_redis
 
 log = logging.getLogger(__name__)

@@ -201,6 +201,14 @@ def test_index_is_private_and_is_made_anew_if_damaged(shelf):
     assert sources(shelf.start()("gate")) == ["a.txt"]
 
 
+def test_index_is_not_kept_behind_a_link(shelf, tmp_path):
+    shelf.put("a.txt", "gate")
+    shelf.data_dir.mkdir()
+    (shelf.data_dir / "documents").symlink_to(tmp_path)
+    with pytest.raises(ConfigError, match="not a folder of your own"):
+        shelf.start()
+
+
 def test_missing_folder_is_reported(shelf, monkeypatch):
     monkeypatch.setattr(document_retrieval, "LOOK_EVERY_SECONDS", 0)
     search = shelf.start()

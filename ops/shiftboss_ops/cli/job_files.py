@@ -17,8 +17,8 @@ def save_files(job: Job, settings: "Settings", data_dir: Path) -> None:
     """Copy them from the database to a folder of the job's own. A fault never costs the answer."""
     if not job.artifacts:
         return
+    from shiftboss.folders import prepare_data_dir
     from shiftboss.store import artifacts
-    from shiftboss_ops.embedded.folders import prepare_data_dir
     from shiftboss_ops.startup import open_database
 
     folder = data_dir / "files" / job.id

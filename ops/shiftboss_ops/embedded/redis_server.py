@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import IO
 
 from shiftboss.errors import Unavailable
+from shiftboss.folders import make_private_folder, prepare_data_dir
 from shiftboss.locks import is_held, locked, try_lock
 from shiftboss.programs import find_program
 from shiftboss_ops.embedded import redis_keeper
-from shiftboss_ops.embedded.folders import make_private_folder, prepare_data_dir
 
 PATIENCE_SECONDS = 20
 # macOS allows a socket's path 103 bytes, and clients disagree on how to unquote a URL.

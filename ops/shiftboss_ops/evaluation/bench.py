@@ -10,6 +10,7 @@ from shiftboss.core.states import UNFINISHED
 from shiftboss.core.targets import DEFAULT
 from shiftboss.documents import Job, Trace
 from shiftboss.errors import Conflict
+from shiftboss.folders import prepare_data_dir
 from shiftboss.inputs import JobRequest
 from shiftboss.locks import try_lock
 from shiftboss.store import fleet, holdups, intake, tables, views
@@ -17,7 +18,6 @@ from shiftboss.store.database import Database
 from shiftboss.tracing.process import start_tracing
 from shiftboss_ops.children import Child, Role, children
 from shiftboss_ops.cli.terminal import say
-from shiftboss_ops.embedded.folders import prepare_data_dir
 from shiftboss_ops.evaluation.arms import Arm, digest
 from shiftboss_ops.one_task import keep_alive, needs_a_person
 from shiftboss_ops.startup import prepared_database, storage

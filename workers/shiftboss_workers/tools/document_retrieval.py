@@ -6,10 +6,10 @@ import sqlite3
 import threading
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from shiftboss.core.text import strict_object
 from shiftboss.errors import ConfigError
+from shiftboss.folders import make_private_folder, prepare_data_dir
 from shiftboss_workers.tools.document_index import Index
 from shiftboss_workers.tools.passages import Passage
 from shiftboss_workers.tools.tool import Entry, Invocation, Result, Tool, ToolError
@@ -60,7 +60,8 @@ class DocumentRetrieval:
     def _look(self, seconds: float | None = None) -> None:
         self._check_folder()
         try:
-            _make_private(self._entry.data_dir, self._index.file.parent)
+            prepare_data_dir(self._entry.data_dir)
+            make_private_folder(self._index.file.parent)  # the index holds the documents' text
             self._index.update(seconds)
         except (OSError, sqlite3.Error) as error:
             raise ConfigError(
@@ -77,17 +78,6 @@ class DocumentRetrieval:
                 f"{self._setting} is {self._folder}, which cannot be opened as a folder: "
                 f"{error.strerror}. Name the folder that holds the documents."
             ) from None
-
-
-def _make_private(data_dir: Path, home: Path) -> None:
-    """The index holds the documents' text, so no other user may look in."""
-    if not data_dir.is_dir():
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (data_dir / ".gitignore").write_text("*\n")
-    home.mkdir(mode=0o700, exist_ok=True)
-    if home.is_symlink() or home.stat().st_uid != os.geteuid():
-        raise PermissionError(f"{home} is not a folder of your own")
-    home.chmod(0o700)
 
 
 def _quote(rank: int, path: str, passage: Passage) -> str:
