@@ -10,6 +10,7 @@ from shiftboss.errors import InvalidRequest, Unavailable
 from shiftboss.folders import prepare_data_dir
 from shiftboss.llm.prices import price_of
 from shiftboss.llm.provider import ModelServer
+from shiftboss.loopback import is_loopback
 from shiftboss.redis_client import check_redis
 from shiftboss.settings.schema import Settings
 from shiftboss.store import keys, schema
@@ -93,8 +94,6 @@ def redis_running(settings: Settings) -> Iterator[Settings]:
 
 
 def listen(settings: Settings, host: str, port: int) -> socket.socket:
-    from shiftboss_orchestrator.api.access import is_loopback
-
     if not (is_loopback(host) or _has_keys(settings)):
         raise InvalidRequest(
             f"--host {host} would let anyone on the network spend your money, since the API has "

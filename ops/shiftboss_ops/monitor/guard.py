@@ -5,12 +5,10 @@ import os
 import re
 from base64 import b64encode
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from shiftboss.errors import InvalidRequest
-from shiftboss_orchestrator.api.access import is_loopback
+from shiftboss.loopback import is_loopback, names_loopback
 
 VARIABLE = "SHIFTBOSS_FLOWER_AUTH"
 OPEN_PATH = "/healthcheck"  # says "OK" and nothing else
@@ -49,7 +47,7 @@ def refusal(
         given = headers.get("Authorization", "").encode(errors="replace")
         if not hmac.compare_digest(given, authorization(login).encode()):
             return Refusal(401, f"Log in with the user and password in {VARIABLE}.")
-    elif not _names_loopback(headers.get("Host", "")):  # a web page's name can point here too
+    elif not names_loopback(headers.get("Host", "")):
         return Refusal(403, f"Open Flower as localhost or 127.0.0.1, or set {VARIABLE}.")
     follows_link = reads and headers.get("Sec-Fetch-Dest") == "document"
     if _from_another_site(headers) and not follows_link:
@@ -61,12 +59,6 @@ def refusal(
             "or `shiftboss pause` to stop work, and SIGTERM to stop a worker.",
         )
     return None
-
-
-def _names_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return is_loopback(urlsplit(f"//{host}").hostname or "")
-    return False
 
 
 def _from_another_site(headers: Mapping[str, str]) -> bool:

@@ -1,9 +1,7 @@
 """Who is calling, and what they may see."""
 
-import ipaddress
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
-from urllib.parse import urlsplit
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -13,6 +11,7 @@ from starlette.datastructures import Headers
 from shiftboss.core.targets import DEFAULT
 from shiftboss.errors import Forbidden, NotFound, Unauthorized
 from shiftboss.inputs import JobFilter, Label
+from shiftboss.loopback import names_loopback
 from shiftboss.store import batches, jobs, keys
 from shiftboss_orchestrator.api.desk import AtDesk
 
@@ -100,21 +99,10 @@ JobId = Annotated[str, Depends(_permitted_job)]  # for a route that notices a mi
 ExistingJobId = Annotated[str, Depends(_existing_job)]
 
 
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
 def _check_local(headers: Headers) -> None:
     """A foreign Host is a name that was rebound to this machine; a foreign Origin, another site."""
     host = headers.get("host", "")
-    try:
-        local = is_loopback(urlsplit(f"//{host}").hostname)
-    except ValueError:
-        local = False
-    if not local or headers.get("origin", f"http://{host}") != f"http://{host}":
+    if not names_loopback(host) or headers.get("origin", f"http://{host}") != f"http://{host}":
         raise Forbidden(
             "This API has no keys, so it refuses a Host or Origin other than its own. "
             "Address it as 127.0.0.1 or localhost, or make a key with `shiftboss keys create`."

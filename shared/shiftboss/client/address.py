@@ -1,6 +1,5 @@
 """Where a fleet is, and the key that it wants."""
 
-import ipaddress
 import os
 import re
 from contextlib import suppress
@@ -8,6 +7,7 @@ from contextlib import suppress
 import httpx2
 
 from shiftboss.errors import InvalidRequest
+from shiftboss.loopback import is_loopback
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 PORTS = range(1, 2**16)
@@ -36,9 +36,6 @@ def fleet_key(given: str | None) -> str:
     return key
 
 
-def is_loopback(url: httpx2.URL) -> bool:
-    try:
-        address = ipaddress.ip_address(url.host)
-    except ValueError:
-        return url.host == "localhost"
-    return address.is_loopback or address.is_unspecified
+def is_this_machine(url: httpx2.URL) -> bool:
+    """To connect to 0.0.0.0 is to stay here, though to listen on it is not."""
+    return is_loopback(url.host) or url.host in ("0.0.0.0", "::")

@@ -7,7 +7,7 @@ from contextlib import aclosing, closing
 
 import httpx2
 
-from shiftboss.client.address import is_loopback
+from shiftboss.client.address import is_this_machine
 
 # No limit, so that long waits never starve a submit. An idle connection is dropped well before
 # the API would drop it, since a request that meets a closing connection may not be repeatable.
@@ -17,7 +17,7 @@ LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepa
 class AsyncWire:
     def __init__(self, url: httpx2.URL) -> None:
         # With a transport of its own, httpx2 takes no proxy from the environment.
-        direct = httpx2.AsyncHTTPTransport(limits=LIMITS) if is_loopback(url) else None
+        direct = httpx2.AsyncHTTPTransport(limits=LIMITS) if is_this_machine(url) else None
         self.http = httpx2.AsyncClient(base_url=url, limits=LIMITS, transport=direct)
 
     async def send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response:
@@ -42,7 +42,7 @@ class BlockingWire:
     """Its coroutines block instead of suspending, so they need no event loop."""
 
     def __init__(self, url: httpx2.URL) -> None:
-        direct = httpx2.HTTPTransport(limits=LIMITS) if is_loopback(url) else None
+        direct = httpx2.HTTPTransport(limits=LIMITS) if is_this_machine(url) else None
         self.http = httpx2.Client(base_url=url, limits=LIMITS, transport=direct)
 
     async def send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response:
