@@ -127,6 +127,8 @@ def test_grow_and_shrink_change_the_calls_in_flight_and_the_fleets_record(fleet,
     def resize(way, n, *, to):
         flower.post(f"/api/worker/pool/{way}/{flower.worker}", data={"n": n}).raise_for_status()
         wait_for(lambda: slots(fleet)["agent.writer"] == to, "the record to follow", PATIENCE)
+        page = flower.get(f"/worker/{flower.worker}").text
+        assert re.search(r"Max concurrency\s*</td>\s*<td>(\d+)", page)[1] == str(to)
 
     with meter.hold(job="c", role="attempt") as gate:
         id = fleet.submit("Write. [[job=c]]", plan=[subtask(f"t{n}") for n in range(5)])

@@ -16,6 +16,7 @@ from flower.app import Flower
 from flower.options import options
 from flower.urls import settings as web_settings
 from flower.views.broker import BrokerView
+from flower.views.workers import WorkerView
 from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPServerRequest
 from tornado.ioloop import IOLoop, PeriodicCallback
@@ -27,6 +28,7 @@ from shiftboss.transport import BROKER_ERRORS, ENABLE_EVENTS, Broker
 from shiftboss_ops.monitor.guard import Refusal, authorization, refusal
 
 ASK_SECONDS = 2
+LOOK_SECONDS = 5  # for one look at a worker, which hangs while Redis is away
 OPTIONS = {
     "enable_events": False,  # we ask, since Flower's own tries pile up while Redis is away
     "inspect_timeout": 2000.0,
@@ -76,6 +78,15 @@ class QueueLengths(OurQueues, GetQueueLengths):  # type: ignore[misc]
     pass
 
 
+class WorkerPage(WorkerView):  # type: ignore[misc]
+    """Flower would show the pool's size as it was at the last visit, before any resizing since."""
+
+    async def get(self, name: str) -> None:
+        for _ in range(2):  # the first may join a look that began before the resizing
+            await asyncio.wait([self.application.update_workers(name)], timeout=LOOK_SECONDS)
+        await super().get(name)
+
+
 class GuardedFlower(Flower):  # type: ignore[misc]
     """With no login of its own, Flower shuts its API or opens it to every web page. So it gets
     one that only the guard knows, and the guard adds it to the requests that it lets through.
@@ -88,7 +99,12 @@ class GuardedFlower(Flower):  # type: ignore[misc]
         for name, value in (OPTIONS | {"basic_auth": [self._inner_login]}).items():
             setattr(options, name, value)
         super().__init__(options, self.broker.app, io_loop=IOLoop.current(), **web_settings)
-        self.add_handlers(".*", [("/broker", BrokerTab), ("/api/queues/length", QueueLengths)])
+        ours = {
+            "/broker": BrokerTab,
+            "/api/queues/length": QueueLengths,
+            "/worker/(.+)": WorkerPage,
+        }
+        self.add_handlers(".*", list(ours.items()))
 
     def find_handler(self, request: HTTPServerRequest, **more: Any) -> Any:
         if why := refusal(request.method or "", request.path, request.headers, self._login):
