@@ -1,5 +1,6 @@
 """Real Flower beside a real fleet, seen through Flower's own API."""
 
+import json
 import re
 import signal
 import time
@@ -213,6 +214,15 @@ def test_events_stop_once_no_flower_watches(fleet, flower):
         return published() == before
 
     wait_for(quiet, "a job that sends no event", PATIENCE)
+
+
+def test_every_line_of_a_json_log_is_json(tmp_path, meter):
+    settings = team_settings(meter.url, observability={"log_format": "json"})
+    with Fleet(tmp_path, settings) as fleet, closing(Flower()) as flower:
+        flower.start(fleet)
+
+        said = [json.loads(line)["message"] for line in fleet.log.splitlines()]
+        assert f"Flower is at {flower.base_url}." in said
 
 
 def test_up_runs_flower_on_the_embedded_redis_behind_a_password(tmp_path, meter):

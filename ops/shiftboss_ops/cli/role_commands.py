@@ -31,6 +31,12 @@ def _load(config: Path | None, role: str) -> "Settings":
     return settings
 
 
+def _announce(settings: "Settings", text: str) -> None:
+    from shiftboss_ops.cli.terminal import say
+
+    (log.info if settings.observability.log_format == "json" else say)(text)
+
+
 @app.command(rich_help_panel=PANEL)
 def up(
     host: Host = "127.0.0.1",
@@ -55,14 +61,12 @@ def api(host: Host = "127.0.0.1", port: Port = 8470, config: Config = None) -> N
     """Run the HTTP API alone."""
     settings = _load(config, "api")
     from shiftboss_ops import roles, startup
-    from shiftboss_ops.cli.terminal import say
 
     with (
         startup.listen(settings, host, port) as listener,
         startup.storage(settings, create=False) as settings,
     ):
-        tell = log.info if settings.observability.log_format == "json" else say
-        tell(f"The API is at {startup.address_of(listener)}.")
+        _announce(settings, f"The API is at {startup.address_of(listener)}.")
         roles.serve("api", settings, listener=listener.detach())
 
 
@@ -109,12 +113,11 @@ def flower(
     """Run Flower, which shows the workers, their tasks and the queues in a browser."""
     settings = _load(config, "flower")
     from shiftboss_ops import roles, startup
-    from shiftboss_ops.cli.terminal import say
     from shiftboss_ops.monitor.guard import take_login
 
     login = take_login(host)
     with startup.bind(host, port) as listener, startup.redis_running(settings) as settings:
-        say(f"Flower is at {startup.address_of(listener)}.")
+        _announce(settings, f"Flower is at {startup.address_of(listener)}.")
         roles.serve("flower", settings, listener=listener.detach(), login=login)
 
 
