@@ -15,6 +15,7 @@ from shiftboss.settings.schema import Observability
 from shiftboss.store import approvals
 from shiftboss.store.tables import jobs
 from shiftboss.testing import ScriptedReply
+from shiftboss.tracing.delivery import _Session
 from shiftboss.tracing.process import start_tracing, stop_tracing
 from shiftboss_orchestrator import deciding, steering
 from shiftboss_orchestrator.sweeper import Sweeper
@@ -182,6 +183,12 @@ def test_refused_key_is_logged_once_and_never_shown(bench, tracing, caplog, monk
     [line] = [r.getMessage() for r in caplog.records if "trac" in r.name]
     assert "refuses the key (status 401)" in line
     assert "smith-key" not in caplog.text
+
+
+def test_key_follows_no_redirect_whatever_the_exporter_allows():
+    with Collector(307) as collector, _Session({"x-api-key": "smith-key"}) as session:
+        session.post(f"{collector.url}/v1/traces", b"spans", allow_redirects=True)
+    assert [delivery.path for delivery in collector.deliveries] == ["/v1/traces"]
 
 
 def test_collector_that_hangs_up_is_reported_and_so_is_its_return(

@@ -67,6 +67,7 @@ class _Session(requests.Session):
             for name in [name for name in request.headers if name.lower() not in PLAIN_HEADERS]:
                 del request.headers[name]
             request.headers.update(self._own)
-        response = super().send(request, **options)
+        # Older exporters follow redirects, and the key would go along to any host.
+        response = super().send(request, **options | {"allow_redirects": False})
         self.status = response.status_code
         return response
