@@ -326,3 +326,13 @@ def test_page_comes_under_a_strict_policy_and_only_its_files_are_served(fleet):
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
     assert fleet.http.get("/page/missing.js").json()["code"] == "not_found"
+
+
+def test_routes_page_runs_no_altered_script_beside_the_key(tab, fleet):
+    altered = {"body": "window.ran = 1", "headers": {"Access-Control-Allow-Origin": "*"}}
+    with open_tab(tab.context.browser, fleet.url) as page:
+        page.route("https://**/*", lambda route: route.fulfill(**altered))
+        page.goto("/docs")
+        assert any(url.endswith(".js") for url in page.requested)
+        assert page.evaluate("() => window.ran") is None
+        expect(page.get_by_role("link", name="openapi.json")).to_be_visible()

@@ -12,6 +12,7 @@ from shiftboss.settings.schema import Settings
 from shiftboss_orchestrator.api import (
     approval_routes,
     batch_routes,
+    docs_routes,
     event_routes,
     fleet_routes,
     health_routes,
@@ -29,6 +30,7 @@ def make_app(desk: Desk) -> FastAPI:
     app = FastAPI(
         title="Shiftboss",
         version=version("shiftboss"),
+        docs_url=None,
         redoc_url=None,
         responses={"4XX": PROBLEMS, "5XX": PROBLEMS},
     )
@@ -37,7 +39,7 @@ def make_app(desk: Desk) -> FastAPI:
     app.add_middleware(BodyLimit)
     for_jobs = batch_routes, job_routes, event_routes, approval_routes
     for_the_fleet = fleet_routes, queue_routes, metrics_routes, health_routes
-    for routes in *for_jobs, *for_the_fleet, page_routes:
+    for routes in *for_jobs, *for_the_fleet, page_routes, docs_routes:
         app.include_router(routes.router)
     return app
 
