@@ -220,6 +220,7 @@ def test_only_a_raster_file_is_shown_and_it_is_fetched_with_the_key(page, fleet,
         conn.execute(update(artifacts).values(media_type="image/svg+xml"))
     page.reload()
     expect(page.locator("figure a[download]")).to_be_visible()
+    expect(page.locator(".controls")).to_be_hidden()
     assert image.count() == 0
 
 
@@ -299,6 +300,9 @@ def test_no_view_scrolls_sideways_on_a_phone(page, fleet):
         page.goto(f"/#/{view}")
         expect(page.locator("main")).to_contain_text(re.compile(text))
         assert overflow(page) == 0, view
+        assert "`" not in page.locator("main").inner_text(), view
+    spilling = "all => all.filter(each => each.scrollHeight > each.clientHeight).length"
+    assert page.locator(".choices button").evaluate_all(spilling) == 0
     fleet.post(f"/v1/jobs/{id}/cancel")
 
 
@@ -319,6 +323,13 @@ def test_page_says_when_the_api_is_away_and_a_job_sent_again_keeps_its_key(page,
     expect_status(page, "succeeded")
     assert again.value.headers["idempotency-key"] == lost.value.headers["idempotency-key"]
     page.errors[:] = [each for each in page.errors if "net::ERR_" not in each]
+
+
+def test_amounts_under_a_dollar_line_up(page):
+    page.goto("/")
+    write = "async all => all.map((await import('/page/format.js')).dollars)"
+    shown = page.evaluate(write, [0, 0.5, 0.012, 0.0064, 0.00002, 1234.567])
+    assert shown == ["$0.00", "$0.50", "$0.0120", "$0.0064", "$0.000020", "$1,234.57"]
 
 
 def test_page_comes_under_a_strict_policy_and_only_its_files_are_served(fleet):

@@ -65,10 +65,11 @@ def attempt(asked):
     return GUESS if step is STEPS[2] and GUESS not in asked.prompt else step[3]
 
 
-def photograph(page, view, ready, file, **options):
+def photograph(page, view, ready, file):
     page.goto(f"/#/{view}")
     expect(page.locator(ready).first).to_be_visible()
-    page.screenshot(path=file, **options)
+    page.evaluate("() => document.documentElement.style.scrollbarGutter = 'auto'")  # it has no bar
+    page.screenshot(path=file, full_page=True)
 
 
 def every_view(fleet, page, id, folder):
@@ -83,7 +84,7 @@ def every_view(fleet, page, id, folder):
     for device, scheme in ("desktop", "light"), ("phone", "dark"):
         page.emulate_media(color_scheme=scheme)
         for name, (view, ready) in views.items():
-            photograph(page, view, ready, Path(folder, f"{device}-{name}.png"), full_page=True)
+            photograph(page, view, ready, Path(folder, f"{device}-{name}.png"))
         page.set_viewport_size(PHONE)
 
 
@@ -99,8 +100,7 @@ def main(others=None):
         meter.script = script
         fleet.start()
         id = fleet.run(TASK)["id"]
-        size = {"width": 1280, "height": 1040}
-        with chromium() as browser, open_tab(browser, fleet.url, viewport=size) as page:
+        with chromium() as browser, open_tab(browser, fleet.url) as page:
             ready = "main:has(figure img) .timeline li:has-text('Job succeeded')"
             photograph(page, f"jobs/{id}", ready, PICTURE)
             if others:

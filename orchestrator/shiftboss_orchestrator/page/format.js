@@ -7,10 +7,10 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 export const words = (code) => code.replaceAll("_", " ");
 export const score = (points) => (points == null ? "" : `${points}/10`);
 
-/** Four decimals under a dollar, and all six for what would otherwise read as nothing. */
+/** Four decimals under a dollar, unless it is whole cents; six for what would read as nothing. */
 export function dollars(usd) {
-  const maximumFractionDigits = usd >= 1 ? 2 : usd >= 0.0001 ? 4 : 6;
-  return `$${usd.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits })}`;
+  const digits = usd >= 1 || usd === Number(usd.toFixed(2)) ? 2 : usd >= 0.0001 ? 4 : 6;
+  return `$${usd.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
 export function duration(seconds) {

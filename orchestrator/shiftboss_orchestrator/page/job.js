@@ -87,7 +87,10 @@ function eventStream(id, signal, changed) {
   return { events, catchUp };
 }
 
-/** Both buttons always stand there, so that one never takes the other's place under a pointer. */
+/**
+ * The buttons come together and then stay, so that nothing takes one's place under a pointer.
+ * A job that had already succeeded has no use for either.
+ */
 function controls(id, take) {
   const fault = h("p.fault", { role: "alert" });
   const button = (text, act) => {
@@ -104,9 +107,11 @@ function controls(id, take) {
     const act = () => post(`${jobPath(id)}/resume`, { budget: readCaps() }).then(take);
     dialog("Resume this job", [hint, h("div.fields", caps)], "Resume job", act, "Not now");
   });
+  const element = h("div.controls", { hidden: true }, h("div.buttons", cancel, resume), fault);
   return {
-    element: h("div.controls", h("div.buttons", cancel, resume), fault),
+    element,
     show(job) {
+      if (job.status !== "succeeded") element.hidden = false;
       enable(cancel, !job.finished_at);
       enable(resume, Boolean(job.finished_at) && job.status !== "succeeded");
     },

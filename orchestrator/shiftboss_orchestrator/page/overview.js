@@ -6,7 +6,7 @@ import { count, dollars, duration, number } from "./format.js";
 import { jobList } from "./job_list.js";
 import { viewer } from "./key.js";
 import { keepFresh } from "./live.js";
-import { badge, bar, card, heading, quiet, stat, table } from "./parts.js";
+import { badge, bar, card, heading, quiet, stat, table, withCommands } from "./parts.js";
 
 const PERIODS = { hour: "This hour", day: "Today", month: "This month" };
 
@@ -76,7 +76,8 @@ function narrowCaps(budgets) {
 
 function holdups({ holdups, warnings }) {
   const lines = [...holdups.map((each) => `${count(each.jobs, "job")}: ${each.message}`), ...warnings];
-  return lines.length ? lines.map((line) => h("p.note.warn", line)) : quiet("Nothing is held up.");
+  if (!lines.length) return quiet("Nothing is held up.");
+  return lines.map((line) => h("p.note.warn", withCommands(line)));
 }
 
 function queueTable(queues) {

@@ -14,6 +14,11 @@ export const tone = (status) =>
 export const badge = (status) => h(`span.badge.${tone(status)}`, status);
 export const heading = (text) => h("h1", { tabindex: -1 }, text);
 export const quiet = (...text) => h("p.quiet", text);
+
+/** One of the API's own messages, which put commands between backticks. */
+export const withCommands = (message) =>
+  message.split(/`(shiftboss [^`]*)`/).map((part, n) => (n % 2 ? h("code", part) : part));
+
 export const jobLink = (id, text) => h("a", { href: `#/jobs/${encodeURIComponent(id)}` }, text);
 
 export const card = (title, ...body) =>
