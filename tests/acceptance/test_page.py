@@ -325,6 +325,14 @@ def test_page_says_when_the_api_is_away_and_a_job_sent_again_keeps_its_key(page,
     page.errors[:] = [each for each in page.errors if "net::ERR_" not in each]
 
 
+def test_unknown_job_is_named_with_the_command_that_lists_them(page):
+    page.goto("/#/jobs/missing")
+    expect(page.locator("#trouble")).to_contain_text("There is no job 'missing'.")
+    expect(page.locator("#trouble code")).to_have_text("shiftboss jobs")
+    page.goto("about:blank")
+    page.errors[:] = [each for each in page.errors if "404" not in each]
+
+
 def test_amounts_under_a_dollar_line_up(page):
     page.goto("/")
     write = "async all => all.map((await import('/page/format.js')).dollars)"

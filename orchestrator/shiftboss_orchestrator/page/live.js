@@ -3,6 +3,7 @@
 import { Problem } from "./api.js";
 import { h, show } from "./dom.js";
 import { askForKey } from "./key.js";
+import { withCommands } from "./parts.js";
 
 const troubles = new Map(); // by the refresh that met them
 
@@ -34,5 +35,5 @@ function notice(trouble) {
     return h("p", "This fleet needs a valid API key. ", button);
   }
   const outlook = " What you see may be out of date. This page keeps trying.";
-  return h("p", trouble.message, trouble.passes && outlook);
+  return h("p", withCommands(trouble.message), trouble.passes && outlook);
 }

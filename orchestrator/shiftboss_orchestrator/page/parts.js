@@ -84,7 +84,7 @@ export function form(fields, verb, act, ...otherButtons) {
     if (!isEnabled(button)) return;
     enable(button, false);
     show(fault);
-    await act().catch((error) => show(fault, error.message));
+    await act().catch((error) => show(fault, withCommands(error.message)));
     enable(button, true);
   }
   return h("form.stack", { onsubmit }, fields, h("div.buttons", button, otherButtons), fault);
