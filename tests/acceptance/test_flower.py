@@ -1,5 +1,6 @@
 """Real Flower beside a real fleet, seen through Flower's own API."""
 
+import json
 import re
 import signal
 import time
@@ -127,6 +128,8 @@ def test_grow_and_shrink_change_the_calls_in_flight_and_the_fleets_record(fleet,
     def resize(way, n, *, to):
         flower.post(f"/api/worker/pool/{way}/{flower.worker}", data={"n": n}).raise_for_status()
         wait_for(lambda: slots(fleet)["agent.writer"] == to, "the record to follow", PATIENCE)
+        page = flower.get(f"/worker/{flower.worker}").text
+        assert re.search(r"Max concurrency\s*</td>\s*<td>(\d+)", page)[1] == str(to)
 
     with meter.hold(job="c", role="attempt") as gate:
         id = fleet.submit("Write. [[job=c]]", plan=[subtask(f"t{n}") for n in range(5)])
@@ -211,6 +214,15 @@ def test_events_stop_once_no_flower_watches(fleet, flower):
         return published() == before
 
     wait_for(quiet, "a job that sends no event", PATIENCE)
+
+
+def test_every_line_of_a_json_log_is_json(tmp_path, meter):
+    settings = team_settings(meter.url, observability={"log_format": "json"})
+    with Fleet(tmp_path, settings) as fleet, closing(Flower()) as flower:
+        flower.start(fleet)
+
+        said = [json.loads(line)["message"] for line in fleet.log.splitlines()]
+        assert f"Flower is at {flower.base_url}." in said
 
 
 def test_up_runs_flower_on_the_embedded_redis_behind_a_password(tmp_path, meter):

@@ -14,6 +14,11 @@ export const tone = (status) =>
 export const badge = (status) => h(`span.badge.${tone(status)}`, status);
 export const heading = (text) => h("h1", { tabindex: -1 }, text);
 export const quiet = (...text) => h("p.quiet", text);
+
+/** One of the API's own messages, which put commands between backticks. */
+export const withCommands = (message) =>
+  message.split(/`(shiftboss [^`]*)`/).map((part, n) => (n % 2 ? h("code", part) : part));
+
 export const jobLink = (id, text) => h("a", { href: `#/jobs/${encodeURIComponent(id)}` }, text);
 
 export const card = (title, ...body) =>
@@ -79,7 +84,7 @@ export function form(fields, verb, act, ...otherButtons) {
     if (!isEnabled(button)) return;
     enable(button, false);
     show(fault);
-    await act().catch((error) => show(fault, error.message));
+    await act().catch((error) => show(fault, withCommands(error.message)));
     enable(button, true);
   }
   return h("form.stack", { onsubmit }, fields, h("div.buttons", button, otherButtons), fault);
