@@ -56,7 +56,7 @@ def estimate(work: Work, name: str, plan: Plan) -> Estimate:
         return Estimate(*(Cost(*each) for each in saved))
     parts = [_subtask(work, work.team, work.team.by_name[each.agent], each) for each in plan]
     outputs = len(plan) * USUAL_OUTPUT_TOKENS * BYTES_PER_OUTPUT_TOKEN
-    spent = spending.charged(work.read(lambda conn, id: spending.by_job(conn, [id])))
+    spent = spending.charged(work.read(spending.of_job))
     merging = synthesis_cost(work, work.level, len(plan), 0)
     found = Estimate(
         work=sum(parts, synthesis_cost(work, work.level, len(plan), outputs) - merging),

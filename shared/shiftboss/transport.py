@@ -6,29 +6,24 @@ comes twice, late or early changes nothing, and one that is lost is sent again b
 
 import json
 import logging
-import threading
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from typing import Any
 
-from celery import Celery, chord, group
+from celery import Celery
 from celery.backends.base import DisabledBackend
 from kombu.exceptions import KombuError
 from redis import RedisError
 
 from shiftboss.core.queues import SUPERVISOR_QUEUE
 from shiftboss.core.states import StepKind
-from shiftboss.redis_client import TIMEOUT_SECONDS, connect
+from shiftboss.messages import PRIORITY_STEPS, Message, list_key, new_task_id
+from shiftboss.redis_client import TIMEOUT_SECONDS, Command, Express, connect
 from shiftboss.store.steps import Step, step_name
 
 log = logging.getLogger(__name__)
 
-PRIORITY_STEPS = (0, 3, 6, 9)  # Celery keeps a Redis list for each; ours are 0 to 3
 WAKE_KEY = "shiftboss:wake"  # a sorted set, so that many wake-ups count as one
-# Sending a group of chords takes a producer from Celery's pool at each level of nesting. If every
-# producer went to a sender that still needs another, they would wait for each other for ever.
-SENDERS, PRODUCERS_PER_SENDER = 4, 4
 BROKER_ERRORS = (KombuError, RedisError, OSError)
 SET_SLOTS, ENABLE_EVENTS = "set_slots", "enable_events"  # commands to running processes
 
@@ -44,16 +39,9 @@ class SqlJoinedChords(DisabledBackend):  # type: ignore[misc]
     the chord's body. Redis holds no counter to lose, to count twice or to clean up.
     """
 
-    def ensure_chords_allowed(self) -> None:
-        """Celery refuses chords on a back end that cannot count their parts."""
-
-    def apply_chord(self, *_: Any, **__: Any) -> None:
-        """Celery's default would poll for the header's results."""
-
     def on_chord_part_return(self, request: Any, state: str, result: object, **_: Any) -> None:
         if result is True:
-            with suppress(*BROKER_ERRORS):
-                self.app.signature(request.chord).apply_async()
+            self.app.send_message(Message.from_signature(request.chord))
 
 
 def make_app(redis_url: str) -> Celery:
@@ -69,7 +57,6 @@ def make_app(redis_url: str) -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
-        broker_pool_limit=SENDERS * PRODUCERS_PER_SENDER,
         broker_transport_options={
             "priority_steps": list(PRIORITY_STEPS),
             "socket_timeout": TIMEOUT_SECONDS,
@@ -93,42 +80,28 @@ class Broker:
     def __init__(self, redis_url: str) -> None:
         self.app = make_app(redis_url)
         self._redis = connect(redis_url)
-        self._senders = threading.BoundedSemaphore(SENDERS)
+        self._express = Express(self._redis)
+        self.app.send_message = self.send_message  # for the result back end
 
     def send(self, steps: Sequence[Step], *, now: float) -> None:
         """Call this only after the steps are committed. A failure is left to the sweeper."""
-        if not steps:
-            return
-        together: defaultdict[object, list[Step]] = defaultdict(list)
+        groups: defaultdict[Message, str] = defaultdict(new_task_id)  # candidates share a chord
+        pushes = []
         for step in steps:
-            together[step.job_id, step.kind, step.subtask_id, step.attempt].append(step)
-        canvases = [self._canvas(each, now) for each in together.values()]
+            message = _message(step, now)
+            body = _callback(step, now) if step.kind == StepKind.ATTEMPT else None
+            encoded = message.encode(group=body and groups[body], body=body)
+            pushes.append(("LPUSH", message.list_key, encoded))
+        self._try(pushes)
+
+    def send_message(self, message: Message) -> None:
+        self._try([("LPUSH", message.list_key, message.encode())])
+
+    def _try(self, commands: Sequence[Command]) -> None:
         try:
-            with self._senders:
-                (group(canvases, app=self.app) if canvases[1:] else canvases[0]).apply_async()
-        except BROKER_ERRORS as error:
-            log.debug("Could not send %d steps: %s", len(steps), error)
-
-    def _canvas(self, steps: Sequence[Step], now: float) -> Any:
-        """One step, or the candidates of one attempt."""
-        step = steps[0]
-
-        def task(kind: StepKind, name: str, queue: str) -> Any:
-            return self.app.signature(
-                task_name(kind),
-                args=(step.job_id, name),
-                immutable=True,
-                queue=queue,
-                priority=PRIORITY_STEPS[step.priority],
-                headers={"sent_at": now},
-                ignore_result=True,
-            )
-
-        if step.kind != StepKind.ATTEMPT:
-            return task(step.kind, step.name, step.queue)
-        header = [task(each.kind, each.name, each.queue) for each in steps]
-        body = step_name(StepKind.VALIDATE, step.subtask_id, step.attempt)
-        return chord(header, task(StepKind.VALIDATE, body, SUPERVISOR_QUEUE), app=self.app)
+            self._express.run(commands)
+        except RedisError as error:
+            log.debug("Could not send %d messages: %s", len(commands), error)
 
     def oldest_messages(self, lanes: Collection[tuple[str, int]]) -> dict[tuple[str, int], float]:
         """When the next message of each queue and priority was sent. Empty ones are left out."""
@@ -158,13 +131,17 @@ class Broker:
 
     def wake_admission(self) -> None:
         """Tell a supervisor that a job may be able to start. It would find out by itself, later."""
-        with suppress(RedisError):
-            self._redis.zadd(WAKE_KEY, {"wake": 0})
+        self._try([("ZADD", WAKE_KEY, 0, "wake")])
 
     def wait_for_wake(self, seconds: float) -> None:
         self._redis.bzpopmin([WAKE_KEY], timeout=seconds)
 
 
-def list_key(queue: str, priority: int) -> str:
-    """The Redis list in which kombu keeps a queue's messages of one priority."""
-    return f"{queue}\x06\x16{PRIORITY_STEPS[priority]}" if priority else queue
+def _message(step: Step, now: float) -> Message:
+    return Message(task_name(step.kind), step.job_id, step.name, step.queue, step.priority, now)
+
+
+def _callback(attempt: Step, now: float) -> Message:
+    kind, queue = StepKind.VALIDATE, SUPERVISOR_QUEUE
+    name = step_name(kind, attempt.subtask_id, attempt.attempt)
+    return Message(task_name(kind), attempt.job_id, name, queue, attempt.priority, now)

@@ -1,4 +1,4 @@
-from shiftboss.transport import list_key
+from shiftboss.messages import list_key
 from tests.support.waiting import wait_for
 
 

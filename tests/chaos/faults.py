@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import partial
 
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.messages import PRIORITY_STEPS, list_key
 from shiftboss.store.tables import calls
-from shiftboss.transport import PRIORITY_STEPS, list_key
 from tests.support.audit import call_rows
 
 LEASE_SECONDS = 3

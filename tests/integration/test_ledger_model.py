@@ -103,7 +103,7 @@ class LedgerMachine(RuleBasedStateMachine):
         assert reply == self.model.hold(hold, ceilings, aside)
 
     def settle_in_both(self, hold, cost, lost=False):
-        reply = self.ledger.settle(hold.id, cost, lost=lost)
+        reply = self.ledger.settle(hold.id, cost, lost=lost, watch=hold.scopes)
         assert reply == self.model.settle(hold.id, cost, lost)
 
     @initialize(spent=st.sampled_from([0, UNLIMITED - 10_000]))

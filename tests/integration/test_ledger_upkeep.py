@@ -55,7 +55,7 @@ class Bench:
             with self.db.write() as conn:
                 name = self.db.engine.url.database
                 conn.exec_driver_sql(f"ALTER DATABASE {name} SET search_path = public, pg_catalog")
-        self.db.engine.dispose()
+        self.db.close()
         self.set_clock(EVENING)
 
     def _lend_clock(self, connection, _):

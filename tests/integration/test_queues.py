@@ -54,7 +54,7 @@ class Yard(ByHand):
     def occupy(self, ids):
         with self.db.write() as conn:
             for id in ids:
-                assert steps.claim(conn, steps.Lease(id, "attempt:t1:1", id), seconds=3600)
+                assert steps.claim(conn, steps.Lease(id, "attempt:t1:1", id), seconds=3600).rows
 
     def operate(self, action, *arguments):
         action(self.db, self.services.settings, *arguments)

@@ -92,9 +92,10 @@ def test_one_of_many_claims_wins_and_only_its_token_can_change_the_step(hand):
     [winner] = [work.lease for work in claims if work]
     loser = next(lease for lease in leases if lease != winner)
     before = rows(hand)
-    with hand.db.write() as conn:
-        assert not steps.change(conn, loser, naps=5)
-        assert not steps.remove(conn, loser)
+    with pytest.raises(steps.LeaseGone), hand.db.write() as conn:
+        steps.change(conn, loser, naps=5)
+    with pytest.raises(steps.LeaseGone), hand.db.write() as conn:
+        steps.remove(conn, loser)
     assert rows(hand) == before
     assert Work.claim(hand.services, winner), "a claim whose reply was lost can be repeated"
 

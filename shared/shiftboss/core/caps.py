@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Final
 
 from shiftboss.core.controls import Controls
@@ -33,10 +34,15 @@ def scopes_of(
     batch: str | None = None,
 ) -> list[str]:
     """Every scope that a call counts in, capped or not. The job's own comes first."""
-    targets = (EVERYTHING, target(agent=agent), target(tenant=tenant))
-    shared = [shared_scope(period, name, time) for period in Period for name in targets]
+    shared = _shared_scopes(agent, tenant, Period.HOUR.around(time).start)
     lifelong = [target(tenant=tenant, batch=batch)] if batch else []
     return [job_scope(job_id, round), job_scope(job_id, round, agent), *shared, *lifelong]
+
+
+@lru_cache(maxsize=1024)
+def _shared_scopes(agent: str, tenant: str, hour: float) -> tuple[str, ...]:
+    targets = (EVERYTHING, target(agent=agent), target(tenant=tenant))
+    return tuple(shared_scope(period, name, hour) for period in Period for name in targets)
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,11 @@ def target(
 ) -> str:
     if batch:
         return f"batch:{tenant}/{batch}"
-    named = {"agent": agent, "model": model, "tenant": tenant}
-    return next((f"{kind}:{name}" for kind, name in named.items() if name), EVERYTHING)
+    if agent:
+        return f"agent:{agent}"
+    if model:
+        return f"model:{model}"
+    return f"tenant:{tenant}" if tenant else EVERYTHING
 
 
 def parts(target: str) -> dict[str, str]:

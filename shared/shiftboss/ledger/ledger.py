@@ -1,13 +1,16 @@
 """The Lua scripts, as typed methods."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
+from redis.commands.core import Script
+from redis.exceptions import NoScriptError
+
 from shiftboss.core.money import Cost
-from shiftboss.redis_client import connect
+from shiftboss.redis_client import Express, connect
 
 ACCOUNT, HOLD = "account:", "hold:"
 
@@ -68,6 +71,7 @@ class Ledger:
             self._redis.register_script(_source(name))
             for name in ("hold", "settle", "load", "open", "forget", "pace")
         )
+        self._express = Express(self._redis)
         self._pace_key = f"pace:{fleet_id}:"
 
     def _check_connection(self, connection: Any) -> None:
@@ -75,11 +79,17 @@ class Ledger:
         connection.send_command("EVAL", self._verify, 1, self.key)
         connection.read_response()
 
+    def _run(self, script: Script, *arguments: str) -> Any:
+        try:
+            [reply] = self._express.run([("EVALSHA", script.sha, 1, self.key, *arguments)])
+        except NoScriptError:
+            reply = script([self.key], arguments)
+        return json.loads(reply)
+
     def hold(
         self, hold: Hold, ceilings: Mapping[str, Cost], aside: Aside | None = None
     ) -> Held | Refused | Unopened | NoLedger:
-        arguments = [hold.id, _stored(hold), _json(ceilings), _json(aside)]
-        reply = json.loads(self._hold([self.key], arguments))
+        reply = self._run(self._hold, hold.id, _stored(hold), _json(ceilings), _json(aside))
         if "unopened" in reply:
             return Unopened(reply["unopened"], reply["epoch"])
         if "epoch" in reply:
@@ -88,9 +98,11 @@ class Ledger:
             return Refused({scope: Cost(*amount) for scope, amount in reply["spent"].items()})
         return NoLedger()
 
-    def settle(self, id: str, cost: Cost, *, lost: bool = False) -> dict[str, tuple[Cost, Cost]]:
-        """Returns what each scope had spent before and after."""
-        reply = json.loads(self._settle([self.key], [id, _json(cost), "lost" if lost else ""]))
+    def settle(
+        self, id: str, cost: Cost, *, lost: bool = False, watch: Iterable[str] = ()
+    ) -> dict[str, tuple[Cost, Cost]]:
+        """Returns what each watched scope had spent before and after."""
+        reply = self._run(self._settle, id, _json(cost), "lost" if lost else "", *watch)
         return {scope: (Cost(*before), Cost(*after)) for scope, (before, after) in reply.items()}
 
     def load(self, epoch: int, accounts: Mapping[str, Account], holds: Collection[Hold]) -> bool:

@@ -57,7 +57,8 @@ def take_ticket(
     limit = wanted
     while True:
         call = _new_call(work, question, model, input_tokens, limit, time)
-        ceilings = {cap.scope: quote(limit).ceiling(cap) for cap in caps}
+        ceiling = quote(limit).ceiling
+        ceilings = {cap.scope: ceiling(cap) for cap in caps}
         match work.services.ledger.hold(hold_of(call), ceilings, _aside(work, question, limit)):
             case Held(epoch):
                 reach("after_hold_before_record")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from shiftboss.errors import ConfigError
@@ -33,15 +34,23 @@ class Tier:
     per_call: Fraction = Fraction(0)
 
     def worst(self, input_tokens: int, output_tokens: int) -> int:
-        dearest = max(self.input, self.cache_read, self.cache_write)
-        return math.ceil(dearest * input_tokens + self.output * output_tokens + self.per_call)
+        *prompt, output, per_call, unit = self._whole
+        return -(-(max(prompt) * input_tokens + output * output_tokens + per_call) // unit)
 
     def charge(self, usage: Usage) -> int:
         reads = min(usage.cached_tokens, usage.input_tokens)
         writes = min(usage.cache_write_tokens, usage.input_tokens - reads)
-        prompt = self.input * (usage.input_tokens - reads - writes)
-        cache = self.cache_read * reads + self.cache_write * writes
-        return math.ceil(prompt + cache + self.output * usage.output_tokens + self.per_call)
+        plain, cache_read, cache_write, output, per_call, unit = self._whole
+        prompt = plain * (usage.input_tokens - reads - writes)
+        cache = cache_read * reads + cache_write * writes
+        return -(-(prompt + cache + output * usage.output_tokens + per_call) // unit)
+
+    @cached_property
+    def _whole(self) -> tuple[int, ...]:
+        """The rates over one denominator, which comes last. Fractions are slow to add."""
+        rates = self.input, self.cache_read, self.cache_write, self.output, self.per_call
+        unit = math.lcm(*(rate.denominator for rate in rates))
+        return (*(int(rate * unit) for rate in rates), unit)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A supervisor or worker process: a Celery worker that runs steps, and drains on SIGTERM."""
 
+import gc
 import logging
 import os
 import signal
@@ -25,6 +26,7 @@ from shiftboss.tracing.process import stop_tracing
 from shiftboss.transport import task_name
 
 log = logging.getLogger(__name__)
+COLLECT_AFTER_OBJECTS = 20_000  # at the usual 700, the steps in flight are searched over and over
 
 
 def node_name(role: str, pid: int) -> str:
@@ -84,6 +86,8 @@ class Node:
 
     def _ready(self, consumer: object) -> None:
         Remote(consumer)
+        gc.freeze()  # what was imported never becomes garbage
+        gc.set_threshold(COLLECT_AFTER_OBJECTS)
         self._worker.pool.on_resize = self._resized
         self._heartbeat.start()
         log.info("Serving %s.", ", ".join(self._heartbeat.queues))

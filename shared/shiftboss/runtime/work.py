@@ -22,7 +22,8 @@ from shiftboss.store.batches import CAP
 from shiftboss.store.calls import Call
 from shiftboss.store.database import Now, patiently
 from shiftboss.store.jobs import JOB_COLUMNS, job_from
-from shiftboss.store.steps import Lease, Step
+from shiftboss.store.prepared import Prepared
+from shiftboss.store.steps import Lease, LeaseGone, Step
 from shiftboss.store.tables import batches, fleet, jobs
 from shiftboss.store.transition import Transition, transition
 from shiftboss.tracing.steps import trace_events
@@ -33,7 +34,7 @@ Change = Callable[[Transition], None]
 FIRST_NAP_SECONDS, LONGEST_NAP_SECONDS = 0.05, 2
 UNTOLD = "untold events"  # in the journal of a step whose job ended under it
 OF_BATCH = (batches.c.name == jobs.c.batch) & (batches.c.tenant == jobs.c.tenant)
-LOAD = (
+LOAD = Prepared(
     select(
         *JOB_COLUMNS, jobs.c.request, fleet.c.revision, Now().label("now"), CAP.label("batch_cap")
     )
@@ -70,10 +71,8 @@ class Work:
         def try_once() -> Work | None:
             with services.db.write() as conn:
                 step = steps.claim(conn, lease, seconds=services.lease_seconds)
-                if step is None:
-                    return None
-                job_row = conn.execute(LOAD, {"job": lease.job_id}).one()
-            return Work(services, lease, step, job_row)
+                job = LOAD.send(conn, {"job": lease.job_id})
+            return Work(services, lease, Step(*step.first), job.first) if step.rows else None
 
         return patiently(try_once)
 
@@ -150,39 +149,20 @@ class Work:
             else None,
         )
 
-    def _change_step(self, conn: Connection, **values: Any) -> bool:
+    def _change_step(self, conn: Connection, **values: Any) -> None:
         kept = {
             "journal": self._journal,
             "naps": self.naps,
             "provider_errors": self.provider_errors,
         }
-        return steps.change(conn, self.lease, **kept, **values)
+        steps.change(conn, self.lease, **kept, **values)
 
-    def _shelve(self, conn: Connection) -> bool:
-        return self._change_step(conn, state=StepState.STOPPED, lease=None)
+    def _shelve(self, conn: Connection) -> None:
+        self._change_step(conn, state=StepState.STOPPED, lease=None)
 
-    def _commit(self, guard: Callable[[Transition], bool], change: Change | None = None) -> None:
+    def _commit(self, guard: Change, change: Change | None = None) -> None:
         """Commit, settle, then send. `guard` writes the step's row, if the lease still holds."""
-
-        def try_once() -> Transition | None:
-            with self.services.db.transaction() as conn, transition(conn, self.job.id) as t:
-                if self._unsaved:
-                    calls.save(conn, self._unsaved[0])
-                if t.job.status != JobStatus.RUNNING:
-                    self.remember(UNTOLD, list(self._notes))
-                    self._shelve(conn)
-                    return None
-                self.forget(UNTOLD)
-                if not guard(t):
-                    return None
-                for type, data in self._notes:
-                    t.event(type, self.step.subtask_id, **data)
-                if change:
-                    change(t)
-                post_escalations(self.services, t)
-                return t
-
-        committed = patiently(try_once)
+        committed = patiently(partial(self._write, guard, change))
         self._notes.clear()
         if self._unsaved:
             reach("after_save_before_settle")
@@ -198,9 +178,34 @@ class Work:
         if committed.ended or committed.pending_approvals:
             self.services.broker.wake_admission()
 
+    def _write(self, guard: Change, change: Change | None) -> Transition | None:
+        """None if the step may not go on. Its last call is saved all the same."""
+        db = self.services.db
+        with suppress(LeaseGone), db.transaction() as conn, transition(conn, self.job.id) as t:
+            self._save_call(conn)
+            if t.job.status != JobStatus.RUNNING:
+                self.remember(UNTOLD, list(self._notes))
+                self._shelve(conn)
+                return None
+            self.forget(UNTOLD)
+            guard(t)
+            for type, data in self._notes:
+                t.event(type, self.step.subtask_id, **data)
+            if change:
+                change(t)
+            post_escalations(self.services, t)
+            return t
+        with db.write() as conn:
+            self._save_call(conn)
+        return None
+
+    def _save_call(self, conn: Connection) -> None:
+        if self._unsaved:
+            calls.save(conn, self._unsaved[0])
+
     def _settle(self, call: Call, caps: list[Cap]) -> None:
         with suppress(RedisError):  # the sweeper settles it from the saved row
-            moved = self.services.ledger.settle(call.id, call.cost)
+            moved = self.services.ledger.settle(call.id, call.cost, watch=[c.scope for c in caps])
             threshold = self.budget.warning_threshold
             for cap in caps:
                 if cap.scope in moved and crossed(cap, *moved[cap.scope], threshold=threshold):

@@ -10,6 +10,7 @@ from shiftboss.core.money import Cost
 from shiftboss.core.periods import Period
 from shiftboss.core.states import CallState, JobStatus
 from shiftboss.store.database import Now, in_parts
+from shiftboss.store.prepared import Prepared
 from shiftboss.store.steps import MINE, THIS, Lease
 from shiftboss.store.tables import calls, fleet, jobs, steps
 
@@ -46,11 +47,11 @@ class Call:
 
 NAMES = [field.name for field in fields(Call)]
 VALUES = {name: bindparam(f"new_{name}", type_=calls.c[name].type) for name in NAMES}
-RECORD = (
+RECORD = Prepared(
     insert(calls)
     .from_select(
-        NAMES,
-        select(*VALUES.values())
+        [*NAMES, "uncounted"],
+        select(*VALUES.values(), true())
         .select_from(fleet.join(jobs, true()).join(steps, steps.c.job_id == jobs.c.id))
         .where(THIS, MINE)
         .where(jobs.c.status == JobStatus.RUNNING, jobs.c.round == VALUES["round"])
@@ -63,7 +64,7 @@ RECORD = (
     )
     .returning(calls.c.id)
 )
-SAVE = update(calls).where(calls.c.id == bindparam("call"))
+SAVE = Prepared(update(calls).where(calls.c.id == bindparam("call")))
 
 
 def record(conn: Connection, call: Call, lease: Lease, *, epoch: int, revision: int) -> bool:
@@ -79,7 +80,7 @@ def record(conn: Connection, call: Call, lease: Lease, *, epoch: int, revision: 
         "period_end": Period.HOUR.around(call.held_at).end,
     }
     values = {f"new_{name}": value for name, value in vars(call).items()}
-    if conn.execute(RECORD, lease.guard | checks | values).first():
+    if RECORD.send(conn, lease.guard | checks | values).rows:
         return True
     return any(earlier.state == CallState.OPEN for earlier in read_calls(conn, [call.id]))
 
@@ -87,7 +88,7 @@ def record(conn: Connection, call: Call, lease: Lease, *, epoch: int, revision: 
 def save(conn: Connection, call: Call) -> None:
     """Needs no lease: money that was spent is recorded, whoever has the step by now."""
     outcome = ("state", "input_tokens", "output_tokens", "micro_usd", "seconds", "fault")
-    conn.execute(SAVE, {"call": call.id} | {name: getattr(call, name) for name in outcome})
+    SAVE.send(conn, {"call": call.id} | {name: getattr(call, name) for name in outcome})
 
 
 def _read(conn: Connection, which: ColumnElement[Any]) -> list[Call]:

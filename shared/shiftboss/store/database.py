@@ -4,17 +4,20 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Double, Table, create_engine, event, exc, make_url, select
+from sqlalchemy import Connection, Double, Table, create_engine, event, exc, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.pool import NullPool
 from sqlalchemy.sql.functions import FunctionElement
 
 from shiftboss.core.text import clip
 from shiftboss.errors import ConfigError, Unavailable
+from shiftboss.store.pool import Pool
+from shiftboss.store.prepared import Prepared, pipeline_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -26,6 +29,16 @@ POSTGRESQL_TIMEOUTS = {  # so that a server that vanishes without a word is noti
     "tcp_user_timeout": 30_000,
 }
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.DatabaseError, exc.TimeoutError)
+BEGIN, BEGIN_WRITING, BEGIN_READING, COMMIT, ROLLBACK = (
+    Prepared(text(words))
+    for words in (
+        "BEGIN",
+        "BEGIN IMMEDIATE",
+        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+        "COMMIT",
+        "ROLLBACK",
+    )
+)
 
 _after_commit: dict[Connection, list[Callable[[], None]]] = {}
 
@@ -75,19 +88,14 @@ class Database:
         self.file = Path(address.database or "") if self.is_sqlite else None
         self.name = str(self.file or address.set(query={}).render_as_string(hide_password=True))
         self._lease_seconds = lease_seconds
-        # SQLite has one writer. Threads queue here, which is fairer than its own polling.
-        self._writer: AbstractContextManager[object] = (
-            threading.Lock() if self.is_sqlite else nullcontext()
-        )
+        self._writer = threading.Lock()
         try:
             self.engine = create_engine(
                 address if self.is_sqlite else address.set(drivername="postgresql+psycopg"),
                 isolation_level="AUTOCOMMIT",
                 connect_args={"timeout": 10} if self.is_sqlite else POSTGRESQL_TIMEOUTS,
-                pool_size=connections,
-                max_overflow=0,
+                poolclass=NullPool,
                 pool_reset_on_return=None,
-                pool_pre_ping=ping_first,  # for callers that do not try again
                 hide_parameters=True,
             )
         except ImportError:
@@ -95,22 +103,38 @@ class Database:
                 "fleet.database_url names PostgreSQL, but its driver is not installed. "
                 "Install Shiftboss with the postgres extra: pip install '.[postgres]'"
             ) from None
+        self._pool = Pool(self.engine, connections, ping_first=ping_first)
         event.listen(self.engine, "connect", self._set_up)
+        if not self.is_sqlite:
+            event.listen(self.engine, "before_cursor_execute", _send_queued)
 
-    def _set_up(self, connection: Any, _: object) -> None:
+    def _set_up(self, connection: Any, record: Any) -> None:
         if self.is_sqlite:
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA foreign_keys = ON")
-        else:  # a frozen process must lose its locks before it loses its lease
-            milliseconds = int(self._lease_seconds * 500)
-            connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
+            return
+        from shiftboss.store.pipeline import Pipeline  # its driver is an extra
+
+        # A frozen process must lose its locks before it loses its lease.
+        milliseconds = int(self._lease_seconds * 500)
+        connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
+        record.info["pipeline"] = Pipeline(connection)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """For queries that need not agree with each other."""
         try:
-            with self.engine.connect() as conn:
+            conn = self._pool.take()
+            pipeline = pipeline_of(conn)
+            try:
                 yield conn
+                _send_queued(conn)
+            finally:
+                if pipeline and pipeline.is_closed:
+                    conn.invalidate()
+                elif pipeline:
+                    pipeline.discard()
+                self._pool.give_back(conn)
         except (exc.DBAPIError, exc.TimeoutError) as error:
             if type(error) not in OUTAGES and not getattr(error, "connection_invalidated", False):
                 raise
@@ -120,38 +144,52 @@ class Database:
                 "Check that it is running, and check fleet.database_url."
             ) from error
 
+    def write(self) -> AbstractContextManager[Connection]:
+        """Statements commit by themselves, so no lock outlasts them."""
+        return self._write_in_turn() if self.is_sqlite else self.read()
+
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """Each statement commits by itself, so no lock outlasts it."""
+    def _write_in_turn(self) -> Iterator[Connection]:
+        """SQLite has one writer. Threads queue here, which is fairer than its own polling."""
         with self._writer, self.read() as conn:
             yield conn
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
         """Queries that all see the same moment."""
-        begin = "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        with self.read() as conn, _between(conn, begin):
+        with self.read() as conn, _between(conn, BEGIN if self.is_sqlite else BEGIN_READING):
             yield conn
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        with self.write() as conn, _between(conn, "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"):
+        with self.write() as conn, _between(conn, BEGIN_WRITING if self.is_sqlite else BEGIN):
             yield conn
 
     def close(self) -> None:
-        self.engine.dispose()
+        self._pool.close()
+
+
+def _send_queued(conn: Connection, *_: object) -> None:
+    if pipeline := pipeline_of(conn):
+        pipeline.flush()
 
 
 @contextmanager
-def _between(conn: Connection, begin: str) -> Iterator[None]:
-    conn.exec_driver_sql(begin)
+def _between(conn: Connection, begin: Prepared) -> Iterator[None]:
+    pipeline = pipeline_of(conn)
+    begin.send(conn)
     actions = _after_commit[conn] = []
     try:
         yield
-        conn.exec_driver_sql("COMMIT")
+        if pipeline:
+            pipeline.check()
+        COMMIT.send(conn)
+        _send_queued(conn)
     except BaseException:
-        with suppress(exc.SQLAlchemyError):
-            conn.exec_driver_sql("ROLLBACK")
+        if not pipeline or pipeline.discard():
+            with suppress(exc.SQLAlchemyError):
+                ROLLBACK.send(conn)
+                _send_queued(conn)
         raise
     finally:
         del _after_commit[conn]

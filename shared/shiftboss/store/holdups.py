@@ -4,16 +4,31 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import astuple
 
-from sqlalchemy import ColumnElement, Connection, func, or_, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select, update
 
 from shiftboss.core.lanes import Lane
 from shiftboss.core.queues import SUPERVISOR_QUEUE
 from shiftboss.core.states import Blocker, Holdup, JobStatus, StepState
 from shiftboss.store.fleet import slots_by_queue
+from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import admission, jobs, steps
 
 AT_WORK = steps.c.state.in_([StepState.READY, StepState.RUNNING, StepState.PARKED])
 STARTED = (JobStatus.RUNNING, JobStatus.WAITING)
+ADMISSION = Prepared(select(admission))
+TAKE_TURN = Prepared(
+    update(admission).where(admission.c.turn == bindparam("last")).returning(admission.c.turn)
+)
+PATIENT = or_(steps.c.blocked_on.is_(None), steps.c.blocked_on == Blocker.PROVIDER)
+MOVING = Prepared(
+    select(steps.c.job_id, steps.c.queue)
+    .distinct()
+    .where(
+        (steps.c.state == StepState.READY)
+        | (steps.c.state == StepState.RUNNING)
+        | (steps.c.state == StepState.PARKED) & PATIENT
+    )
+)
 
 
 def unserved(queue: str) -> Holdup:
@@ -23,7 +38,7 @@ def unserved(queue: str) -> Holdup:
 
 def read_admission(conn: Connection) -> tuple[int, dict[Lane, Holdup | None]]:
     """A lane with None is not held up, but waits for money that running jobs may yet leave."""
-    row = conn.execute(select(admission)).one()
+    row = ADMISSION.send(conn).first
     return row.turn, {
         Lane.parse(key): why and Holdup(Blocker(why[0]), why[1]) for key, why in row.holdups.items()
     }
@@ -31,15 +46,12 @@ def read_admission(conn: Connection) -> tuple[int, dict[Lane, Holdup | None]]:
 
 def take_turn(conn: Connection, turn: int, holdups: Mapping[Lane, Holdup | None]) -> bool:
     stored = {lane.key: holdup and astuple(holdup) for lane, holdup in holdups.items()}
-    take = update(admission).where(admission.c.turn == turn).values(turn=turn + 1, holdups=stored)
-    return conn.execute(take).rowcount == 1
+    return bool(TAKE_TURN.send(conn, {"last": turn, "turn": turn + 1, "holdups": stored}).rows)
 
 
 def moving_jobs(conn: Connection, *, served: Collection[str]) -> set[str]:
     """Jobs that take up room. Those that wait for an operator or a new period do not."""
-    patient = or_(steps.c.blocked_on.is_(None), steps.c.blocked_on == Blocker.PROVIDER)
-    moving = or_(steps.c.state != StepState.PARKED, patient) & steps.c.queue.in_(served)
-    return set(conn.scalars(select(steps.c.job_id).distinct().where(AT_WORK, moving)))
+    return {job_id for job_id, queue in MOVING.send(conn).rows if queue in served}
 
 
 def of_jobs(conn: Connection, lanes: Mapping[str, str | None]) -> dict[str, Holdup]:

@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, true
@@ -13,7 +14,8 @@ from shiftboss.core.money import Cost, to_micro
 from shiftboss.core.states import JobStatus, StepState
 from shiftboss.errors import NotFound
 from shiftboss.settings.team import JobBudget
-from shiftboss.store.database import now
+from shiftboss.store.database import Now
+from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import jobs, steps
 
 
@@ -51,6 +53,7 @@ class JobRow:
 
 
 JOB_COLUMNS = [jobs.c[field.name] for field in fields(JobRow)]
+RUNNING = Prepared(select(*JOB_COLUMNS).where(jobs.c.status == JobStatus.RUNNING))
 # No step of the job runs or is about to. Some still may, for a while after it has ended.
 AT_REST = ~exists().where(steps.c.job_id == jobs.c.id, steps.c.state != StepState.STOPPED)
 
@@ -80,13 +83,18 @@ def of_tenant(tenant: str) -> ColumnElement[bool]:
 
 
 def running_jobs(conn: Connection) -> list[JobRow]:
-    running = select(*JOB_COLUMNS).where(jobs.c.status == JobStatus.RUNNING)
-    return [job_from(row) for row in conn.execute(running)]
+    return [job_from(row) for row in RUNNING.send(conn).rows]
 
 
 def overdue(conn: Connection, *, only: str | None) -> Sequence[str]:
-    late = select(jobs.c.id).where(jobs.c.deadline_at < now(conn), among(only))
-    return conn.scalars(late.limit(500)).all()
+    return [row.id for row in _overdue(only).send(conn).rows]
+
+
+@cache
+def _overdue(only: str | None) -> Prepared:
+    """As a subquery the clock is read once, so PostgreSQL can bound its index scan by it."""
+    late = jobs.c.deadline_at < select(Now()).scalar_subquery()
+    return Prepared(select(jobs.c.id).where(late, among(only)).limit(500))
 
 
 def count_jobs(conn: Connection, status: JobStatus) -> int:

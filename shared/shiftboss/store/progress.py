@@ -169,7 +169,7 @@ def _escalate_late(t: Transition, level: Level, graph: Graph) -> bool:
     if escalation.target != "human-in-loop" or not ids:
         return False
     move = partial(subtasks.move, t.conn, t.job.id)
-    for each in subtasks.read_subtasks(t.conn, t.job.id, ids):
+    for each in subtasks.read_some(t.conn, t.job.id, ids):
         assert each.reason
         _escalate(t, level, each.id, each.attempts, each.reason)
     move(ids, SubtaskStatus.FAILED, SubtaskStatus.WAITING, **subtasks.reason_columns(None))

@@ -1,13 +1,25 @@
 """The sweeper's statements. Each only makes steps ready: a claim is the one way to start work."""
 
 from collections.abc import Collection
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, exists, or_, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    bindparam,
+    exists,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from shiftboss.core.states import CallState, JobStatus, StepState
 from shiftboss.store.database import Now, in_parts
 from shiftboss.store.jobs import among
+from shiftboss.store.prepared import Prepared
 from shiftboss.store.steps import STEP_COLUMNS, Step, unlocked
 from shiftboss.store.tables import calls, jobs, steps
 
@@ -27,19 +39,29 @@ class Unclaimed(NamedTuple):
         return self.queue, self.priority
 
 
-def _make_ready(conn: Connection, *which: ColumnElement[bool], **values: Any) -> list[Step]:
-    ready = (
+def _making_ready(*which: ColumnElement[bool], **values: Any) -> Executable:
+    return (
         update(steps)
         .where(unlocked(*which))
         .values(state=StepState.READY, due_at=Now(), lease=None, **values)
+        .returning(*STEP_COLUMNS)
     )
-    return [Step(*row) for row in conn.execute(ready.returning(*STEP_COLUMNS))]
+
+
+def _make_ready(conn: Connection, *which: ColumnElement[bool], **values: Any) -> list[Step]:
+    return [Step(*row) for row in conn.execute(_making_ready(*which, **values))]
 
 
 def wake_due(conn: Connection, *, eased_at: int, only: str | None) -> list[Step]:
     """Parked steps whose time has come, or whose obstacle may have been lifted."""
-    due = or_(steps.c.due_at <= Now(), steps.c.revision < eased_at)
-    return _make_ready(conn, steps.c.state == StepState.PARKED, due, among(only, steps.c.job_id))
+    return [Step(*row) for row in _waking(only).send(conn, {"eased_at": eased_at}).rows]
+
+
+@cache
+def _waking(only: str | None) -> Prepared:
+    due = or_(steps.c.due_at <= Now(), steps.c.revision < bindparam("eased_at"))
+    parked = steps.c.state == StepState.PARKED
+    return Prepared(_making_ready(parked, due, among(only, steps.c.job_id)))
 
 
 def take_expired(conn: Connection) -> list[Step]:

@@ -10,15 +10,16 @@ from shiftboss.core.targets import target
 from shiftboss.settings.team import Agent, Team
 from shiftboss.store import fleet
 from shiftboss.store.database import Now
+from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import marks
 
 RECENT_SECONDS = 7 * 86_400
 MOST_FOR_ROUTING = 200
-ADD = insert(marks)
+ADD = Prepared(insert(marks).inline())
 
 
 def add_marks(conn: Connection, agent: str, new: Sequence[Mark], *, now: float) -> None:
-    conn.execute(ADD, [mark._asdict() | {"agent": agent, "at": now} for mark in new])
+    ADD.send_each(conn, [mark._asdict() | {"agent": agent, "at": now} for mark in new])
 
 
 def standing(conn: Connection, agent: str, most: int, *, trial_of: str | None = None) -> Standing:

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, cast, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Select, bindparam, cast, func, select
 
 from shiftboss.core.money import Cost
 from shiftboss.core.periods import Span
 from shiftboss.core.states import CallState
 from shiftboss.store.database import in_parts
+from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import calls
 
 
@@ -29,19 +31,30 @@ class Sum:
         return self.state == CallState.OPEN
 
 
-def _sums(conn: Connection, owner: ColumnElement[str], *which: ColumnElement[bool]) -> list[Sum]:
+def _query(owner: ColumnElement[str], *which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     groups = (owner, calls.c.round, calls.c.agent, calls.c.state)
     usd = cast(func.sum(calls.c.micro_usd), BigInteger)
     tokens = cast(func.sum(calls.c.input_tokens + calls.c.output_tokens), BigInteger)
-    query = (
+    return (
         select(*groups, usd, tokens, func.count())
         .where(calls.c.state != CallState.FREED, *which)
         .group_by(*groups)
     )
-    return [
-        Sum(row[0], row[1], row[2], row[3], Cost(row[4], row[5]), row[6])
-        for row in conn.execute(query)
-    ]
+
+
+OF_JOB = Prepared(_query(calls.c.job_id, calls.c.job_id == bindparam("job")))
+
+
+def _sum(row: Any) -> Sum:
+    return Sum(row[0], row[1], row[2], row[3], Cost(row[4], row[5]), row[6])
+
+
+def _sums(conn: Connection, owner: ColumnElement[str], *which: ColumnElement[bool]) -> list[Sum]:
+    return [_sum(row) for row in conn.execute(_query(owner, *which))]
+
+
+def of_job(conn: Connection, id: str) -> list[Sum]:
+    return [_sum(row) for row in OF_JOB.send(conn, {"job": id}).rows]
 
 
 def by_job(conn: Connection, ids: Collection[str]) -> list[Sum]:
@@ -64,6 +77,6 @@ def charged(sums: Iterable[Sum]) -> Cost:
 def carried(conn: Connection, job_id: str) -> dict[str, list[int]]:
     """What a job has spent so far, by agent, in the form in which it starts a new round."""
     spent: defaultdict[str, Cost] = defaultdict(Cost)
-    for each in by_job(conn, [job_id]):
+    for each in of_job(conn, job_id):
         spent[each.agent] += each.cost
     return {agent: [cost.micro_usd, cost.tokens] for agent, cost in spent.items()}

@@ -21,6 +21,7 @@ from shiftboss.core.levels import Level, parent_of
 from shiftboss.core.states import Blocker, StepKind, StepState
 from shiftboss.settings.team import Team
 from shiftboss.store.database import Now
+from shiftboss.store.prepared import Prepared, Reply
 from shiftboss.store.tables import steps
 
 PLACE_IN_LINE = "place in line"  # in the journal of a step that waits for a rate limit
@@ -66,14 +67,18 @@ def step_name(kind: StepKind, subtask_id: str | None, attempt: int | None) -> st
 STEP_COLUMNS = [steps.c[each.name] for each in fields(Step)]
 THIS = (steps.c.job_id == bindparam("job")) & (steps.c.name == bindparam("step"))
 MINE = steps.c.lease == bindparam("token")
-CLAIM = (
+CLAIM = Prepared(
     update(steps)
     .where(THIS, or_(steps.c.state == StepState.READY, MINE))
     .values(state=StepState.RUNNING, lease=bindparam("token"), due_at=Now() + bindparam("seconds"))
     .returning(*STEP_COLUMNS)
 )
-CHANGE = update(steps).where(THIS, MINE)
-REMOVE = delete(steps).where(THIS, MINE)
+CHANGE = Prepared(update(steps).where(THIS, MINE))
+REMOVE = Prepared(delete(steps).where(THIS, MINE))
+
+
+class LeaseGone(Exception):
+    """The step is another's by now, so the transaction must change nothing."""
 
 
 @dataclass(frozen=True)
@@ -89,20 +94,18 @@ class Lease:
         return {"job": self.job_id, "step": self.step, "token": self.token}
 
 
-def claim(conn: Connection, lease: Lease, *, seconds: float) -> Step | None:
-    """None if the step is not ready: its message came twice, late or early. Safe to repeat."""
-    row = conn.execute(CLAIM, lease.guard | {"seconds": seconds}).first()
-    return Step(*row) if row else None
+def claim(conn: Connection, lease: Lease, *, seconds: float) -> Reply:
+    """No row if the step is not ready: its message came twice, late or early. Safe to repeat."""
+    return CLAIM.send(conn, lease.guard | {"seconds": seconds})
 
 
-def change(conn: Connection, lease: Lease, /, **values: Any) -> bool:
-    """False, changing nothing, if the lease is gone."""
-    return conn.execute(CHANGE, lease.guard | values).rowcount == 1
+def change(conn: Connection, lease: Lease, /, **values: Any) -> None:
+    CHANGE.send(conn, lease.guard | values, if_none=LeaseGone)
 
 
-def remove(conn: Connection, lease: Lease) -> bool:
-    """Finish the step. False, changing nothing, if the lease is gone."""
-    return conn.execute(REMOVE, lease.guard).rowcount == 1
+def remove(conn: Connection, lease: Lease) -> None:
+    """Finish the step."""
+    REMOVE.send(conn, lease.guard, if_none=LeaseGone)
 
 
 def unlocked(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from itertools import groupby
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, select, update
@@ -14,6 +13,7 @@ from shiftboss.core.states import Blocker, JobStatus, Reason, StepState
 from shiftboss.store import outbox
 from shiftboss.store.database import Now
 from shiftboss.store.jobs import JOB_COLUMNS, JobRow, job_from, no_such_job
+from shiftboss.store.prepared import Prepared
 from shiftboss.store.steps import Step
 from shiftboss.store.subtasks import reason_columns
 from shiftboss.store.tables import events, jobs, steps
@@ -22,9 +22,9 @@ from shiftboss.tracing.jobs import trace_endings
 
 THIS_JOB = jobs.c.id == bindparam("job")
 LOCK = select(*JOB_COLUMNS, Now()).with_for_update(key_share=True)
-LOCK_ONE = LOCK.where(THIS_JOB)
-CHANGE_JOB = update(jobs).where(THIS_JOB)
-ADD_STEPS, ADD_EVENTS = insert(steps), insert(events)
+LOCK_ONE = Prepared(LOCK.where(THIS_JOB))
+CHANGE_JOB = Prepared(update(jobs).where(THIS_JOB))
+ADD_STEP, ADD_EVENT = Prepared(insert(steps)), Prepared(insert(events))
 MOVES = select(
     exists().where(
         steps.c.job_id == bindparam("job"),
@@ -120,7 +120,7 @@ class Transition:
 @contextmanager
 def transition(conn: Connection, job_id: str) -> Iterator[Transition]:
     """`conn` is in a transaction, which the caller commits before it sends anything."""
-    row = conn.execute(LOCK_ONE, {"job": job_id}).first()
+    row = LOCK_ONE.send(conn, {"job": job_id}).first
     if row is None:
         raise no_such_job(job_id)
     change = Transition(conn, job_from(row), now=row[-1])
@@ -139,12 +139,9 @@ def transitions(conn: Connection, *which: ColumnElement[bool]) -> Iterator[list[
 
 
 def _write(conn: Connection, changes: list[Transition]) -> None:
-    if new_steps := [row for t in changes for row in t._steps]:
-        conn.execute(ADD_STEPS, new_steps)
-    if new_events := [row for t in changes for row in t._events]:
-        conn.execute(ADD_EVENTS, new_events)
-    for _, alike in groupby((t for t in changes if t._changes), key=lambda t: t._changes.keys()):
-        conn.execute(CHANGE_JOB, [t._changes | {"job": t.job.id} for t in alike])
+    ADD_STEP.send_each(conn, [row for t in changes for row in t._steps])
+    ADD_EVENT.send_each(conn, [row for t in changes for row in t._events])
+    CHANGE_JOB.send_each(conn, [t._changes | {"job": t.job.id} for t in changes if t._changes])
     trace_endings(conn, [t.job.id for t in changes if t.ended])
     for t in changes:
         if t.job.webhook_url and (t.ended or t._changes.get("status") == JobStatus.WAITING):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shiftboss.transport import list_key
+from shiftboss.messages import list_key
 from tests.acceptance.faults.checks import (
     STANDARD_JOB,
     assert_billed_exactly,

@@ -19,6 +19,26 @@ local function write(field, value)
   redis.call("HSET", ledger, field, cjson.encode(value))
 end
 
+-- The accounts of these scopes, with false for each that has none; and how to write them back.
+local function read_accounts(scopes)
+  local fields = {}
+  for i, scope in ipairs(scopes) do fields[i] = "account:" .. scope end
+  local accounts = redis.call("HMGET", ledger, unpack(fields))
+  for i, stored in ipairs(accounts) do accounts[i] = stored and cjson.decode(stored) end
+  return accounts
+end
+
+local function write_accounts(scopes, accounts)
+  local flat = {}
+  for i, account in ipairs(accounts) do
+    if account then
+      flat[#flat + 1] = "account:" .. scopes[i]
+      flat[#flat + 1] = cjson.encode(account)
+    end
+  end
+  if #flat > 0 then redis.call("HSET", ledger, unpack(flat)) end
+end
+
 local function run_id()
   return string.match(redis.call("INFO", "server"), "run_id:(%x+)")
 end

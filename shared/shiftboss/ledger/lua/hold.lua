@@ -14,9 +14,9 @@ local epoch = read("epoch")
 if not epoch then return "{}" end
 if read(field) then return cjson.encode({epoch = epoch}) end
 
-local accounts, spent, fits = {}, {}, true
+local accounts, spent, fits = read_accounts(hold.scopes), {}, true
 for i, scope in ipairs(hold.scopes) do
-  local account = read("account:" .. scope)
+  local account = accounts[i]
   if not account and string.sub(scope, 1, 6) == "batch:" then
     return cjson.encode({unopened = scope, epoch = epoch})
   end
@@ -43,9 +43,7 @@ if not fits then
 end
 
 if aside ~= cjson.null then accounts[1].asides[aside.subtask] = aside.amount end
-for i, scope in ipairs(hold.scopes) do
-  accounts[i].held = plus(accounts[i].held, hold.amount)
-  write("account:" .. scope, accounts[i])
-end
+for _, account in ipairs(accounts) do account.held = plus(account.held, hold.amount) end
+write_accounts(hold.scopes, accounts)
 redis.call("HSET", ledger, field, ARGV[2])
 return cjson.encode({epoch = epoch})

@@ -1,0 +1,79 @@
+"""Celery's messages, as they lie in Redis.
+
+These are what a canvas would publish, written directly: building and sending one through Celery
+takes ten times the CPU. A test holds the two alike.
+"""
+
+import json
+import random
+from base64 import b64encode
+from typing import Any, NamedTuple, Self
+
+PRIORITY_STEPS = (0, 3, 6, 9)  # Celery keeps a Redis list for each; ours are 0 to 3
+
+
+class Message(NamedTuple):
+    task: str
+    job_id: str
+    step: str
+    queue: str
+    priority: int
+    sent_at: float
+
+    @classmethod
+    def from_signature(cls, signature: dict[str, Any]) -> Self:
+        options = signature["options"]
+        job_id, step = signature["args"]
+        priority, sent_at = PRIORITY_STEPS.index(options["priority"]), options["headers"]["sent_at"]
+        return cls(signature["task"], job_id, step, options["queue"], priority, sent_at)
+
+    def as_signature(self) -> dict[str, Any]:
+        options = {
+            "queue": self.queue,
+            "priority": PRIORITY_STEPS[self.priority],
+            "headers": {"sent_at": self.sent_at},
+        }
+        return {"task": self.task, "args": [self.job_id, self.step], "options": options}
+
+    def encode(self, *, group: str | None = None, body: Self | None = None) -> str:
+        """With a group and a body, it is a part of that chord's header."""
+        id, arguments = new_task_id(), (self.job_id, self.step)
+        canvas = {"chord": body and body.as_signature()}
+        return json.dumps(
+            {
+                "body": b64encode(json.dumps([arguments, {}, canvas]).encode()).decode(),
+                "content-encoding": "utf-8",
+                "content-type": "application/json",
+                "headers": {
+                    "task": self.task,
+                    "id": id,
+                    "group": group,
+                    "argsrepr": repr(arguments),
+                    "kwargsrepr": "{}",
+                    "ignore_result": True,
+                    "sent_at": self.sent_at,
+                },
+                "properties": {
+                    "delivery_info": {"exchange": "", "routing_key": self.queue},
+                    "priority": PRIORITY_STEPS[self.priority],
+                    "body_encoding": "base64",
+                    "delivery_tag": id,
+                },
+            }
+        )
+
+    @property
+    def list_key(self) -> str:
+        return list_key(self.queue, self.priority)
+
+
+_ids = random.Random()  # of our own, since users' tools may seed the common one
+
+
+def new_task_id() -> str:
+    return f"{_ids.getrandbits(128):032x}"
+
+
+def list_key(queue: str, priority: int) -> str:
+    """The Redis list in which kombu keeps a queue's messages of one priority."""
+    return f"{queue}\x06\x16{PRIORITY_STEPS[priority]}" if priority else queue

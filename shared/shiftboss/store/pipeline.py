@@ -1,0 +1,151 @@
+"""Sending prepared statements to PostgreSQL in libpq's pipeline mode.
+
+SQLAlchemy writes the SQL, once. Its work for each execution, and psycopg's cursors, are left out:
+they took more CPU than all the rest of a job.
+"""
+
+import json
+import select
+from collections import namedtuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import count
+from typing import Any, cast
+
+import psycopg
+from psycopg.adapt import Transformer
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGresult
+from sqlalchemy import JSON, Enum
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from shiftboss.store.prepared import Complaint, Prepared, Reply
+
+_DIALECT = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
+_numbers = count()
+
+
+class Compiled:
+    """A statement's SQL for one set of values, and how to write them and read its rows."""
+
+    def __init__(self, statement: Any, names: Sequence[str]) -> None:
+        compiled: SQLCompiler = statement.compile(dialect=_DIALECT, column_keys=names)
+        assert not compiled.prefetch and not compiled.post_compile_params, "see Prepared"
+        self.name, self.sql = b"shiftboss_%d" % next(_numbers), compiled.string.encode()
+        binds = {name: compiled.binds[name] for name in compiled.positiontup or ()}
+        self._constants = {name: bind.value for name, bind in binds.items() if not bind.required}
+        self._writers: list[tuple[str, Callable[[Any], str]]] = [
+            (name, json.dumps if isinstance(bind.type, JSON) else str)
+            for name, bind in binds.items()
+        ]
+        columns = list(getattr(statement, "exported_columns", ()))
+        self._row = cast(Any, namedtuple)("Row", [str(each.key) for each in columns], rename=True)
+        self._enums = [
+            (place, {None: None} | {str(member): member for member in each.type.enum_class})
+            for place, each in enumerate(columns)
+            if isinstance(each.type, Enum) and each.type.enum_class
+        ]
+
+    def parameters(self, values: Mapping[str, Any]) -> list[bytes | None]:
+        given = {**self._constants, **values}
+        texts = [None if (v := given[name]) is None else write(v) for name, write in self._writers]
+        if "\0" in "".join(filter(None, texts)):  # libpq would end the text there
+            raise ValueError("PostgreSQL cannot store a NUL character.")
+        return [None if text is None else text.encode() for text in texts]
+
+    def row(self, loaded: Sequence[Any]) -> Any:
+        values = list(loaded)
+        for place, members in self._enums:
+            values[place] = members[values[place]]
+        return tuple.__new__(self._row, values)
+
+
+class Pipeline:
+    """One connection's statements that are yet to be sent."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self._connection, self._libpq = connection, connection.pgconn
+        self._loader = Transformer(connection)
+        self._prepared: set[bytes] = set()
+        self._queued: list[tuple[Compiled, list[bytes | None], Reply]] = []
+
+    @property
+    def is_closed(self) -> bool:
+        return self._connection.closed
+
+    def add(self, what: Prepared, values: Mapping[str, Any], if_none: Complaint | None) -> Reply:
+        names = tuple(values)
+        compiled = what.compiled.get(names)
+        if compiled is None:
+            compiled = what.compiled[names] = Compiled(what.statement, names)
+        reply = Reply(self.flush, if_none)
+        self._queued.append((compiled, compiled.parameters(values), reply))
+        return reply
+
+    def check(self) -> None:
+        """Hear every complaint that is still to come."""
+        if any(reply.if_none for *_, reply in self._queued):
+            self.flush()
+
+    def discard(self) -> bool:
+        """Returns whether a transaction has begun on the server."""
+        self._queued.clear()
+        return not self.is_closed and self._libpq.transaction_status != TransactionStatus.IDLE
+
+    def flush(self) -> None:
+        if not self._queued:
+            return
+        queued, self._queued = self._queued, []
+        try:
+            results = self._exchange(queued)
+        except BaseException as error:
+            self._connection.close()  # in the middle of a pipeline, it is of no more use
+            if isinstance(error, psycopg.Error):
+                raise DBAPIError.instance(None, None, error, psycopg.Error) from error
+            raise
+        for (compiled, _, reply), result in zip(queued, results, strict=True):
+            rows = []
+            if size := result.ntuples:
+                self._loader.set_pgresult(result)
+                rows = self._loader.load_rows(0, size, compiled.row)
+            reply.fill(rows, size or result.command_tuples or 0)
+
+    def _exchange(self, queued: list[tuple[Compiled, list[bytes | None], Reply]]) -> list[PGresult]:
+        libpq, executes = self._libpq, []
+        libpq.enter_pipeline_mode()
+        for compiled, parameters, _ in queued:
+            if compiled.name not in self._prepared:
+                self._prepared.add(compiled.name)
+                libpq.send_prepare(compiled.name, compiled.sql)
+                executes.append(False)
+            libpq.send_query_prepared(compiled.name, parameters)
+            executes.append(True)
+        libpq.pipeline_sync()
+        while libpq.flush():
+            self._wait(select.POLLIN | select.POLLOUT)
+        results = [each for each, wanted in zip(self._results(), executes, strict=True) if wanted]
+        libpq.exit_pipeline_mode()
+        return results
+
+    def _results(self) -> Iterator[PGresult]:
+        libpq = self._libpq
+        while True:
+            while libpq.is_busy():
+                self._wait(select.POLLIN)
+            result = libpq.get_result()
+            if result is None:
+                raise psycopg.OperationalError("the server closed the connection")
+            if result.status == ExecStatus.PIPELINE_SYNC:
+                return
+            if result.status == ExecStatus.FATAL_ERROR:
+                raise error_from_result(result)
+            yield result
+            libpq.get_result()  # the None that ends each statement's results
+
+    def _wait(self, events: int) -> None:
+        poller = select.poll()
+        poller.register(self._libpq.socket, events)
+        poller.poll()
+        self._libpq.consume_input()
