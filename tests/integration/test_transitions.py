@@ -153,7 +153,7 @@ def test_move_from_the_wrong_status_undoes_the_whole_transition(hand):
     before = rows(hand)
 
     with (
-        pytest.raises(RuntimeError, match="not all running"),
+        pytest.raises(RuntimeError, match="is not running"),
         hand.db.transaction() as conn,
         transition(conn, id) as t,
     ):
