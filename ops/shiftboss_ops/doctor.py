@@ -132,4 +132,4 @@ def _listing(model: str, listed: frozenset[str] | None) -> str:
         return "not checked, since its server lists no models"
     if model in listed or f"{model}:latest" in listed:
         return "listed by its server"
-    return "NOT among the models that its server lists; check the name"
+    return "not checked, since its server does not list it. Make sure of the name."
