@@ -8,8 +8,9 @@ from sqlalchemy import bindparam, exc, insert, select, text, update
 from shiftboss.core.states import StepKind
 from shiftboss.store import schema
 from shiftboss.store.database import Database, DatabaseDown
-from shiftboss.store.prepared import Prepared
+from shiftboss.store.prepared import Prepared, pipeline_of
 from shiftboss.store.tables import configs
+from tests.support.waiting import wait_for
 
 ADD, ALL = Prepared(insert(configs)), Prepared(select(configs).order_by(configs.c.version))
 CHANGE = Prepared(update(configs).where(configs.c.version == bindparam("which")))
@@ -25,6 +26,12 @@ def db(database_url):
 def stored(db):
     with db.read() as conn:
         return [tuple(row) for row in ALL.send(conn).rows]
+
+
+def wait_for_end(admin, pid):
+    alive = text(f"SELECT 1 FROM pg_stat_activity WHERE pid = {pid}")
+    with admin.read() as conn:
+        wait_for(lambda: not conn.scalar(alive), "the server to end the session", 10)
 
 
 @pytest.mark.parametrize(
@@ -97,3 +104,73 @@ def test_connections_that_were_cut_cost_one_failure_at_most(postgres, ping_first
                 stored(db)
 
         assert stored(db) == []
+
+
+def test_statement_that_meets_no_row_is_heard_before_the_errors_that_follow_from_it(db):
+    """As when a step has lost its lease, and its new owner has already added the same rows."""
+    with pytest.raises(LookupError), db.transaction() as conn:
+        CHANGE.send(conn, {"which": "absent", "team": 2}, if_none=LookupError)
+        ADD.send_each(conn, [{"version": "a", "team": 1}] * 2)
+
+    assert stored(db) == []
+
+
+def test_transaction_that_timed_out_while_its_process_was_frozen_is_an_outage(postgres):
+    url = postgres.new_database()
+    with closing(Database(url, lease_seconds=0.2)) as db, closing(Database(url)) as admin:
+        schema.prepare(admin, create=True)
+        with pytest.raises(DatabaseDown), db.transaction() as conn:
+            wait_for_end(admin, conn.scalar(text("SELECT pg_backend_pid()")))
+            ADD.send(conn, {"version": "a", "team": 1})
+
+        assert stored(db) == []
+
+
+def test_statements_outlast_a_migration(db):
+    with db.transaction() as conn:
+        ADD.send(conn, {"version": "a", "team": 1})
+        for _ in range(10):  # the driver prepares it, and so has something to drop after an ALTER
+            conn.execute(select(configs)).all()
+        conn.execute(text("ALTER TABLE configs ADD COLUMN note TEXT"))
+        ADD.send(conn, {"version": "b", "team": 2})
+
+    assert stored(db) == [("a", 1), ("b", 2)]
+
+
+def test_text_is_not_garbled_in_a_database_of_another_encoding(postgres):
+    with closing(Database(postgres.new_database("ENCODING LATIN1 TEMPLATE template0"))) as db:
+        schema.prepare(db, create=True)
+        with db.write() as conn:
+            ADD.send(conn, {"version": "café", "team": 1})
+
+        assert stored(db) == [("café", 1)]
+
+
+def test_process_that_freezes_halfway_through_sending_loses_its_transaction(postgres):
+    class Freezing:
+        def __getattr__(self, name):
+            return getattr(libpq, name)
+
+        def send_query_prepared(self, name, parameters):
+            if parameters and b"last" in parameters:
+                wait_for_end(admin, libpq.backend_pid)
+            libpq.send_query_prepared(name, parameters)
+
+    url = postgres.new_database()
+    with closing(Database(url, lease_seconds=0.2)) as db, closing(Database(url)) as admin:
+        schema.prepare(admin, create=True)
+        with pytest.raises(DatabaseDown), db.transaction() as conn:
+            pipeline = pipeline_of(conn)
+            libpq, pipeline._libpq = pipeline._libpq, Freezing()
+            ADD.send(conn, {"version": "first", "team": 1})
+            ADD.send(conn, {"version": "long", "team": "x" * 20_000})
+            ADD.send(conn, {"version": "last", "team": 1})
+
+        assert stored(db) == []
+
+
+def test_error_undoes_a_transaction_that_is_sent_in_several_parts(db):
+    with pytest.raises(exc.IntegrityError), db.transaction() as conn:
+        ADD.send_each(conn, [{"version": each, "team": "x" * 20_000} for each in "aab"])
+
+    assert stored(db) == []

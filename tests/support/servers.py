@@ -176,11 +176,11 @@ class PostgresServer:
             shutil.rmtree(self._cluster, ignore_errors=True)
             self._cluster = None
 
-    def new_database(self):
+    def new_database(self, options=""):
         """Create an empty database and return its URL."""
         name = f"test_{uuid.uuid4().hex[:12]}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self._url(name)
 
     def _url(self, database):

@@ -1,6 +1,7 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -28,6 +29,8 @@ POSTGRESQL_TIMEOUTS = {  # so that a server that vanishes without a word is noti
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
+POSTGRESQL_OPTIONS = {"client_encoding": "utf8", **POSTGRESQL_TIMEOUTS}  # pipelines send UTF-8
+CHANGES_TABLES = re.compile(r"\s*(ALTER|DROP)\b", re.IGNORECASE)
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.DatabaseError, exc.TimeoutError)
 BEGIN, BEGIN_WRITING, BEGIN_READING, COMMIT, ROLLBACK = (
     Prepared(text(words))
@@ -93,7 +96,7 @@ class Database:
             self.engine = create_engine(
                 address if self.is_sqlite else address.set(drivername="postgresql+psycopg"),
                 isolation_level="AUTOCOMMIT",
-                connect_args={"timeout": 10} if self.is_sqlite else POSTGRESQL_TIMEOUTS,
+                connect_args={"timeout": 10} if self.is_sqlite else POSTGRESQL_OPTIONS,
                 poolclass=NullPool,
                 pool_reset_on_return=None,
                 hide_parameters=True,
@@ -106,7 +109,7 @@ class Database:
         self._pool = Pool(self.engine, connections, ping_first=ping_first)
         event.listen(self.engine, "connect", self._set_up)
         if not self.is_sqlite:
-            event.listen(self.engine, "before_cursor_execute", _send_queued)
+            event.listen(self.engine, "before_cursor_execute", _before_other_statement)
 
     def _set_up(self, connection: Any, record: Any) -> None:
         if self.is_sqlite:
@@ -169,9 +172,16 @@ class Database:
         self._pool.close()
 
 
-def _send_queued(conn: Connection, *_: object) -> None:
+def _send_queued(conn: Connection) -> None:
     if pipeline := pipeline_of(conn):
         pipeline.flush()
+
+
+def _before_other_statement(conn: Connection, _: object, statement: str, *__: object) -> None:
+    if pipeline := pipeline_of(conn):
+        pipeline.flush()
+        if CHANGES_TABLES.match(statement):  # psycopg may follow it with DEALLOCATE ALL
+            pipeline.forget_prepared()
 
 
 @contextmanager

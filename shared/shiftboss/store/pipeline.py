@@ -23,6 +23,8 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from shiftboss.store.prepared import Complaint, Prepared, Reply
 
+LIBPQ_BUFFER_BYTES = 8192  # once it has this much, it sends without being asked
+FRAME_BYTES = 100  # at most, around each statement
 _DIALECT = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 _numbers = count()
 
@@ -33,7 +35,7 @@ class Compiled:
     def __init__(self, statement: Any, names: Sequence[str]) -> None:
         compiled: SQLCompiler = statement.compile(dialect=_DIALECT, column_keys=names)
         assert not compiled.prefetch and not compiled.post_compile_params, "see Prepared"
-        self.name, self.sql = b"shiftboss_%d" % next(_numbers), compiled.string.encode()
+        self.sql = compiled.string.encode()
         binds = {name: compiled.binds[name] for name in compiled.positiontup or ()}
         self._constants = {name: bind.value for name, bind in binds.items() if not bind.required}
         self._writers: list[tuple[str, Callable[[Any], str]]] = [
@@ -62,14 +64,17 @@ class Compiled:
         return tuple.__new__(self._row, values)
 
 
+Queued = list[tuple[Compiled, list[bytes | None], Reply]]
+
+
 class Pipeline:
     """One connection's statements that are yet to be sent."""
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection, self._libpq = connection, connection.pgconn
         self._loader = Transformer(connection)
-        self._prepared: set[bytes] = set()
-        self._queued: list[tuple[Compiled, list[bytes | None], Reply]] = []
+        self._names: dict[Compiled, bytes] = {}  # of those that the server has prepared
+        self._queued: Queued = []
 
     @property
     def is_closed(self) -> bool:
@@ -94,55 +99,85 @@ class Pipeline:
         self._queued.clear()
         return not self.is_closed and self._libpq.transaction_status != TransactionStatus.IDLE
 
+    def forget_prepared(self) -> None:
+        self._names.clear()
+
     def flush(self) -> None:
         if not self._queued:
             return
         queued, self._queued = self._queued, []
+        results: list[PGresult] = []
         try:
-            results = self._exchange(queued)
+            for result in self._exchange(queued):
+                results.append(result)
         except BaseException as error:
             self._connection.close()  # in the middle of a pipeline, it is of no more use
-            if isinstance(error, psycopg.Error):
-                raise DBAPIError.instance(None, None, error, psycopg.Error) from error
-            raise
-        for (compiled, _, reply), result in zip(queued, results, strict=True):
+            if not isinstance(error, psycopg.Error):
+                raise
+            self._fill(queued, results)  # an earlier complaint may be the cause of this error
+            ended = error.diag.severity_nonlocalized in ("FATAL", "PANIC")
+            raise DBAPIError.instance(
+                None, None, error, psycopg.Error, connection_invalidated=ended
+            ) from error
+        self._fill(queued, results)
+
+    def _fill(self, queued: Queued, results: list[PGresult]) -> None:
+        for (compiled, _, reply), result in zip(queued, results, strict=False):
             rows = []
             if size := result.ntuples:
                 self._loader.set_pgresult(result)
                 rows = self._loader.load_rows(0, size, compiled.row)
             reply.fill(rows, size or result.command_tuples or 0)
 
-    def _exchange(self, queued: list[tuple[Compiled, list[bytes | None], Reply]]) -> list[PGresult]:
-        libpq, executes = self._libpq, []
+    def _exchange(self, queued: Queued) -> Iterator[PGresult]:
+        libpq = self._libpq
         libpq.enter_pipeline_mode()
-        for compiled, parameters, _ in queued:
-            if compiled.name not in self._prepared:
-                self._prepared.add(compiled.name)
-                libpq.send_prepare(compiled.name, compiled.sql)
-                executes.append(False)
-            libpq.send_query_prepared(compiled.name, parameters)
-            executes.append(True)
-        libpq.pipeline_sync()
+        wanted = list(self._send(queued))
         while libpq.flush():
             self._wait(select.POLLIN | select.POLLOUT)
-        results = [each for each, wanted in zip(self._results(), executes, strict=True) if wanted]
+        for is_wanted in wanted:
+            result = self._next_result()
+            if is_wanted:
+                yield result
         libpq.exit_pipeline_mode()
-        return results
 
-    def _results(self) -> Iterator[PGresult]:
+    def _send(self, queued: Queued) -> Iterator[bool]:
+        """For each result that is now to come, whether it is that of a statement.
+
+        The server times out an idle transaction only after a sync. So a sync goes wherever libpq
+        may send early: a process that froze there would otherwise keep its locks.
+        """
+        libpq, buffered = self._libpq, 0
+        for compiled, parameters, _ in queued:
+            name = self._names.get(compiled)
+            size = FRAME_BYTES + 4 * len(parameters) + sum(map(len, filter(None, parameters)))
+            size += 0 if name else len(compiled.sql)
+            if buffered and buffered + size >= LIBPQ_BUFFER_BYTES:
+                libpq.pipeline_sync()
+                buffered = 0
+                yield False
+            buffered += size
+            if name is None:
+                name = self._names[compiled] = b"shiftboss_%d" % next(_numbers)
+                libpq.send_prepare(name, compiled.sql)
+                yield False
+            libpq.send_query_prepared(name, parameters)
+            yield True
+        libpq.pipeline_sync()
+        yield False
+
+    def _next_result(self) -> PGresult:
         libpq = self._libpq
-        while True:
-            while libpq.is_busy():
-                self._wait(select.POLLIN)
-            result = libpq.get_result()
-            if result is None:
-                raise psycopg.OperationalError("the server closed the connection")
-            if result.status == ExecStatus.PIPELINE_SYNC:
-                return
-            if result.status == ExecStatus.FATAL_ERROR:
-                raise error_from_result(result)
-            yield result
+        while libpq.is_busy():
+            self._wait(select.POLLIN)
+        result = libpq.get_result()
+        if result is None:
+            raise psycopg.OperationalError("the server closed the connection")
+        if result.status == ExecStatus.FATAL_ERROR:
+            raise error_from_result(result)
+        if result.status != ExecStatus.PIPELINE_SYNC:
             libpq.get_result()  # the None that ends each statement's results
+        return result
 
     def _wait(self, events: int) -> None:
         poller = select.poll()
