@@ -29,10 +29,7 @@ def synthesize(work: Work) -> Change:
     brief = briefing(work)
     subtasks, schema = parts(brief.subtasks, work.level.parent), _schema(work, brief)
     retries = max(1, work.team.supervisor.retry_policy.max_retries_per_subtask)
-    only = subtasks[0].output if len(subtasks) == 1 else None
-    if work.level.parent is None and makeup(subtasks) == work.job.merged_from:
-        only = work.read(jobs.merged_of)
-    text, feedback = "", None
+    only, text, feedback = _already_merged(work, subtasks), "", None
     for number in range(1 + retries):
         if number == 0 and only and _will_do(only, schema, brief):
             text, cut_off = only, False  # nothing to merge, unless the judge objects
@@ -48,6 +45,17 @@ def synthesize(work: Work) -> Change:
         if verdict.passed:
             return _deliver(work, bare(text, schema))
         feedback = verdict.feedback
+    return _give_up(work, feedback)
+
+
+def _already_merged(work: Work, subtasks: Sequence[Subtask]) -> str | None:
+    """A synthesis of the same subtasks from before a resume, or the output of the only one."""
+    if work.level.parent is None and makeup(subtasks) == work.job.merged_from:
+        return work.read(jobs.merged_of)
+    return subtasks[0].output if len(subtasks) == 1 else None
+
+
+def _give_up(work: Work, feedback: str | None) -> Change:
     message = (
         "No merged answer passed its check, so the answer is the accepted outputs as they are. "
         f"The last feedback: {clip(feedback or '', 300)}"

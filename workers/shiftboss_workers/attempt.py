@@ -3,7 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
+from shiftboss.core.answer import Subtask
 from shiftboss.core.candidates import Candidate
+from shiftboss.core.graph import Graph
 from shiftboss.core.schemas import bare
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
 from shiftboss.core.verdict import apply_rules
@@ -42,13 +44,8 @@ def attempt(work: Work) -> Change:
 
 def _attempt(work: Work) -> Change:
     graph, subtask, inputs = work.read(subtasks.read_brief, work.step.subtask_id)
-    agent = work.team.by_name[subtask.agent].variant(work.job.id, subtask.id)
-    if fallback := work.step.input.get("model"):
-        agent = agent.model_copy(update={"model": fallback})
-    schema, offers = agent.output_schema, _equip(work, agent)
-    gives_the_answer = len(graph) == 1 and not is_stepwise(work.job, work.level)
-    if schema is None and gives_the_answer and not agent.validators:  # they may want another form
-        schema = work.request.get("output_schema")
+    agent = _agent_for(work, subtask)
+    schema, offers = _schema_for(work, agent, graph), _equip(work, agent)
 
     def question(found: Findings, listed: list[Json]) -> Question:
         brief = {"agent": agent, "request": work.request, "subtask": subtask, "inputs": inputs}
@@ -73,16 +70,30 @@ def _attempt(work: Work) -> Change:
         micro_usd=found.micro_usd,
         seconds=found.seconds,
     )
+    return partial(hand_in, work.level, work.step, candidate, _facts(agent, answer, found))
+
+
+def _agent_for(work: Work, subtask: Subtask) -> Agent:
+    """The subtask's agent or its canary, on the fallback model if this attempt is for that."""
+    agent = work.team.by_name[subtask.agent].variant(work.job.id, subtask.id)
+    fallback = work.step.input.get("model")
+    return agent.model_copy(update={"model": fallback}) if fallback else agent
+
+
+def _schema_for(work: Work, agent: Agent, graph: Graph) -> Json | None:
+    """The agent's own; or the request's, unless validators may want another form."""
+    gives_the_answer = len(graph) == 1 and not is_stepwise(work.job, work.level)
+    if agent.output_schema is None and gives_the_answer and not agent.validators:
+        return work.request.get("output_schema")
+    return agent.output_schema
+
+
+def _facts(agent: Agent, answer: Answer, found: Findings) -> Json:
+    """For the attempt's event."""
     facts = {"agent": agent.name, "model": answer.model, "version": agent.version}
     sound = apply_rules(answer.text, cut_off=answer.cut_off, schema=agent.output_schema).passed
     more = {"malformed": not sound, "files": list(found.files)}
-    return partial(
-        hand_in,
-        work.level,
-        work.step,
-        candidate,
-        {**facts, **{name: value for name, value in more.items() if value}},
-    )
+    return {**facts, **{name: value for name, value in more.items() if value}}
 
 
 def _equip(work: Work, agent: Agent) -> dict[str, Offer]:

@@ -62,10 +62,8 @@ def check_backlog(conn: Connection, tenant: str, most: int) -> None:
     )
     if (conn.scalar(select(last - first)) or 0) < most:
         return
-    if (
-        conn.execute(select(func.count()).where(queued, jobs.c.tenant == tenant)).scalar_one()
-        > most
-    ):
+    own = select(func.count()).where(queued, jobs.c.tenant == tenant)
+    if conn.execute(own).scalar_one() > most:
         raise BacklogFull(
             f"Tenant {tenant} may have {most:,} queued jobs, and this request would pass that. "
             "Send it again when some have started, or raise fleet.max_backlog."
