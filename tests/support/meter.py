@@ -182,8 +182,9 @@ class Meter:
 
     def fail(self, status, code=None, *, model=None, retry_after=None):
         """Give this error to every call to `model`, or to any model, until `recover`."""
+        error = ScriptedReply(status=status, error_code=code, retry_after=retry_after)
         with self._changed:
-            self._outages[model] = ScriptedReply("", status, code, retry_after)
+            self._outages[model] = error
 
     def recover(self, model=None):
         """End one model's outage, or all of them."""

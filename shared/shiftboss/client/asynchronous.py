@@ -53,6 +53,7 @@ class AsyncClient:
     `url` and `api_key` fall back on $SHIFTBOSS_URL and $SHIFTBOSS_API_KEY.
     """
 
+    url: str
     _wire: ClassVar[type[Wire]] = AsyncWire
 
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:

@@ -72,6 +72,8 @@ class Client:
     `url` and `api_key` fall back on $SHIFTBOSS_URL and $SHIFTBOSS_API_KEY.
     """
 
+    url: str
+
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
         self._twin = _Unsuspending(url, api_key)
         self.url = self._twin.url

@@ -35,6 +35,8 @@ class ScriptedModel:
     same error.
     """
 
+    url: str
+
     def __init__(self, script: Script | None = None) -> None:
         self._script = script or default_reply
         self._lock = threading.Lock()
@@ -168,7 +170,8 @@ def _read_call(body: bytes) -> ModelCall:
     prompt = "\n\n".join(map(_said, request["messages"]))
     tools = json.dumps(request["tools"]) if request.get("tools") else ""
     read = max(1, _tokens(prompt + tools))
-    return ModelCall(_role(request), request["model"], prompt, request, read)
+    role, model = _role(request), request["model"]
+    return ModelCall(role=role, model=model, prompt=prompt, request=request, input_tokens=read)
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -227,7 +230,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def _refuse(self, status: int, message: str) -> None:
-        self._send(_error(ScriptedReply(message, status)))
+        self._send(_error(ScriptedReply(message, status=status)))
 
     def _send(self, response: _Response) -> None:
         payload = json.dumps(response.body).encode()

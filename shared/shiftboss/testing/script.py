@@ -1,7 +1,7 @@
 """What a script is given, what it may answer, and the script that plays when there is no other."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from shiftboss.llm.messages import Json
@@ -9,7 +9,7 @@ from shiftboss.llm.messages import Json
 Role = Literal["plan", "route", "verdict", "attempt", "synthesis", "summary"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelCall:
     """One request to the scripted model. A token is four bytes of text."""
 
@@ -37,6 +37,7 @@ class ModelCall:
 class ScriptedToolCall:
     name: str
     arguments: Json | str = field(default_factory=dict)  # text is sent as it is, JSON or not
+    _: KW_ONLY
     id: str | None = None  # None makes one up; some servers send ""
 
 
@@ -45,6 +46,7 @@ class ScriptedReply:
     """A reply with tool calls or a fault. A `status` or `error_code` makes an unbilled error."""
 
     text: str = ""
+    _: KW_ONLY
     status: int = 200
     error_code: str | None = None  # such as "insufficient_quota"
     retry_after: float | None = None  # seconds
