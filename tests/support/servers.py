@@ -130,7 +130,7 @@ class PostgresServer:
         self._fsync = fsync
         self._cluster = None
         self._log = self.folder / "postgres.log"
-        self._programs = _postgres_programs()
+        self._programs = postgres_programs()
         # PostgreSQL refuses to run as root.
         self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
@@ -219,7 +219,7 @@ class PostgresServer:
         return False
 
 
-def _postgres_programs():
+def postgres_programs():
     on_path = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []
     installed = [f for pattern in POSTGRES_FOLDERS for f in sorted(Path("/").glob(pattern))[::-1]]
     for folder in on_path + installed:

@@ -1,0 +1,106 @@
+"""What any release stored opens whole, and its unfinished jobs finish.
+
+Each folder in `databases/` was written by that release, with `write_database.py`. Later releases
+add a folder and never change an earlier one: if this test fails, mend the code or add a migration.
+
+The jobs have no deadline and their leases ran out long ago, so the date does not matter.
+"""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.support.audit import audit
+from tests.support.fleet import Fleet, merged, micro_usd
+from tests.support.waiting import wait_for
+
+RELEASES = sorted(Path(__file__).with_name("databases").glob("[0-9]*"))
+STILL_TO_BUY = {
+    "succeeded": [],
+    "cancelled": ["attempt", "verdict", "synthesis"],  # once it is resumed
+    "saved": ["verdict"],
+    "in_flight": ["attempt", "verdict"],
+    "unclaimed": ["verdict"],
+    "queued": ["plan", "attempt", "verdict"],
+    "waiting": ["attempt", "verdict"],  # once it is approved
+}
+
+
+def restore(release, url):
+    """Returns the settings of that database's fleet, and what its API said."""
+    kind = url.partition(":")[0]
+    script = (release / f"{kind}.sql").read_text(encoding="utf-8")
+    if kind == "sqlite":
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
+            connection.executescript(script)
+    else:
+        with psycopg.connect(url) as connection:
+            connection.execute(script)
+    return json.loads((release / f"{kind}.json").read_text())
+
+
+def as_far_as(then, now):
+    """`now`, without the fields that have been added since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {name: as_far_as(then[name], now[name]) for name in then if name in now}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return list(map(as_far_as, then, now))
+    return now
+
+
+def assert_whole(fleet, then):
+    ids = {name: job["id"] for name, job in then["jobs"].items()}
+    now = {
+        "jobs": {name: fleet.job(id) for name, id in ids.items()},
+        "traces": {name: fleet.trace(id) for name, id in ids.items()},
+        "approvals": fleet.get("/v1/approvals"),
+        "batch": fleet.get("/v1/batches/guide"),
+        "usage": fleet.get("/v1/usage", group_by="tenant,day,agent"),
+    }
+    for part, found in now.items():
+        assert as_far_as(then[part], found) == then[part]
+    assert fleet.get("/v1/budget", period="day")["max_cost_usd"] == 50, "the file says 10"
+    again = fleet.http.post("/v1/jobs", json=then["jobs"]["succeeded"]["request"])
+    assert (again.status_code, again.json()["id"]) == (200, ids["succeeded"])
+
+
+def assert_finished(fleet, meter, name, then):
+    job = fleet.wait(then["id"])
+    assert job["status"] == "succeeded", name
+    assert [call.role for call in meter.calls(job=name)] == STILL_TO_BUY[name], name
+    lost = round(job["cost"]["unconfirmed_usd"] * 1_000_000)
+    assert (lost > 0) == (name == "in_flight")
+    assert micro_usd(job) == micro_usd(then) + lost + meter.bill(job=name), name
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_database_of_a_release_opens_whole_and_its_jobs_finish(
+    release, database_url, redis_server, meter, tmp_path
+):
+    then = restore(release, database_url)
+    servers = {
+        "providers": {"meter": {"base_url": meter.url}},
+        "fleet": {"redis_url": redis_server.url, "database_url": database_url, "lease_seconds": 3},
+    }
+    with Fleet(tmp_path / "fleet", merged(then["settings"], servers)) as fleet:
+        upgrade = fleet.command("db", "upgrade")
+        assert upgrade.returncode == 0, upgrade.stderr
+        fleet.start("api")
+        assert fleet.http.get("/v1/jobs").status_code == 401
+        fleet.http.headers["Authorization"] = f"Bearer {then['key']}"
+        assert_whole(fleet, then)
+
+        fleet.start("supervisor", "worker")
+        [approval] = then["approvals"]["approvals"]
+        fleet.post(f"/v1/approvals/{approval['id']}", {"decision": "approve"})
+        fleet.post(f"/v1/jobs/{then['jobs']['cancelled']['id']}/resume")
+        new = fleet.submit("Start afresh. [[job=new fan=1]]")
+
+        for name, job in then["jobs"].items():
+            assert_finished(fleet, meter, name, job)
+        assert fleet.wait(new)["status"] == "succeeded"
+        wait_for(lambda: not audit(fleet.db, redis_server.url), "Redis and SQL to agree")
