@@ -5,7 +5,7 @@ takes ten times the CPU. A test holds the two alike.
 """
 
 import json
-import random
+import secrets
 from base64 import b64encode
 from typing import Any, NamedTuple, Self
 
@@ -67,11 +67,8 @@ class Message(NamedTuple):
         return list_key(self.queue, self.priority)
 
 
-_ids = random.Random()  # of our own, since users' tools may seed the common one
-
-
 def new_task_id() -> str:
-    return f"{_ids.getrandbits(128):032x}"
+    return secrets.token_hex(16)
 
 
 def list_key(queue: str, priority: int) -> str:

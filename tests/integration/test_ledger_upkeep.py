@@ -112,7 +112,7 @@ class Bench:
     def reconnect(self):
         def answers():
             with suppress(RedisError):
-                return [self.ledger.epoch()]
+                return [self.ledger.epoch(), self.ledger.settle("no such call", Cost())]
 
         wait_for(answers, "the ledger's connection to come back")
 
@@ -291,7 +291,9 @@ def test_step_that_lost_its_lease_can_neither_spend_nor_commit(bench):
     with pytest.raises(Park):
         bench.start_call(stale)
     with pytest.raises(Superseded):
-        stale.finish(lambda _: pytest.fail("The stale step's change was made."))
+        stale.finish(lambda t: t.event("stale"))
+    with bench.db.read() as conn:
+        assert "stale" not in conn.exec_driver_sql("SELECT type FROM events").scalars().all()
 
     bench.end_call(*bench.start_call(newer))
     assert bench.account() == Account(spent=USAGE, held=NOTHING)

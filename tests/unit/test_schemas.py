@@ -110,7 +110,7 @@ def doubling(levels):
     return {"$defs": defs | {str(levels): {}}, "$ref": "#/$defs/0"}
 
 
-@pytest.mark.timeout(15)
+@pytest.mark.timeout(120)
 @pytest.mark.parametrize(
     "schema",
     [

@@ -191,9 +191,10 @@ def test_inputs_longer_than_the_context_are_shortened_by_us_and_on_the_record(fl
     assert outcome(job) == ("succeeded", None)
     [attempt] = model.calls(job="long", role="attempt")
     assert attempt.input_tokens + attempt.request["max_tokens"] <= SMALL_CONTEXT
-    for kept in task, "The meeting opened.", "characters left out", "The meeting closed.":
-        assert kept in attempt.prompt
-    [shortened] = fleet.events(job["id"], "inputs_shortened")
+    assert task in attempt.prompt and "IN BRIEF" in attempt.prompt
+    read = "".join(model.prompts(job="long", role="summary"))
+    assert "The meeting opened." in read and "The meeting closed." in read
+    [shortened] = fleet.events(job["id"], "input_summarised")
     assert (shortened["subtask"], shortened["data"]["model"]) == ("t1", "sim-small")
 
 

@@ -81,11 +81,14 @@ def test_a_batch_stops_at_its_cap_through_a_flush_and_a_prune_and_goes_on_when_i
     assert 60_000 < meter.bill(job="cap") <= 100_000
     assert fleet.run("Not in the batch. [[job=beside]]")["status"] == "succeeded"
 
+    fleet.post("/v1/pause", {"batch": "capped"})  # or a last job may yet be found to fit
+    wait_for(lambda: fleet.get("/v1/budget")["held_usd"] == 0, "the last call to be settled")
     before = fleet.get("/v1/usage", group_by="day,model"), fleet.get("/v1/budget")
     pruned = fleet.command("prune", "--older-than", "0s", "--json")
     assert json.loads(pruned.stdout)["count"] > batch["counts"]["succeeded"]
     assert fleet.get("/v1/jobs", status="succeeded")["jobs"] == []
     assert (fleet.get("/v1/usage", group_by="day,model"), fleet.get("/v1/budget")) == before
+    fleet.post("/v1/unpause", {"batch": "capped"})
     fleet.redis.client.flushall()
     assert fleet.run("After the rebuild. [[job=beside]]")["status"] == "succeeded"
     assert meter.bill(job="cap") <= 100_000

@@ -75,7 +75,8 @@ def test_another_tenants_job_and_batch_do_not_exist_on_any_route(fleet, tenant, 
         for method, path in routes(fleet):
             if "{" in path:
                 own = path.format(id=job["id"], name="june")
-                assert rival.request(method, own).status_code == 404, path
+                body = {"decision": "deny"} if "approvals" in path else None
+                assert rival.request(method, own, json=body).status_code == 404, path
         assert rival.get("/v1/batches/june", params={"tenant": "acme"}).status_code == 404
         for wanted in {"batch": "june"}, {"tenant": "acme"}, {"status": "running"}:
             assert rival.get("/v1/jobs", params=wanted).json()["jobs"] == []
@@ -92,7 +93,7 @@ def test_another_tenants_job_and_batch_do_not_exist_on_any_route(fleet, tenant, 
 def test_fleet_wide_routes_and_naming_a_tenant_need_an_admin_key(fleet, tenant):
     plain = tenant("plain")
     for method, path in routes(fleet):
-        if path.split("/")[2] not in ("jobs", "batches", "usage"):
+        if path.split("/")[2] not in ("jobs", "batches", "usage", "approvals"):
             assert plain.request(method, path).status_code == 403, path
     assert plain.post("/v1/jobs", json={"task": "Hi.", "tenant": "other"}).status_code == 403
     id = fleet.submit("For a customer. [[job=named fan=1]]", tenant="plain")
