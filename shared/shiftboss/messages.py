@@ -1,7 +1,7 @@
 """Celery's messages, as they lie in Redis.
 
-These are what a canvas would publish, written directly: building and sending one through Celery
-takes ten times the CPU. A test holds the two alike.
+These are what a canvas would publish, written directly: building and sending them through Celery
+took about a tenth of a job's CPU. A test holds the two alike.
 """
 
 import json

@@ -65,7 +65,6 @@ def make_app(redis_url: str) -> Celery:
         },
         task_default_queue=SUPERVISOR_QUEUE,
         task_ignore_result=True,
-        task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_detect_quorum_queues=False,
         worker_disable_prefetch=True,  # work waits in its queue, where any worker can take it

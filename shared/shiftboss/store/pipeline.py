@@ -1,7 +1,7 @@
 """Sending prepared statements to PostgreSQL in libpq's pipeline mode.
 
 SQLAlchemy writes the SQL, once. Its work for each execution, and psycopg's cursors, are left out:
-they took more CPU than all the rest of a job.
+they took over a third of a job's CPU.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""A database's open connections. SQLAlchemy's own pool costs as much as a statement each time."""
+"""A database's open connections. They stay checked out, to spare SQLAlchemy's work each time."""
 
 from collections import deque
 from contextlib import suppress
