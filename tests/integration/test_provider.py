@@ -291,7 +291,7 @@ def test_login_and_query_in_the_address_reach_the_server(provider, raw):
 
 
 def test_proxy_that_refuses_the_tunnel_leaves_the_call_unbilled(provider, raw, monkeypatch):
-    monkeypatch.setattr("shiftboss.llm.wire._LOOPBACK", ())
+    monkeypatch.setattr("shiftboss.llm.route._LOOPBACK", ())
     monkeypatch.setenv("https_proxy", f"http://{raw.host}")
     monkeypatch.setenv("no_proxy", "")
     failure = provider(respond(403, {}), base_url=f"https://{raw.host}/v1").send(ASK, seconds=30)
@@ -360,7 +360,7 @@ def test_check_says_which_setting_holds_the_key(provider, key, words):
 def test_check_finds_a_server_that_is_absent_or_never_finishes(provider, deaf_port):
     with pytest.raises(Unavailable, match="can't be reached"):
         provider(base_url=f"http://127.0.0.1:{deaf_port}/v1").check()
-    with pytest.raises(Unavailable, match="timed out"):
+    with pytest.raises(Unavailable, match="no whole response"):
         provider(trickle(b"HTTP/1.1 200 OK\r\nx-slow: ")).check(seconds=0.5)
 
 

@@ -47,6 +47,7 @@ class _LateTypes(SourceFileLoader):
 sys.meta_path.insert(0, _LateTypes)
 try:
     import openai
+    from openai._models import FinalRequestOptions
 finally:
     sys.meta_path.remove(_LateTypes)
 
@@ -54,6 +55,7 @@ finally:
 class Sdk(openai.OpenAI):
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
+        self._forms: dict[str, httpx2.Request] = {}
         super().__init__(
             api_key="unused",  # `exchange` sets the header; this keeps OPENAI_API_KEY unread
             base_url=endpoint.address,
@@ -71,13 +73,23 @@ class Sdk(openai.OpenAI):
 
     def exchange(self, path: str, body: bytes, seconds: float) -> httpx2.Response:
         """The raw response, whatever its status. The typed methods cost far more CPU."""
+        if path not in self._forms:
+            self._forms[path] = self._form(path)
+        form = self._forms[path]
+        request = httpx2.Request(
+            form.method,
+            form.url,
+            headers=form.headers,
+            stream=httpx2.ByteStream(body),
+            extensions={"timeout": {"read": seconds}},
+        )
+        request.headers["Content-Length"] = str(len(body))
+        return self._send_request(request, stream=False)
+
+    def _form(self, path: str) -> httpx2.Request:
+        """A request with no body. Only that differs between calls, so the package builds it once."""
         headers = {"Authorization": self._endpoint.authorization or openai.Omit()}
-        try:
-            return self.post(
-                self._endpoint.url(path),
-                cast_to=httpx2.Response,
-                content=body,
-                options={"timeout": seconds, "headers": headers},
-            )
-        except openai.APIStatusError as error:
-            return error.response
+        options = FinalRequestOptions.construct(
+            method="post", url=self._endpoint.url(path), headers=headers, content=b""
+        )
+        return self._build_request(options)
