@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
-
 from shiftboss.core.answer import Subtask
 from shiftboss.core.graph import Graph
-from shiftboss.core.levels import Level
 from shiftboss.runtime.work import Work
 from shiftboss.store import subtasks
 
@@ -21,12 +18,9 @@ class Briefing:
 
 
 def briefing(work: Work) -> Briefing:
-    return Briefing() if work.step.input.get("first") else work.read(_read, work.level)
-
-
-def _read(conn: Connection, job_id: str, level: Level) -> Briefing:
-    whole = subtasks.read_subtasks(conn, job_id)
-    if level.parent is None:
-        return Briefing(subtasks.read_graph(conn, job_id), whole)
-    graph, assignment, inputs = subtasks.read_brief(conn, job_id, level.parent)
-    return Briefing(graph, whole, assignment, inputs)
+    if work.step.input.get("first"):
+        return Briefing()
+    graph, whole = work.read(subtasks.read_both)
+    if work.level.parent is None:
+        return Briefing(graph, whole)
+    return Briefing(graph, whole, work.subtask, work.inputs)

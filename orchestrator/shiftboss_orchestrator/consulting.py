@@ -13,7 +13,7 @@ from shiftboss.core.text import clip
 from shiftboss.documents import Event
 from shiftboss.runtime.people import ask_people
 from shiftboss.runtime.work import Change, Work
-from shiftboss.store import steps, subtasks, views
+from shiftboss.store import steps, views
 from shiftboss.store.dispatch import start_attempt
 from shiftboss.store.progress import accept, fail_subtask
 from shiftboss.store.transition import Transition
@@ -23,7 +23,7 @@ WAITING = SubtaskStatus.WAITING
 
 
 def consult(work: Work) -> Change:
-    _, subtask, inputs = work.read(subtasks.read_brief, work.step.subtask_id)
+    subtask, inputs = work.subtask, work.inputs
     about = {
         "task": work.request["task"],
         "agent": subtask.agent,

@@ -24,13 +24,13 @@ Judged = Sequence[tuple[Candidate, Verdict]]
 
 
 def validate(work: Work) -> Change:
-    graph, subtask, inputs = work.read(subtasks.read_brief, work.step.subtask_id)
+    subtask, inputs = work.subtask, work.inputs
     validation = work.team.by_name[subtask.agent].validation
     handed_in = [Candidate(**each) for each in work.step.input["candidates"]]
     judged: list[tuple[Candidate, Verdict]] = []
     for candidate in sorted(handed_in, key=lambda each: each.number or 0):
         case = Case(candidate.output, validation, subtask.instruction, inputs, candidate.evidence)
-        margins = verdict_margins(work, graph, candidate.output)
+        margins = verdict_margins(work, candidate.output)
         try:
             verdict = _free_verdict(candidate, judged) or judge(
                 work, f"verdict {candidate.number or 1}", case, margins

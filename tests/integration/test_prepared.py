@@ -6,9 +6,9 @@ import pytest
 from sqlalchemy import bindparam, exc, insert, select, text, update
 
 from shiftboss.core.states import StepKind
-from shiftboss.store import schema
+from shiftboss.store import libpq, schema
 from shiftboss.store.database import Database, DatabaseDown
-from shiftboss.store.prepared import Prepared, pipeline_of
+from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import configs
 from tests.support.waiting import wait_for
 
@@ -39,7 +39,11 @@ def wait_for_end(admin, pid):
     ["", "'); DROP TABLE configs; --", "$1 %s \\ \n é 🙂", "x" * 2000, StepKind.PLAN],
     ids=lambda value: ascii(value)[:12],
 )
-def test_text_stays_text(db, value):
+@pytest.mark.parametrize("compiled", [True, False], ids=["compiled driver", "pure driver"])
+def test_text_stays_text(db, value, compiled, monkeypatch):
+    assert libpq._library, "the quick way works with the driver that the extra installs"
+    if not compiled:
+        monkeypatch.setattr(libpq, "_library", None)
     team = {"text": value * 3000, "numbers": [1, 0.1, None, True]}
     with db.write() as conn:
         ADD.send(conn, {"version": value, "team": team})
@@ -146,22 +150,17 @@ def test_text_is_not_garbled_in_a_database_of_another_encoding(postgres):
         assert stored(db) == [("café", 1)]
 
 
-def test_process_that_freezes_halfway_through_sending_loses_its_transaction(postgres):
-    class Freezing:
-        def __getattr__(self, name):
-            return getattr(libpq, name)
+def test_process_that_freezes_halfway_through_sending_loses_its_transaction(postgres, monkeypatch):
+    def freezing(conn, name, parameters):
+        if b"last" in parameters:
+            wait_for_end(admin, conn.backend_pid)
+        libpq.send_prepared(conn, name, parameters)
 
-        def send_query_prepared(self, name, parameters):
-            if parameters and b"last" in parameters:
-                wait_for_end(admin, libpq.backend_pid)
-            libpq.send_query_prepared(name, parameters)
-
+    monkeypatch.setattr("shiftboss.store.pipeline.send_prepared", freezing)
     url = postgres.new_database()
     with closing(Database(url, lease_seconds=0.2)) as db, closing(Database(url)) as admin:
         schema.prepare(admin, create=True)
         with pytest.raises(DatabaseDown), db.transaction() as conn:
-            pipeline = pipeline_of(conn)
-            libpq, pipeline._libpq = pipeline._libpq, Freezing()
             ADD.send(conn, {"version": "first", "team": 1})
             ADD.send(conn, {"version": "long", "team": "x" * 20_000})
             ADD.send(conn, {"version": "last", "team": 1})

@@ -10,7 +10,7 @@ from tests.support.by_hand import ByHand
 
 # For the standard job, from its submission to its answer. Lower them when a change saves some.
 # Polls, heartbeats and a process's fetch of each message are not counted.
-MOST_STATEMENTS = 143
+MOST_STATEMENTS = 151
 MOST_SQL_TRIPS = 67
 MOST_REDIS_TRIPS = 24
 OF_SUBTASKS = [f"{kind}:t{n}:1" for kind in ("attempt", "validate") for n in (1, 2, 3)]

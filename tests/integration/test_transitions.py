@@ -6,6 +6,7 @@ from threading import Barrier
 
 import pytest
 from sqlalchemy import select, update
+from sqlalchemy.exc import IntegrityError
 
 from shiftboss.core.states import JobStatus, SubtaskStatus
 from shiftboss.runtime.interruptions import Superseded
@@ -153,7 +154,7 @@ def test_move_from_the_wrong_status_undoes_the_whole_transition(hand):
     before = rows(hand)
 
     with (
-        pytest.raises(RuntimeError, match="is not running"),
+        pytest.raises(IntegrityError),
         hand.db.transaction() as conn,
         transition(conn, id) as t,
     ):

@@ -5,7 +5,6 @@ from functools import partial
 
 from shiftboss.core.answer import Subtask
 from shiftboss.core.candidates import Candidate
-from shiftboss.core.graph import Graph
 from shiftboss.core.schemas import bare
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
 from shiftboss.core.verdict import apply_rules
@@ -17,7 +16,6 @@ from shiftboss.llm.question import Answer, Question
 from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Change, Work
 from shiftboss.settings.team import Agent
-from shiftboss.store import subtasks
 from shiftboss.store.dispatch import hand_in
 from shiftboss.store.progress import is_stepwise
 from shiftboss_workers.call_keys import CallKeys
@@ -43,9 +41,9 @@ def attempt(work: Work) -> Change:
 
 
 def _attempt(work: Work) -> Change:
-    graph, subtask, inputs = work.read(subtasks.read_brief, work.step.subtask_id)
+    subtask, inputs = work.subtask, work.inputs
     agent = _agent_for(work, subtask)
-    schema, offers = _schema_for(work, agent, graph), _equip(work, agent)
+    schema, offers = _schema_for(work, agent), _equip(work, agent)
 
     def question(found: Findings, listed: list[Json]) -> Question:
         brief = {"agent": agent, "request": work.request, "subtask": subtask, "inputs": inputs}
@@ -57,12 +55,12 @@ def _attempt(work: Work) -> Change:
             prompt=Prompt("shiftboss_workers", "attempt", **brief, **form),
             max_tokens=agent.max_tokens_per_call,
             temperature=agent.temperature,
-            margins=attempt_margins(work, graph, subtask, inputs, found.evidence),
+            margins=attempt_margins(work, found.evidence),
             seconds=agent.timeout_seconds,
         )
 
     native, found = work.services.settings.model(agent.model).tool_calls == "native", Findings()
-    keys = CallKeys(work.job.id, graph, subtask.id, offers)
+    keys = CallKeys(work.job.id, work.graph if offers else (), subtask.id, offers)
     answer = ToolLoop(work, agent, offers, keys, native, schema, question).run(found)
     candidate = replace(
         _inspect(work, agent, answer, schema, found),
@@ -80,9 +78,9 @@ def _agent_for(work: Work, subtask: Subtask) -> Agent:
     return agent.model_copy(update={"model": fallback}) if fallback else agent
 
 
-def _schema_for(work: Work, agent: Agent, graph: Graph) -> Json | None:
+def _schema_for(work: Work, agent: Agent) -> Json | None:
     """The agent's own; or the request's, unless validators may want another form."""
-    gives_the_answer = len(graph) == 1 and not is_stepwise(work.job, work.level)
+    gives_the_answer = work.extent.subtasks == 1 and not is_stepwise(work.job, work.level)
     if agent.output_schema is None and gives_the_answer and not agent.validators:
         return work.request.get("output_schema")
     return agent.output_schema

@@ -23,6 +23,15 @@ class Node:
     judged: bool = False  # one of its outputs has had a verdict
 
 
+@dataclass(frozen=True)
+class Extent:
+    """Sums over a graph, which spare most steps the reading of it."""
+
+    subtasks: int
+    kept: int  # not replaced by a later plan
+    accepted_bytes: int
+
+
 Graph = Sequence[Node]
 # No new plan may find a way around these.
 BINDING = (ReasonCode.BUDGET_EXCEEDED, ReasonCode.DENIED)

@@ -1,7 +1,7 @@
 """Money is counted in whole micro-dollars, so that sums are exact."""
 
-from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 MICRO = 1_000_000
 
@@ -21,14 +21,13 @@ def dollars(usd: float) -> str:
     return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
-@dataclass(frozen=True, slots=True)
-class Cost:
+class Cost(NamedTuple):
     """An amount in both of the ledger's units."""
 
     micro_usd: int = 0
     tokens: int = 0
 
-    def __add__(self, other: "Cost") -> "Cost":
+    def __add__(self, other: "Cost") -> "Cost":  # type: ignore[override]
         return Cost(self.micro_usd + other.micro_usd, self.tokens + other.tokens)
 
     def __sub__(self, other: "Cost") -> "Cost":

@@ -1,6 +1,5 @@
 """The Lua scripts, as typed methods."""
 
-import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -10,6 +9,7 @@ from redis.commands.core import Script
 from redis.exceptions import NoScriptError
 
 from shiftboss.core.money import Cost
+from shiftboss.quick_json import decode, encode
 from shiftboss.redis_client import Express, connect
 
 ACCOUNT, HOLD = "account:", "hold:"
@@ -37,7 +37,7 @@ class Aside:
 
     subtask: str
     amount: Cost
-    defer_to: Sequence[str] = ()  # subtasks whose asides this call must leave alone
+    defer_to: Sequence[str] | None = ()  # whose asides this call must leave alone; None for all
 
 
 @dataclass(frozen=True)
@@ -79,17 +79,17 @@ class Ledger:
         connection.send_command("EVAL", self._verify, 1, self.key)
         connection.read_response()
 
-    def _run(self, script: Script, *arguments: str) -> Any:
+    def _run(self, script: Script, *arguments: str | bytes) -> Any:
         try:
             [reply] = self._express.run([("EVALSHA", script.sha, 1, self.key, *arguments)])
         except NoScriptError:
             reply = script([self.key], arguments)
-        return json.loads(reply)
+        return decode(reply)
 
     def hold(
         self, hold: Hold, ceilings: Mapping[str, Cost], aside: Aside | None = None
     ) -> Held | Refused | Unopened | NoLedger:
-        reply = self._run(self._hold, hold.id, _stored(hold), _json(ceilings), _json(aside))
+        reply = self._run(self._hold, hold.id, _stored(hold), encode(ceilings), encode(aside))
         if "unopened" in reply:
             return Unopened(reply["unopened"], reply["epoch"])
         if "epoch" in reply:
@@ -102,13 +102,16 @@ class Ledger:
         self, id: str, cost: Cost, *, lost: bool = False, watch: Iterable[str] = ()
     ) -> dict[str, tuple[Cost, Cost]]:
         """Returns what each watched scope had spent before and after."""
-        reply = self._run(self._settle, id, _json(cost), "lost" if lost else "", *watch)
+        reply = self._run(self._settle, id, encode(cost), "lost" if lost else "", *watch)
         return {scope: (Cost(*before), Cost(*after)) for scope, (before, after) in reply.items()}
 
     def load(self, epoch: int, accounts: Mapping[str, Account], holds: Collection[Hold]) -> bool:
-        fields = {ACCOUNT + scope: _json(account) for scope, account in accounts.items()}
+        fields = {
+            ACCOUNT + scope: encode([*account.spent, *account.held])
+            for scope, account in accounts.items()
+        }
         fields |= {HOLD + hold.id: _stored(hold) for hold in holds}
-        return bool(self._load([self.key], [epoch, _json(fields)]))
+        return bool(self._load([self.key], [epoch, encode(fields)]))
 
     def epoch(self) -> int | None:
         """None when there is no ledger."""
@@ -116,7 +119,7 @@ class Ledger:
         return None if epoch is None else int(epoch)
 
     def open(self, scope: str, spent: Cost, *, epoch: int) -> None:
-        self._open([self.key], [epoch, scope, _json(Account(spent, Cost()))])
+        self._open([self.key], [epoch, scope, encode([*spent, *Cost()])])
 
     def spent(self, scope: str) -> Cost | Unopened | NoLedger:
         epoch, stored = self._redis.hmget(self.key, ["epoch", ACCOUNT + scope])
@@ -131,7 +134,7 @@ class Ledger:
     ) -> float:
         """Seconds until a call under rate limits may go. At 0 it is counted, and should go now."""
         return float(
-            self._pace([self._pace_key + model], [_json(uses), slack, int(has_place), longest])
+            self._pace([self._pace_key + model], [encode(uses), slack, int(has_place), longest])
         )
 
     def contents(self) -> tuple[dict[str, Account], list[Hold]]:
@@ -141,7 +144,7 @@ class Ledger:
             if field.startswith(ACCOUNT):
                 accounts[field.removeprefix(ACCOUNT)] = _account(stored)
             elif field.startswith(HOLD):
-                hold = json.loads(stored)
+                hold = decode(stored)
                 hold |= {"id": field.removeprefix(HOLD), "amount": Cost(*hold["amount"])}
                 holds.append(Hold(**hold))
         return accounts, holds
@@ -149,7 +152,7 @@ class Ledger:
     def forget(self, accounts: Mapping[str, Account], holds: Collection[str]) -> None:
         if accounts:
             self._forget(
-                [self.key], [_json({scope: each.spent for scope, each in accounts.items()})]
+                [self.key], [encode({scope: each.spent for scope, each in accounts.items()})]
             )
         if holds:
             self._redis.hdel(self.key, *(HOLD + id for id in holds))
@@ -163,17 +166,10 @@ def _source(name: str) -> str:
     return (folder / "common.lua").read_text() + (folder / f"{name}.lua").read_text()
 
 
-def _plain(value: Any) -> Any:
-    return [value.micro_usd, value.tokens] if isinstance(value, Cost) else vars(value)
-
-
-_json = json.JSONEncoder(default=_plain, separators=(",", ":")).encode
-
-
-def _stored(hold: Hold) -> str:
-    return _json({name: value for name, value in vars(hold).items() if name != "id"})
+def _stored(hold: Hold) -> bytes:
+    return encode({name: value for name, value in vars(hold).items() if name != "id"})
 
 
 def _account(stored: str | bytes) -> Account:
-    account = json.loads(stored)
-    return Account(Cost(*account["spent"]), Cost(*account["held"]))
+    amounts = decode(stored)
+    return Account(Cost(*amounts[:2]), Cost(*amounts[2:]))

@@ -1,6 +1,7 @@
 """Getting a call's worst case held in the ledger, and recorded in SQL, before it is sent."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -54,16 +55,20 @@ def take_ticket(
     time = work.now
     caps = _caps(work, question.agent, time)
     quote = partial(_quote, work, question, model, input_tokens)
-    limit = wanted
+    limit, rivals = wanted, question.margins and question.margins.defer_to
+    defer_to: Sequence[str] | None = None if rivals else ()  # all, until that proves too many
     while True:
         call = _new_call(work, question, model, input_tokens, limit, time)
         ceiling = quote(limit).ceiling
         ceilings = {cap.scope: ceiling(cap) for cap in caps}
-        match work.services.ledger.hold(hold_of(call), ceilings, _aside(work, question, limit)):
+        aside = _aside(work, question, limit, defer_to)
+        match work.services.ledger.hold(hold_of(call), ceilings, aside):
             case Held(epoch):
                 reach("after_hold_before_record")
                 _record(work, call, epoch)
                 return Ticket(call, limit, caps)
+            case Refused() if rivals and defer_to is None:
+                defer_to = rivals()
             case Refused(spent):
                 fit = largest_fit(quote, limit, caps, spent)
                 if isinstance(fit, Exhausted):
@@ -99,13 +104,11 @@ def _quote(work: Work, question: Question, model: str, input_tokens: int, limit:
     return Quote(worst_case(work, model, input_tokens, limit), spare)
 
 
-def _aside(work: Work, question: Question, limit: int) -> Aside | None:
+def _aside(
+    work: Work, question: Question, limit: int, defer_to: Sequence[str] | None
+) -> Aside | None:
     margins, subtask_id = question.margins, work.step.subtask_id
-    return (
-        Aside(subtask_id, margins.aside(limit), margins.defer_to)
-        if margins and subtask_id
-        else None
-    )
+    return Aside(subtask_id, margins.aside(limit), defer_to) if margins and subtask_id else None
 
 
 def _new_call(

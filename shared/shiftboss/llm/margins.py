@@ -3,9 +3,8 @@
 These are estimates that keep a job able to finish. The caps themselves never rest on them.
 """
 
-from collections.abc import Sequence
+from functools import partial
 
-from shiftboss.core.answer import Subtask
 from shiftboss.core.graph import Graph
 from shiftboss.core.levels import Level, parent_of, parts
 from shiftboss.core.money import Cost
@@ -23,23 +22,21 @@ LABEL_BYTES = 200  # what names one subtask in a prompt
 BYTES_PER_OUTPUT_TOKEN = 4
 
 
-def attempt_margins(
-    work: Work, graph: Graph, subtask: Subtask, inputs: Sequence[Subtask], evidence: object = None
-) -> Margins:
-    agent = work.team.by_name[subtask.agent]
-    brief = size_of(subtask.instruction, evidence, *(each.output for each in inputs))
+def attempt_margins(work: Work, evidence: object = None) -> Margins:
+    agent = work.team.by_name[work.subtask.agent]
+    brief = size_of(work.subtask.instruction, evidence, *(each.output for each in work.inputs))
 
     def aside(output_tokens: int) -> Cost:
         size = output_tokens * BYTES_PER_OUTPUT_TOKEN
         verdict = _verdict(work, work.team, agent.validation, brief + size)
-        return verdict + _part_in_synthesis(work, graph, size)
+        return verdict + _part_in_synthesis(work, size)
 
-    return Margins(reserve(work, graph), aside, _moving(work, graph, subtask.id))
+    return Margins(_reserve_by_extent(work), aside, partial(_moving, work))
 
 
-def verdict_margins(work: Work, graph: Graph, output: str) -> Margins:
-    part = _part_in_synthesis(work, graph, size_of(output))
-    return Margins(reserve(work, graph), lambda _: part)
+def verdict_margins(work: Work, output: str) -> Margins:
+    part = _part_in_synthesis(work, size_of(output))
+    return Margins(_reserve_by_extent(work), lambda _: part)
 
 
 def level_margins(work: Work, graph: Graph, *, merging: bool = False) -> Margins | None:
@@ -48,11 +45,11 @@ def level_margins(work: Work, graph: Graph, *, merging: bool = False) -> Margins
     return Margins(left, lambda _: Cost()) if graph and left != Cost() else None
 
 
-def _moving(work: Work, graph: Graph, own: str) -> list[str]:
+def _moving(work: Work) -> list[str]:
     """A subtask that waits for a person or for its team keeps no other one waiting."""
-    idle = {own, *(parent_of(node.id) for node in graph)}
+    idle = {work.subtask.id, *(parent_of(node.id) for node in work.graph)}
     idle |= work.read(steps.with_people) if work.job.pending_approvals else set()
-    return [node.id for node in graph if not node.status.final and node.id not in idle]
+    return [node.id for node in work.graph if not node.status.final and node.id not in idle]
 
 
 def reserve(work: Work, graph: Graph, level: Level | None = None) -> Cost:
@@ -61,6 +58,13 @@ def reserve(work: Work, graph: Graph, level: Level | None = None) -> Cost:
     running = (node for node in level.members(graph) if node.status == SubtaskStatus.RUNNING)
     beneath = filter(None, (level.beneath(node.id, node.agent) for node in running))
     return sum((reserve(work, graph, each) for each in beneath), _reserve_of(work, level, graph))
+
+
+def _reserve_by_extent(work: Work) -> Cost:
+    """The same, without reading the graph if it can have only one level."""
+    if work.level.root.nested:
+        return reserve(work, work.graph)
+    return synthesis_cost(work, work.level, work.extent.kept, work.extent.accepted_bytes)
 
 
 def _reserve_of(work: Work, level: Level, graph: Graph) -> Cost:
@@ -81,8 +85,9 @@ def synthesis_cost(work: Work, level: Level, subtask_count: int, output_bytes: i
     return cost
 
 
-def _part_in_synthesis(work: Work, graph: Graph, size: int) -> Cost:
-    if not needs_synthesis(work.job, work.level, len(work.level.members(graph))):
+def _part_in_synthesis(work: Work, size: int) -> Cost:
+    members = len(work.level.members(work.graph)) if work.level.root.nested else work.extent.kept
+    if not needs_synthesis(work.job, work.level, members):
         return Cost()
     return worst_case(work, work.team.supervisor.model, size, 0)
 

@@ -16,7 +16,7 @@ class Margins:
 
     reserve: Cost  # for the synthesis, as things stand
     aside: Callable[[int], Cost]  # for this subtask's next calls, by this call's output limit
-    defer_to: Sequence[str] = ()  # subtasks whose asides come first
+    defer_to: Callable[[], Sequence[str]] | None = None  # finds those whose asides come first
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Answer:
     micro_usd: int = 0
 
     def to_journal(self) -> Json:
-        return asdict(self)
+        return vars(self) | {"tool_calls": [asdict(call) for call in self.tool_calls]}
 
     @classmethod
     def from_journal(cls, saved: dict[str, Any]) -> Self:

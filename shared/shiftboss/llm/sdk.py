@@ -87,7 +87,7 @@ class Sdk(openai.OpenAI):
         return self._send_request(request, stream=False)
 
     def _form(self, path: str) -> httpx2.Request:
-        """A request with no body. Only that differs between calls, so the package builds it once."""
+        """Calls differ only in their bodies, so the package builds the rest just once."""
         headers = {"Authorization": self._endpoint.authorization or openai.Omit()}
         options = FinalRequestOptions.construct(
             method="post", url=self._endpoint.url(path), headers=headers, content=b""

@@ -3,21 +3,24 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from redis import RedisError
 from sqlalchemy import Connection, bindparam, select, true
 
+from shiftboss.core.answer import Subtask
 from shiftboss.core.caps import Cap
 from shiftboss.core.fit import crossed
+from shiftboss.core.graph import Extent, Graph
+from shiftboss.core.levels import parent_of
 from shiftboss.core.money import Cost
 from shiftboss.core.states import JobStatus, StepState
 from shiftboss.crash_points import reach
 from shiftboss.runtime.alerts import log_escalations, post_escalations, warn
 from shiftboss.runtime.interruptions import Park, Superseded
 from shiftboss.runtime.services import Services
-from shiftboss.store import approvals, calls, steps
+from shiftboss.store import approvals, calls, steps, subtasks
 from shiftboss.store.batches import CAP
 from shiftboss.store.calls import Call
 from shiftboss.store.database import Now, patiently
@@ -30,6 +33,8 @@ from shiftboss.tracing.steps import trace_events
 
 T = TypeVar("T")
 Change = Callable[[Transition], None]
+Guard = Callable[[Connection], None]  # writes the step's row, if the lease still holds
+Subject = Callable[[], tuple[Subtask, Extent]]
 
 FIRST_NAP_SECONDS, LONGEST_NAP_SECONDS = 0.05, 2
 UNTOLD = "untold events"  # in the journal of a step whose job ended under it
@@ -43,15 +48,23 @@ LOAD = Prepared(
 )
 
 
+class JobOver(Exception):
+    """Undoes a transition that began as if the job still ran."""
+
+
 class Work:
     """A reply is saved together with whatever the step commits next, to spare a transaction."""
 
-    def __init__(self, services: Services, lease: Lease, step: Step, job_row: Any) -> None:
+    def __init__(
+        self, services: Services, lease: Lease, step: Step, job_row: Any, subject: Subject | None
+    ) -> None:
         self._clock_offset: float = job_row.now - time.monotonic()
         self.services = services
         self.lease = lease
         self.step = step
         self.job = job_from(job_row)
+        if subject:  # only a step about a subtask has these
+            self.subtask, self.extent = subject()
         self.request: dict[str, Any] = job_row.request
         self.batch_cap: int | None = job_row.batch_cap
         self.level = step.level(services.team(self.job.config_version))
@@ -72,7 +85,11 @@ class Work:
             with services.db.write() as conn:
                 step = steps.claim(conn, lease, seconds=services.lease_seconds)
                 job = LOAD.send(conn, {"job": lease.job_id})
-            return Work(services, lease, Step(*step.first), job.first) if step.rows else None
+                id = lease.subtask_id
+                subject = subtasks.send_for(conn, lease.job_id, id) if id else None
+            if not step.rows:
+                return None
+            return Work(services, lease, Step(*step.first), job.first, subject)
 
         return patiently(try_once)
 
@@ -85,6 +102,17 @@ class Work:
     def owed(self) -> Cost:
         """What the last call cost, if it is not saved yet."""
         return self._unsaved[0].cost if self._unsaved else Cost()
+
+    @cached_property
+    def graph(self) -> Graph:
+        """As it was when first asked for."""
+        return self.read(subtasks.read_graph)
+
+    @cached_property
+    def inputs(self) -> list[Subtask]:
+        """Of the step's subtask."""
+        has_any = self.subtask.depends_on or parent_of(self.subtask.id)
+        return self.read(subtasks.read_inputs, self.subtask) if has_any else []
 
     def read(self, query: Callable[..., T], *arguments: Any) -> T:
         """Run one of the store's queries about this job."""
@@ -122,13 +150,13 @@ class Work:
 
     def save(self, change: Change | None = None) -> None:
         """Commit the journal as it stands, and go on."""
-        self._commit(lambda t: self._change_step(t.conn), change)
+        self._commit(self._change_step, change)
 
     def finish(self, change: Change) -> None:
-        self._commit(lambda t: steps.remove(t.conn, self.lease), change)
+        self._commit(partial(steps.remove, lease=self.lease), change)
 
     def fail(self, change: Change) -> None:
-        self._commit(lambda t: self._shelve(t.conn), change)
+        self._commit(self._shelve, change)
 
     def park(self, park: Park, **counters: int) -> None:
         seconds, holdup = park.seconds, park.holdup
@@ -143,7 +171,7 @@ class Work:
             "revision": self.controls.revision if holdup and not park.petitions else None,
         } | counters
         self._commit(
-            lambda t: self._change_step(t.conn, due_at=t.now + seconds, **values),
+            partial(self._change_step, due_at=self.now + seconds, **values),
             partial(approvals.file, step=self.step, petitions=park.petitions)
             if park.petitions
             else None,
@@ -155,13 +183,13 @@ class Work:
             "naps": self.naps,
             "provider_errors": self.provider_errors,
         }
-        steps.change(conn, self.lease, **kept, **values)
+        steps.change(conn, self.lease, **kept | values)
 
-    def _shelve(self, conn: Connection) -> None:
-        self._change_step(conn, state=StepState.STOPPED, lease=None)
+    def _shelve(self, conn: Connection, **values: Any) -> None:
+        self._change_step(conn, state=StepState.STOPPED, lease=None, **values)
 
-    def _commit(self, guard: Change, change: Change | None = None) -> None:
-        """Commit, settle, then send. `guard` writes the step's row, if the lease still holds."""
+    def _commit(self, guard: Guard, change: Change | None = None) -> None:
+        """Commit, settle, then send."""
         committed = patiently(partial(self._write, guard, change))
         self._notes.clear()
         if self._unsaved:
@@ -178,23 +206,31 @@ class Work:
         if committed.ended or committed.pending_approvals:
             self.services.broker.wake_admission()
 
-    def _write(self, guard: Change, change: Change | None) -> Transition | None:
+    def _write(self, guard: Guard, change: Change | None) -> Transition | None:
         """None if the step may not go on. Its last call is saved all the same."""
-        db = self.services.db
-        with suppress(LeaseGone), db.transaction() as conn, transition(conn, self.job.id) as t:
+
+        def opening(conn: Connection) -> None:
             self._save_call(conn)
-            if t.job.status != JobStatus.RUNNING:
-                self.remember(UNTOLD, list(self._notes))
-                self._shelve(conn)
-                return None
-            self.forget(UNTOLD)
-            guard(t)
-            for type, data in self._notes:
-                t.event(type, self.step.subtask_id, **data)
-            if change:
-                change(t)
-            post_escalations(self.services, t)
-            return t
+            guard(conn)
+
+        db = self.services.db
+        with suppress(LeaseGone):
+            with (
+                suppress(JobOver),
+                db.transaction() as conn,
+                transition(conn, self.job.id, opening) as t,
+            ):
+                if t.job.status != JobStatus.RUNNING:
+                    raise JobOver
+                for type, data in self._notes:
+                    t.event(type, self.step.subtask_id, **data)
+                if change:
+                    change(t)
+                post_escalations(self.services, t)
+                return t
+            with db.transaction() as conn, transition(conn, self.job.id, self._save_call):
+                self._shelve(conn, journal=self._journal | {UNTOLD: self._notes})
+            return None
         with db.write() as conn:
             self._save_call(conn)
         return None

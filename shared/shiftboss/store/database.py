@@ -17,6 +17,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from shiftboss.core.text import clip
 from shiftboss.errors import ConfigError, Unavailable
+from shiftboss.quick_json import decode
 from shiftboss.store.pool import Pool
 from shiftboss.store.prepared import Prepared, pipeline_of
 
@@ -100,6 +101,7 @@ class Database:
                 poolclass=NullPool,
                 pool_reset_on_return=None,
                 hide_parameters=True,
+                json_deserializer=decode,
             )
         except ImportError:
             raise ConfigError(

@@ -4,10 +4,9 @@ SQLAlchemy writes the SQL, once. Its work for each execution, and psycopg's curs
 they took over a third of a job's CPU.
 """
 
-import json
 import select
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, cast
 
@@ -21,6 +20,8 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from shiftboss.quick_json import encode
+from shiftboss.store.libpq import is_busy, send_prepared
 from shiftboss.store.prepared import Complaint, Prepared, Reply
 
 LIBPQ_BUFFER_BYTES = 8192  # once it has this much, it sends without being asked
@@ -38,10 +39,7 @@ class Compiled:
         self.sql = compiled.string.encode()
         binds = {name: compiled.binds[name] for name in compiled.positiontup or ()}
         self._constants = {name: bind.value for name, bind in binds.items() if not bind.required}
-        self._writers: list[tuple[str, Callable[[Any], str]]] = [
-            (name, json.dumps if isinstance(bind.type, JSON) else str)
-            for name, bind in binds.items()
-        ]
+        self._is_json = [(name, isinstance(bind.type, JSON)) for name, bind in binds.items()]
         columns = list(getattr(statement, "exported_columns", ()))
         self._row = cast(Any, namedtuple)("Row", [str(each.key) for each in columns], rename=True)
         self._enums = [
@@ -52,10 +50,17 @@ class Compiled:
 
     def parameters(self, values: Mapping[str, Any]) -> list[bytes | None]:
         given = {**self._constants, **values}
-        texts = [None if (v := given[name]) is None else write(v) for name, write in self._writers]
-        if "\0" in "".join(filter(None, texts)):  # libpq would end the text there
+        texts = [
+            None
+            if (value := given[name]) is None
+            else encode(value)
+            if is_json
+            else str(value).encode()
+            for name, is_json in self._is_json
+        ]
+        if 0 in b"".join(filter(None, texts)):  # libpq would end the text there
             raise ValueError("PostgreSQL cannot store a NUL character.")
-        return [None if text is None else text.encode() for text in texts]
+        return texts
 
     def row(self, loaded: Sequence[Any]) -> Any:
         values = list(loaded)
@@ -161,14 +166,14 @@ class Pipeline:
                 name = self._names[compiled] = b"shiftboss_%d" % next(_numbers)
                 libpq.send_prepare(name, compiled.sql)
                 yield False
-            libpq.send_query_prepared(name, parameters)
+            send_prepared(libpq, name, parameters)
             yield True
         libpq.pipeline_sync()
         yield False
 
     def _next_result(self) -> PGresult:
         libpq = self._libpq
-        while libpq.is_busy():
+        while is_busy(libpq):
             self._wait(select.POLLIN)
         result = libpq.get_result()
         if result is None:

@@ -27,7 +27,8 @@ STATUS_DURING = {
 
 def advance(t: Transition, level: Level) -> None:
     """Start the subtasks that can start and skip those that never can. Then plan on, or merge."""
-    graph = subtasks.read_graph(t.conn, t.job.id)
+    if (graph := subtasks.graph_to_advance(t.conn, t.job.id, level)) is None:
+        return
     members = level.members(graph)
     moves = next_moves(members)
     skipped = [node.id for node in moves.skip]

@@ -13,6 +13,7 @@ from sqlalchemy import (
     func,
     or_,
     select,
+    text,
     tuple_,
     update,
 )
@@ -73,6 +74,9 @@ CLAIM = Prepared(
     .values(state=StepState.RUNNING, lease=bindparam("token"), due_at=Now() + bindparam("seconds"))
     .returning(*STEP_COLUMNS)
 )
+# A claim that a crash of the server undoes was never acted on: money is spent only after a later
+# commit, which takes this one to the disk with it.
+WITHOUT_WAITING_FOR_DISK = Prepared(text("SELECT set_config('synchronous_commit', 'off', true)"))
 CHANGE = Prepared(update(steps).where(THIS, MINE))
 REMOVE = Prepared(delete(steps).where(THIS, MINE))
 
@@ -90,12 +94,18 @@ class Lease:
     token: str
 
     @property
+    def subtask_id(self) -> str | None:
+        return self.step.split(":")[1] if ":" in self.step else None
+
+    @property
     def guard(self) -> dict[str, str]:
         return {"job": self.job_id, "step": self.step, "token": self.token}
 
 
 def claim(conn: Connection, lease: Lease, *, seconds: float) -> Reply:
     """No row if the step is not ready: its message came twice, late or early. Safe to repeat."""
+    if conn.dialect.name == "postgresql":
+        WITHOUT_WAITING_FOR_DISK.send(conn)
     return CLAIM.send(conn, lease.guard | {"seconds": seconds})
 
 

@@ -1,6 +1,6 @@
 """A transition: one transaction that changes one job, under the lock on its row."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -118,10 +118,17 @@ class Transition:
 
 
 @contextmanager
-def transition(conn: Connection, job_id: str) -> Iterator[Transition]:
-    """`conn` is in a transaction, which the caller commits before it sends anything."""
-    row = LOCK_ONE.send(conn, {"job": job_id}).first
-    if row is None:
+def transition(
+    conn: Connection, job_id: str, opening: Callable[[Connection], None] | None = None
+) -> Iterator[Transition]:
+    """`conn` is in a transaction, which the caller commits before it sends anything.
+
+    The statements of `opening` run under the lock, and travel with it.
+    """
+    locked = LOCK_ONE.send(conn, {"job": job_id})
+    if opening:
+        opening(conn)
+    if (row := locked.first) is None:
         raise no_such_job(job_id)
     change = Transition(conn, job_from(row), now=row[-1])
     yield change

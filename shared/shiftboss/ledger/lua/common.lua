@@ -2,13 +2,20 @@
 -- KEYS[1]  ledger:<fleet id>  One hash, so that it is there whole or not at all. Its fields:
 --   epoch            the epoch in SQL when it was built
 --   run_id           the Redis process that it was built in
---   account:<scope>  JSON {spent, held, asides: {subtask: amount}}
+--   account:<scope>  JSON: the amount spent and the amount held, as one list of four
+--   asides:<scope>   JSON {subtask: amount}, for a job
 --   hold:<call id>   JSON {amount, scopes, lease, at, lost}
 -- An amount is [micro-dollars, tokens], both whole numbers.
 local ledger = KEYS[1]
 
-local function plus(a, b) return {a[1] + b[1], a[2] + b[2]} end
-local function minus(a, b) return {a[1] - b[1], a[2] - b[2]} end
+local SPENT, HELD = 1, 3 -- where each begins in an account
+
+local function amount_in(account, column) return {account[column], account[column + 1]} end
+
+local function add(account, column, amount, sign)
+  account[column] = account[column] + sign * amount[1]
+  account[column + 1] = account[column + 1] + sign * amount[2]
+end
 
 local function read(field)
   local stored = redis.call("HGET", ledger, field)

@@ -3,7 +3,7 @@
 -- Repeat   changes nothing
 for scope, spent in pairs(cjson.decode(ARGV[1])) do
   local account = read("account:" .. scope)
-  if account and account.held[2] == 0 and account.spent[2] == spent[2] then
-    redis.call("HDEL", ledger, "account:" .. scope)
+  if account and account[HELD + 1] == 0 and account[SPENT + 1] == spent[2] then
+    redis.call("HDEL", ledger, "account:" .. scope, "asides:" .. scope)
   end
 end

@@ -3,47 +3,56 @@
 -- ARGV[2]  JSON {amount, scopes, lease, at}. The first scope is the job's.
 -- ARGV[3]  JSON {scope: amount}: the most that spent + held may come to in each capped scope
 -- ARGV[4]  JSON {subtask, amount, defer_to}, or null: what this subtask will need after the call,
---          and the subtasks whose such needs count as held in the job's scope
+--          and the subtasks whose such needs count as held in the job's scope (null: all others)
 -- Replies  JSON {epoch} when held | {spent: {scope: amount}} when refused | {} with no ledger
 --          | {unopened: scope, epoch} when a batch's account must first be opened from SQL
 -- Repeat   an id that is still held gets {epoch} again; totals do not move
 local field, hold = "hold:" .. ARGV[1], cjson.decode(ARGV[2])
 local ceilings, aside = cjson.decode(ARGV[3]), cjson.decode(ARGV[4])
 
+local function add_asides(total, asides)
+  if aside.defer_to == cjson.null then
+    for subtask, amount in pairs(asides) do
+      if subtask ~= aside.subtask then add(total, 1, amount, 1) end
+    end
+  else
+    for _, subtask in ipairs(aside.defer_to) do add(total, 1, asides[subtask] or {0, 0}, 1) end
+  end
+end
+
 local epoch = read("epoch")
 if not epoch then return "{}" end
 if read(field) then return cjson.encode({epoch = epoch}) end
 
-local accounts, spent, fits = read_accounts(hold.scopes), {}, true
+local asides_field = "asides:" .. hold.scopes[1]
+local asides = aside ~= cjson.null and (read(asides_field) or {})
+local accounts, fits = read_accounts(hold.scopes), true
 for i, scope in ipairs(hold.scopes) do
-  local account = accounts[i]
-  if not account and string.sub(scope, 1, 6) == "batch:" then
+  if not accounts[i] and string.sub(scope, 1, 6) == "batch:" then
     return cjson.encode({unopened = scope, epoch = epoch})
   end
-  account = account or {spent = {0, 0}, held = {0, 0}}
-  local total = plus(plus(account.spent, account.held), hold.amount)
-  if i == 1 and aside ~= cjson.null then
-    account.asides = account.asides or {}
-    for _, subtask in ipairs(aside.defer_to) do
-      total = plus(total, account.asides[subtask] or {0, 0})
-    end
-  end
+  accounts[i] = accounts[i] or {0, 0, 0, 0}
+  add(accounts[i], HELD, hold.amount, 1)
   local ceiling = ceilings[scope]
-  if ceiling and (total[1] > ceiling[1] or total[2] > ceiling[2]) then fits = false end
-  accounts[i], spent[scope] = account, account.spent
+  if ceiling then
+    local total = amount_in(accounts[i], SPENT)
+    add(total, 1, amount_in(accounts[i], HELD), 1)
+    if i == 1 and asides then add_asides(total, asides) end
+    fits = fits and total[1] <= ceiling[1] and total[2] <= ceiling[2]
+  end
+end
+
+-- A subtask that waits gives up its aside, or two of them could wait for each other.
+if asides and (fits or asides[aside.subtask]) then
+  asides[aside.subtask] = fits and aside.amount or nil
+  write(asides_field, asides)
 end
 
 if not fits then
-  -- A subtask that waits gives up its aside, or two of them could wait for each other.
-  if aside ~= cjson.null and accounts[1].asides[aside.subtask] then
-    accounts[1].asides[aside.subtask] = nil
-    write("account:" .. hold.scopes[1], accounts[1])
-  end
+  local spent = {}
+  for i, scope in ipairs(hold.scopes) do spent[scope] = amount_in(accounts[i], SPENT) end
   return cjson.encode({spent = spent})
 end
-
-if aside ~= cjson.null then accounts[1].asides[aside.subtask] = aside.amount end
-for _, account in ipairs(accounts) do account.held = plus(account.held, hold.amount) end
 write_accounts(hold.scopes, accounts)
 redis.call("HSET", ledger, field, ARGV[2])
 return cjson.encode({epoch = epoch})

@@ -2,7 +2,7 @@
 -- which it can be forgotten, so only those in use are kept here.
 -- ARGV[1]  the epoch that was current before SQL was read
 -- ARGV[2]  the scope
--- ARGV[3]  JSON {spent, held}
+-- ARGV[3]  the account
 -- Repeat   changes nothing; nor does a call from another epoch
 if read("epoch") == tonumber(ARGV[1]) then
   redis.call("HSETNX", ledger, "account:" .. ARGV[2], ARGV[3])

@@ -16,11 +16,10 @@ for i = 4, #ARGV do watched[ARGV[i]] = true end
 for i, scope in ipairs(hold.scopes) do
   local account = accounts[i]
   if account then
-    local before = account.spent
-    local column = hold.lost and "spent" or "held"
-    account[column] = minus(account[column], hold.amount)
-    account.spent = plus(account.spent, lost and hold.amount or cost)
-    if watched[scope] then moved[scope] = {before, account.spent} end
+    local before = watched[scope] and amount_in(account, SPENT)
+    add(account, hold.lost and SPENT or HELD, hold.amount, -1)
+    add(account, SPENT, lost and hold.amount or cost, 1)
+    if before then moved[scope] = {before, amount_in(account, SPENT)} end
   end
 end
 write_accounts(hold.scopes, accounts)
