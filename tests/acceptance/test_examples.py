@@ -195,7 +195,7 @@ def test_demo_without_the_tools_extra_says_what_it_leaves_out(tmp_path):
 
     assert done.returncode == 0, done.stderr
     assert "scripted model" in done.stdout.splitlines()[0]
-    assert "left out. To see them: pip install '.[tools]'" in done.stderr
+    assert "left out. Install the tools extra: pip install" in done.stderr
     assert done.stderr.count("rejected with 3/10") == 1
     assert "Profit rose from $181.65 a day" in done.stdout
     assert list(shell.folder.rglob("*")) == [shell.temporary]

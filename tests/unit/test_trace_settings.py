@@ -102,7 +102,7 @@ def test_unusable_back_end_is_left_out(file, monkeypatch, caplog, backend, varia
 def test_missing_extra_is_named(file, monkeypatch, caplog):
     monkeypatch.setattr(backends, "_EXTRA", ("not_installed.sdk",))
     with_usable_backend(load_settings(file("trace_backend: otlp")))
-    assert "pip install '.[otel]'" in caplog.text
+    assert "Install the otel extra: pip install" in caplog.text
 
 
 @pytest.mark.parametrize(

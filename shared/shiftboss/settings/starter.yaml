@@ -72,7 +72,7 @@ agents:
     # candidates: 3             # attempts side by side; the best is kept
 
 # A specialist uses the tools that it lists; say so in its description, for the supervisor.
-# python_exec and chart_gen need no entry here. Most need `pip install '.[tools]'`.
+# python_exec and chart_gen need no entry here. `shiftboss doctor` says what to install.
 # tools:
 #   sql_query: {database_url: "sqlite:///sales.db"}
 #   document_retrieval: {path: ./handbook}

@@ -102,9 +102,11 @@ class Database:
                 hide_parameters=True,
             )
         except ImportError:
+            from shiftboss.extras import how_to_install
+
             raise ConfigError(
                 "fleet.database_url names PostgreSQL, but its driver is not installed. "
-                "Install Shiftboss with the postgres extra: pip install '.[postgres]'"
+                + how_to_install("postgres")
             ) from None
         self._pool = Pool(self.engine, connections, ping_first=ping_first)
         event.listen(self.engine, "connect", self._set_up)

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from shiftboss.errors import ConfigError
+from shiftboss.extras import how_to_install
 from shiftboss.settings.addresses import HTTP, url_problem
 from shiftboss.settings.schema import Observability
 from shiftboss.tracing import dialects
@@ -39,7 +40,7 @@ def find_backend(settings: Observability) -> Backend | None:
         return None
     backend = _PRESETS[settings.trace_backend](settings.trace_endpoint)
     if not all(map(_is_installed, _EXTRA)):
-        raise ConfigError("It needs the otel extra: pip install '.[otel]'")
+        raise ConfigError(f"It needs OpenTelemetry. {how_to_install('otel')}")
     return backend
 
 

@@ -9,6 +9,7 @@ from functools import partial
 
 from shiftboss.core.text import clip, strict_object
 from shiftboss.errors import ConfigError
+from shiftboss.extras import how_to_install
 from shiftboss.llm.messages import Json
 from shiftboss_workers.tools.tool import Entry, File, Invocation, Result, Tool, ToolError
 
@@ -55,9 +56,7 @@ class ChartGen:
         try:
             from shiftboss_workers.tools.chart_drawing import draw
         except ImportError:
-            raise ConfigError(
-                "chart_gen needs matplotlib. Install the tools extra: pip install '.[tools]'"
-            ) from None
+            raise ConfigError(f"chart_gen needs matplotlib. {how_to_install('tools')}") from None
         return [Tool(self._name, DESCRIPTION, PARAMETERS, partial(_run, draw))]
 
     def close(self) -> None:

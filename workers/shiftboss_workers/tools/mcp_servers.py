@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from shiftboss.errors import ConfigError
+from shiftboss.extras import how_to_install
 from shiftboss_workers.tools.event_loops import loop_named
 from shiftboss_workers.tools.tool import Entry, Invocation, Result, Tool
 
@@ -59,7 +60,7 @@ def _new_caller(entry: Entry) -> "Caller":
     except ImportError as error:
         raise ConfigError(
             f"tools.{entry.name} needs the mcp package, 2.4 or later ({error}). "
-            "Run: pip install '.[tools]'"
+            + how_to_install("tools")
         ) from None
     return Caller(entry)
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from shiftboss.core.text import clip, storable
 from shiftboss.errors import ConfigError
+from shiftboss.extras import how_to_install
 from shiftboss.settings.text import decode
 from shiftboss_workers.tools.html_text import decode_html, html_sections
 
 LARGEST_FILE_MB = 50
 PASSAGE_CHARS = 1200
-NEEDS_EXTRA = "document_retrieval needs {}. Install the tools extra: pip install '.[tools]'"
 BREAKS = (r"\n\n", r"[.!?]\s|[\u3002\uff01\uff1f]", r"\n", r"\s")  # the best come first
 FRONT_MATTER = re.compile(r"---[ \t]*\n.*?\n---[ \t]*\n", re.DOTALL)
 
@@ -80,6 +80,10 @@ def _text_of(raw: bytes) -> str:
     return text.replace("\0", "")
 
 
+def _missing(package: str) -> ConfigError:
+    return ConfigError(f"document_retrieval needs {package}. {how_to_install('tools')}")
+
+
 def _plain(raw: bytes) -> Iterator[Passage]:
     yield Passage(None, "", _text_of(raw))
 
@@ -96,7 +100,7 @@ def _markdown_sections(text: str) -> Iterator[tuple[int, str, str]]:
     try:
         from markdown_it import MarkdownIt
     except ImportError:
-        raise ConfigError(NEEDS_EXTRA.format("markdown-it-py")) from None
+        raise _missing("markdown-it-py") from None
     if front := FRONT_MATTER.match(text):  # its closing line would make a heading of it
         text = f"```\n{front[0]}```\n{text[front.end() :]}"
     lines, tokens = text.split("\n"), MarkdownIt().disable("inline").parse(text)
@@ -122,7 +126,7 @@ def _pdf(raw: bytes) -> Iterator[Passage]:
     try:
         import pypdf
     except ImportError:
-        raise ConfigError(NEEDS_EXTRA.format("pypdf")) from None
+        raise _missing("pypdf") from None
     try:
         texts = [page.extract_text() for page in pypdf.PdfReader(io.BytesIO(raw)).pages]
     except (pypdf.errors.FileNotDecryptedError, pypdf.errors.DependencyError):

@@ -3,6 +3,7 @@
 import logging
 
 from shiftboss.errors import ConfigError
+from shiftboss.extras import how_to_install
 from shiftboss_workers.tools.tool import ToolError
 
 SQLGLOT_NAMES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql"}
@@ -13,10 +14,7 @@ def require_parser() -> None:
     try:
         import sqlglot  # noqa: F401
     except ImportError:
-        raise ConfigError(
-            "The SQL tool needs sqlglot, which is not installed. "
-            "Install Shiftboss with the tools extra: pip install '.[tools]'"
-        ) from None
+        raise ConfigError(f"sql_query needs sqlglot. {how_to_install('tools')}") from None
     logging.getLogger("sqlglot").setLevel(logging.ERROR)  # its warnings quote the query
 
 

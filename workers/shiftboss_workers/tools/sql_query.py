@@ -11,6 +11,7 @@ from sqlalchemy import URL, Connection, exc, make_url
 
 from shiftboss.core.text import clip, storable
 from shiftboss.errors import ConfigError, Unavailable
+from shiftboss.extras import how_to_install
 from shiftboss_workers.tools.read_only import Reader, reader_for, sqlite_file
 from shiftboss_workers.tools.sql_check import ONLY_SELECT, check_query, require_parser
 from shiftboss_workers.tools.sql_rows import Rows, as_text, take
@@ -134,7 +135,7 @@ class SqlQuery:
             return reader_for(self._url)
         except (ImportError, exc.NoSuchModuleError) as error:
             remedy = (
-                "Install Shiftboss with the postgres extra: pip install '.[postgres]'"
+                how_to_install("postgres")
                 if backend.startswith("postgres")
                 else "Install it, or name one that is installed, as in mysql+pymysql://"
             )
