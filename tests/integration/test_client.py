@@ -19,6 +19,7 @@ from shiftboss import (
     AsyncClient,
     BacklogFull,
     Client,
+    Forbidden,
     InvalidRequest,
     NotFound,
     ShiftbossError,
@@ -157,6 +158,7 @@ def test_a_fleet_that_never_answered_gets_little_patience(connect, deaf_url, clo
     ("reply", "error"),
     [
         (problem(429, "backlog_full", **{"Retry-After": 1}), BacklogFull),
+        (problem(403, "forbidden"), Forbidden),
         (problem(404, "not_found"), NotFound),
         (problem(413, "too_large"), InvalidRequest),
         (problem(500, "internal_error"), ShiftbossError),
