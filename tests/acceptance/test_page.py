@@ -181,6 +181,21 @@ def test_refresh_of_the_inbox_leaves_focus_text_and_buttons_where_they_are(page,
     fleet.post(f"/v1/jobs/{third}/cancel")
 
 
+def test_malformed_attempt_is_marked_in_the_inbox_and_on_its_job(page, fleet):
+    fleet.meter.script = in_turn(attempt=[""])
+    id = waiting(fleet, "Write. [[job=malformed fan=1 reject=9]]")
+    for view in f"approvals?job_id={id}", f"jobs/{id}":
+        page.goto(f"/#/{view}")
+        attempts = page.locator(".quoted > .label", has_text="Attempt")
+        expect(attempts).to_have_count(3)
+        assert ["malformed" in each for each in attempts.all_text_contents()] == [
+            True,
+            False,
+            False,
+        ]
+    fleet.post(f"/v1/jobs/{id}/cancel")
+
+
 def test_call_is_shown_with_every_digit_and_can_be_denied(page, fleet):
     huge = 2**63 + 1
     replies = [calling(call("add", a=huge, b=1)), calling(call("send", line="Pay."))]

@@ -37,7 +37,7 @@ function escalation(details) {
       `${attemptName(each)} at ${each.subtask}`,
       each.model,
       score(each.score) || "not scored",
-      each.cut_off && "cut off",
+      each.malformed && "malformed",
       each === best && "the best",
     ];
     return [

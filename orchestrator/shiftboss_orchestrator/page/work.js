@@ -47,7 +47,7 @@ function step({ type, data }) {
     case "tool":
       return toolCall(data);
     case "attempt": {
-      const facts = [attemptName(data), data.agent, data.model, data.cut_off && "cut off"];
+      const facts = [attemptName(data), data.agent, data.model, data.malformed && "malformed"];
       return quoted(facts.filter(Boolean).join(" · "), data.output);
     }
     case "verdict":
