@@ -4,7 +4,9 @@ from typing import TypeVar
 
 from fastapi import APIRouter, Depends
 
+from shiftboss.core.controls import Controls
 from shiftboss.core.periods import Period
+from shiftboss.core.targets import target
 from shiftboss.documents import Agents, BudgetReport, FleetStatus
 from shiftboss.inputs import CapTarget, NewCap, Target
 from shiftboss_orchestrator import agents_report, operating
@@ -47,9 +49,13 @@ def pause(desk: AtDesk, caller: Calling, whom: Target | None = None) -> FleetSta
 @router.post("/unpause")
 def unpause(desk: AtDesk, caller: Calling, whom: Target | None = None) -> FleetStatus:
     """Lift the pause that was set with the same body."""
-    operating.unpause(desk.db, desk.settings, _with_owner(desk, caller, whom or Target()))
+    whom = _with_owner(desk, caller, whom or Target())
+    operating.unpause(desk.db, desk.settings, whom)
     desk.wake_admission()
-    return get_status(desk)
+    status = get_status(desk)
+    lifted = Controls.pause_on(target(**dict(whom)))  # jobs bear it until a supervisor has looked
+    status.holdups = [each for each in status.holdups if each.message != lifted.message]
+    return status
 
 
 @router.get("/budget")

@@ -53,7 +53,7 @@ def test_a_pause_lets_running_calls_finish_starts_no_others_and_loses_nothing(fl
         "pause: Calls are paused for the fleet. `shiftboss unpause` carries on. Jobs held up: 2.",
     ]
 
-    fleet.post("/v1/unpause")
+    assert fleet.post("/v1/unpause")["holdups"] == []
     assert_ends_as_usual(fleet, model, running, "running")
     assert_ends_as_usual(fleet, model, queued, "queued")
     assert "Nothing holds work up." in printed(fleet, "status")
