@@ -1,5 +1,6 @@
 """What a command checks before it starts any work. A running fleet waits out the same faults."""
 
+import errno
 import logging
 import socket
 from collections.abc import Collection, Iterator
@@ -108,10 +109,11 @@ def bind(host: str, port: int, *, option: str = "--port") -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (")[0].lower()
-        raise Unavailable(
-            f"Cannot listen on port {port} of {host}: {cause}. "
-            f"Stop the program that has the port, or choose another with {option}."
-        ) from None
+        remedy = {
+            errno.EADDRINUSE: f"Stop the program that has it, or choose another with {option}",
+            errno.EACCES: f"Choose one from 1024 up with {option}",
+        }.get(error.errno or 0, "Give --host one of this machine's own addresses")
+        raise Unavailable(f"Cannot listen on port {port} of {host}: {cause}. {remedy}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

@@ -1,13 +1,17 @@
 """A command that cannot start says why in one message. `Shell` checks that no process is left."""
 
+import errno
 import json
 import re
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import Mock
 
 import pytest
 
+from shiftboss import Unavailable
+from shiftboss_ops.startup import bind
 from tests.support.fleet import team_settings
 from tests.support.shell import Shell
 
@@ -117,6 +121,16 @@ def test_model_with_no_known_price_is_refused(shell, meter):
 @pytest.mark.parametrize("command", ["up", "api"])
 def test_port_in_use_is_named(shell, taken_port, command):
     assert_refused(shell.run(command, "--port", taken_port), 1, f"port {taken_port}", "--port")
+
+
+@pytest.mark.parametrize(
+    ("code", "remedy"), [(errno.EADDRNOTAVAIL, "Give --host"), (errno.EACCES, "from 1024 up")]
+)
+def test_port_that_is_free_but_refused_is_not_blamed_on_another_program(monkeypatch, code, remedy):
+    monkeypatch.setattr(socket, "create_server", Mock(side_effect=OSError(code, "Refused")))
+
+    with pytest.raises(Unavailable, match=remedy):
+        bind("127.0.0.1", 0)
 
 
 @pytest.mark.parametrize("command", [RUN, UP, ("supervisor",)], ids=" ".join)
