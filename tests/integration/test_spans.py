@@ -102,6 +102,17 @@ def test_back_end_gets_its_path_its_own_key_and_its_attributes_but_no_text(bench
 
 
 @pytest.mark.parametrize(
+    ("variable", "value"),
+    [("OTEL_SERVICE_NAME", "shop"), ("OTEL_RESOURCE_ATTRIBUTES", "service.name=shop")],
+)
+def test_either_standard_variable_names_the_service(bench, tracing, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with tracing() as collector:
+        run = bench.run("clerk")
+    assert {span.resource["service.name"] for span in collector.spans(run.id)} == {"shop"}
+
+
+@pytest.mark.parametrize(
     ("backend", "sent", "got"),
     [
         ("langsmith", "input.value", "output.value"),

@@ -10,7 +10,7 @@ import time
 from importlib.metadata import version
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
@@ -90,13 +90,14 @@ def _beneath(span: Span) -> Context:
 
 def _resource(backend: Backend, role: str) -> Resource:
     process: Attributes = {
-        "service.name": os.environ.get("OTEL_SERVICE_NAME") or "shiftboss",
+        "service.name": "shiftboss",
         "service.version": version("shiftboss"),
         "host.name": socket.gethostname(),
         "process.pid": os.getpid(),
         "shiftboss.role": role,
     }
-    return Resource.create(process | backend.resource)
+    from_variables = OTELResourceDetector().detect().attributes
+    return Resource.create({**process, **from_variables, **backend.resource})
 
 
 def _given(attributes: Attributes) -> Attributes:
