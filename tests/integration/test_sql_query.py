@@ -15,7 +15,8 @@ from shiftboss.settings.tools import ToolSettings
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import sql_query
 from shiftboss_workers.tools.read_only import Postgresql, Sqlite
-from shiftboss_workers.tools.sql_query import Rows, SqlQuery
+from shiftboss_workers.tools.sql_query import SqlQuery
+from shiftboss_workers.tools.sql_rows import Rows
 from shiftboss_workers.tools.tool import Entry, Invocation, ToolError
 
 CONTEXT = ToolContext(job_id="job", tenant="default", metadata={}, key="key")

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import make_url
 
 from shiftboss.errors import ConfigError
-from shiftboss.settings.loader import STARTER, find_settings_file, load_settings
+from shiftboss.settings.loader import BUILT_IN, find_settings_file, load_settings
 from shiftboss.settings.schema import Settings
 
 TEAM = "supervisor: {model: big}\nagents: [{name: writer, model: small}]\n"
@@ -52,7 +52,7 @@ def test_built_in_team_needs_no_key_and_keeps_its_data_in_the_current_folder(tmp
 
 
 def test_starter_file_is_the_built_in_team():
-    assert load(STARTER.read_bytes()).team == load_settings().team
+    assert load(BUILT_IN.read_bytes()).team == load_settings().team
 
 
 def test_child_process_gets_the_same_team_and_keys(monkeypatch):

@@ -70,12 +70,12 @@ def init(
     ] = Path("shiftboss.yaml"),
 ) -> None:
     """Write a commented starter settings file."""
-    from shiftboss.settings.loader import STARTER
+    from shiftboss.settings.loader import BUILT_IN
     from shiftboss_ops.cli.terminal import say
 
     try:
         with config.open("xb") as file:
-            file.write(STARTER.read_bytes())
+            file.write(BUILT_IN.read_bytes())
     except OSError as error:
         raise ConfigError(
             f"{config} was not written: {error.strerror}. Name another file with --config."

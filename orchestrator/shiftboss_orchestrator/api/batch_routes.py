@@ -88,4 +88,4 @@ def resume_jobs(desk: AtDesk, caller: Calling, selection: ResumedSelection) -> C
 def get_usage(desk: AtDesk, caller: Calling, query: Annotated[UsageQuery, Query()]) -> Usage:
     """What was charged from `since` up to `until`. A tenant sees only its own rows."""
     with desk.db.read() as conn:
-        return usage.read_usage(conn, query, tenant=None if caller.admin else caller.tenant)
+        return usage.read_usage(conn, query, tenant=caller.confined_to)

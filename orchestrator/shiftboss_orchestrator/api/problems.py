@@ -51,9 +51,7 @@ def problem_from(error: ShiftbossError) -> Response:
 def answer_errors_with_problems(app: FastAPI) -> None:
     @app.exception_handler(ShiftbossError)
     async def ours(_: Request, error: ShiftbossError) -> Response:
-        if isinstance(
-            error, DatabaseDown
-        ):  # its message names a server, which is no client's concern
+        if isinstance(error, DatabaseDown):  # its message names a server, no client's concern
             log.debug("%s", error)
             error = DatabaseDown("The fleet cannot reach its database. Try again shortly.")
         return problem_from(error)

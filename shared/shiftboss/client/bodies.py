@@ -17,7 +17,7 @@ def job_body(request: str | Mapping[str, Any]) -> bytes:
     keyed = job.model_copy(update={"idempotency_key": job.idempotency_key or uuid4().hex})
     body = keyed.model_dump_json(exclude_defaults=True).encode()
     if len(body) > LARGEST_BODY:
-        raise TooLarge(f"The request is over {LARGEST_BODY // 2**20} MB. Send less context.")
+        raise TooLarge(f"The request is over {LARGEST_BODY // 2**20} MiB. Send less context.")
     return body
 
 

@@ -18,8 +18,7 @@ from shiftboss.settings.text import decode
 from shiftboss.settings.tool_checks import check_tools
 from shiftboss.settings.webhooks import check_webhooks
 
-BUILT_IN: Path = Path(__file__).with_name("starter.yaml")
-STARTER: Path = BUILT_IN  # `shiftboss init` hands out the team that runs without a file
+BUILT_IN: Path = Path(__file__).with_name("starter.yaml")  # which `shiftboss init` also hands out
 
 
 def load_settings(path: Path | None = None) -> Settings:

@@ -18,8 +18,6 @@ from shiftboss_workers.tools.sql_rows import Rows, as_text, take
 from shiftboss_workers.tools.sql_schema import Schema
 from shiftboss_workers.tools.tool import Entry, Invocation, Result, Tool, ToolError
 
-__all__ = ["Rows", "SqlQuery"]
-
 SCHEMA_SECONDS = 300  # for which a description is kept
 MOST_QUERY_CHARS = 100_000
 DIALECTS = {"sqlite": "SQLite", "postgresql": "PostgreSQL", "mysql": "MySQL", "mariadb": "MariaDB"}
