@@ -10,17 +10,11 @@ import httpx2
 import pytest
 
 from tests.support.fleet import team_settings
-from tests.support.meter import Meter
 from tests.support.servers import free_port
 from tests.support.shell import Shell
+from tests.support.stage import meter as meter
 from tests.support.stage import running_fleet
 from tests.support.waiting import wait_for
-
-
-@pytest.fixture(scope="module")
-def meter():
-    with Meter() as meter:
-        yield meter
 
 
 @pytest.fixture(scope="module")

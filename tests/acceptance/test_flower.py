@@ -13,8 +13,8 @@ import pytest
 
 from shiftboss.runtime import remote
 from tests.support.fleet import Fleet, team_settings
-from tests.support.meter import Meter
 from tests.support.servers import RedisServer, free_port
+from tests.support.stage import meter as meter
 from tests.support.stage import subtask
 from tests.support.waiting import wait_for
 
@@ -51,12 +51,6 @@ class Flower(httpx2.Client):
     def lengths(self):
         queues = self.get("/api/queues/length").json()["active_queues"]
         return {each["name"]: each["messages"] for each in queues}
-
-
-@pytest.fixture(scope="module")
-def meter():
-    with Meter() as meter:
-        yield meter
 
 
 @pytest.fixture(scope="module")

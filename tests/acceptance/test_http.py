@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.meter import Meter
-from tests.support.stage import DATABASES, running_fleet, subtask
+from tests.support.each_database import database as database
+from tests.support.each_database import fleet as fleet
+from tests.support.each_database import meter as meter
+from tests.support.stage import subtask
 
 JSON = {"Content-Type": "application/json"}
 FREE = {"budget": {"max_cost_usd": 0}}  # such a job fails at once, with no call
@@ -15,23 +17,6 @@ SUMMARY_FIELDS = {
     *("id", "status", "reason", "blocked_on", "task", "answer", "output", "artifacts", "tenant"),
     *("team", "config_version", "batch", "metadata", "cost", "created_at", "finished_at"),
 }
-
-
-@pytest.fixture(scope="module", params=DATABASES)
-def database(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def meter(database):
-    with Meter() as meter:
-        yield meter
-
-
-@pytest.fixture(scope="module")
-def fleet(request, database, meter):
-    with running_fleet(request, meter.url, database=database) as fleet:
-        yield fleet
 
 
 def problem(response, status, code):

@@ -6,9 +6,10 @@ import pytest
 from sqlalchemy import func, select
 
 from shiftboss.store.tables import steps
+from tests.support.each_database import database as database
+from tests.support.each_database import meter as meter
 from tests.support.fleet import AGENTS, micro_usd
-from tests.support.meter import Meter
-from tests.support.stage import DATABASES, outcome, output_limit, running_fleet, statuses, subtask
+from tests.support.stage import outcome, output_limit, running_fleet, statuses, subtask
 from tests.support.waiting import wait_for
 
 SHARED_CAPS = {
@@ -17,28 +18,17 @@ SHARED_CAPS = {
 }
 
 
-@pytest.fixture(scope="module", params=DATABASES)
-def database(request):
-    return request.param
-
-
 @pytest.fixture(scope="module")
-def provider(database):
-    with Meter() as meter:
-        yield meter
-
-
-@pytest.fixture(scope="module")
-def fleet(request, database, provider):
-    with running_fleet(request, provider.url, database=database, budget=SHARED_CAPS) as fleet:
+def fleet(request, database, meter):
+    with running_fleet(request, meter.url, database=database, budget=SHARED_CAPS) as fleet:
         yield fleet
 
 
 @pytest.fixture
-def greedy(provider):
-    provider.greedy = True
-    yield provider
-    provider.greedy = False
+def greedy(meter):
+    meter.greedy = True
+    yield meter
+    meter.greedy = False
 
 
 def assert_paid_work_came_back(job, tag):
@@ -97,11 +87,11 @@ def test_reserve_pays_for_the_synthesis_when_money_runs_out_after_two_of_three(
 
 
 @pytest.mark.parametrize("usd", [0, 0.001])
-def test_cap_too_small_for_a_plan_fails_the_job_at_no_cost(fleet, provider, usd):
+def test_cap_too_small_for_a_plan_fails_the_job_at_no_cost(fleet, meter, usd):
     job = fleet.run("Compare. [[job=penniless]]", budget={"max_cost_usd": usd})
 
     assert outcome(job) == ("failed", "budget_exceeded")
-    assert provider.calls(job="penniless") == []
+    assert meter.calls(job="penniless") == []
 
 
 def test_output_limit_shrinks_to_fit_the_cap(fleet, greedy):
@@ -116,13 +106,13 @@ def test_output_limit_shrinks_to_fit_the_cap(fleet, greedy):
 
 
 def test_call_that_lacks_room_only_because_of_another_waits_for_it_and_does_not_shrink(
-    fleet, provider
+    fleet, meter
 ):
     def waiting_steps():
         with fleet.db.read() as conn:
             return conn.scalar(select(func.count()).where(steps.c.job_id == id, steps.c.naps > 0))
 
-    with provider.hold(job="queue", role="attempt") as gate:
+    with meter.hold(job="queue", role="attempt") as gate:
         id = fleet.submit("Compare. [[job=queue]]", budget={"max_cost_usd": 0.08})
         gate.wait()
         wait_for(lambda: waiting_steps() == 2, "the other two attempts to wait")
@@ -130,7 +120,7 @@ def test_call_that_lacks_room_only_because_of_another_waits_for_it_and_does_not_
     job = fleet.wait(id)
 
     assert (job["status"], job["cost"]["calls"]) == ("succeeded", 8)
-    assert {output_limit(call) for call in provider.calls(job="queue")} == {1000}
+    assert {output_limit(call) for call in meter.calls(job="queue")} == {1000}
     assert [each["attempts"] for each in job["subtasks"]] == [1, 1, 1]
 
 
@@ -145,7 +135,7 @@ def test_warning_comes_once_when_a_job_passes_four_fifths_of_its_cap(fleet, gree
     assert fleet.events(roomy["id"], "budget_warning") == []
 
 
-def test_budget_report_shows_caps_spend_and_holds_for_each_period(fleet, provider):
+def test_budget_report_shows_caps_spend_and_holds_for_each_period(fleet, meter):
     def reports():
         return {
             period: fleet.get("/v1/budget", period=period) for period in ("hour", "day", "month")
@@ -156,7 +146,7 @@ def test_budget_report_shows_caps_spend_and_holds_for_each_period(fleet, provide
 
     wait_for(lambda: time.time() % 3600 < 3580, "the turn of the hour to pass")
     before = reports()
-    with provider.hold(job="report", role="attempt", subtask="t2") as gate:
+    with meter.hold(job="report", role="attempt", subtask="t2") as gate:
         id = fleet.submit("Compare. [[job=report shape=chain]]")
         gate.wait()
         during = reports()
@@ -173,7 +163,7 @@ def test_budget_report_shows_caps_spend_and_holds_for_each_period(fleet, provide
     for period, report in after.items():
         assert during[period]["held_usd"] == during[period]["agents"]["analyst"]["held_usd"] > 0.01
         assert report["held_usd"] == 0
-        assert growth(report, before[period]) == provider.bill(job="report")
+        assert growth(report, before[period]) == meter.bill(job="report")
         analyst = growth(report["agents"]["analyst"], before[period]["agents"]["analyst"])
-        assert analyst == provider.bill(job="report", role="attempt", subtask="t2")
+        assert analyst == meter.bill(job="report", role="attempt", subtask="t2")
         assert report["tenants"]["default"]["spent_usd"] == report["spent_usd"]

@@ -5,17 +5,11 @@ import signal
 
 import pytest
 
-from tests.support.meter import Meter
+from tests.support.stage import meter as meter
 from tests.support.stage import running_fleet, subtask
 from tests.support.waiting import wait_for
 
 ROLES = ("api", "supervisor", "worker --agents writer", "worker --agents researcher,analyst")
-
-
-@pytest.fixture(scope="module")
-def meter():
-    with Meter() as meter:
-        yield meter
 
 
 @pytest.fixture(scope="module")

@@ -6,14 +6,8 @@ import subprocess
 import pytest
 
 from tests.support.fleet import SHIFTBOSS, Fleet, team_settings
-from tests.support.meter import Meter
 from tests.support.servers import RedisServer, free_port
-
-
-@pytest.fixture(scope="module")
-def meter():
-    with Meter() as meter:
-        yield meter
+from tests.support.stage import meter as meter
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import pytest
 from tests.support import user_tools
 from tests.support.bench import agent, call, calling, in_turn, tool_results
 from tests.support.fleet import micro_usd
-from tests.support.meter import Meter
 from tests.support.stage import DATABASES, running_fleet, subtask
+from tests.support.stage import meter as meter
 from tests.support.user_tools import entry
 from tests.support.waiting import wait_for
 
@@ -20,12 +20,6 @@ TOOLS = {
 }
 PLAN = [subtask("t1", "clerk")]
 FIRST_ROUND = calling(call("look", line="looked"), call("append", line="appended"))
-
-
-@pytest.fixture(scope="module")
-def meter():
-    with Meter() as meter:
-        yield meter
 
 
 @pytest.fixture(scope="module", params=DATABASES)

@@ -13,22 +13,16 @@ from shiftboss.store import keys, schema
 from tests.support import user_tools
 from tests.support.bench import agent, call, calling, in_turn, score, tool_results
 from tests.support.fleet import Fleet, micro_usd, team_settings
-from tests.support.meter import Meter
 from tests.support.pdf import pdf
 from tests.support.search_stand_in import KEY, SearchStandIn, reply
 from tests.support.servers import RedisServer
+from tests.support.stage import meter as meter
 from tests.support.stage import subtask
 from tests.support.user_tools import entry
 
 PASSWORD, CLOCK_KEY = "warehouse-pw-5d1c", "clock-key-93ab07"
 CLOCK = [str(Path(sys.executable).with_name("mcp-server-time")), "--local-timezone=UTC"]
 TOTAL = {"type": "object", "properties": {"total": {"type": "integer"}}, "required": ["total"]}
-
-
-@pytest.fixture(scope="module")
-def meter():
-    with Meter() as meter:
-        yield meter
 
 
 @pytest.fixture(scope="module")

@@ -5,27 +5,13 @@ from collections import Counter
 
 import pytest
 
+from tests.support.each_database import database as database
+from tests.support.each_database import fleet as fleet
+from tests.support.each_database import meter as meter
 from tests.support.fleet import AGENTS, micro_usd
-from tests.support.meter import FEEDBACK, Meter
-from tests.support.stage import DATABASES, outcome, output_limit, running_fleet, statuses, subtask
+from tests.support.meter import FEEDBACK
+from tests.support.stage import outcome, output_limit, statuses, subtask
 from tests.support.waiting import wait_for
-
-
-@pytest.fixture(scope="module", params=DATABASES)
-def database(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def meter(database):
-    with Meter() as meter:
-        yield meter
-
-
-@pytest.fixture(scope="module")
-def fleet(request, database, meter):
-    with running_fleet(request, meter.url, database=database) as fleet:
-        yield fleet
 
 
 def roles(meter, job):

@@ -2,10 +2,20 @@
 
 from contextlib import contextmanager
 
+import pytest
+
 from tests.support.fleet import Fleet, merged, team_settings
+from tests.support.meter import Meter
 from tests.support.servers import RedisServer
 
 DATABASES = ("sqlite", "postgresql")
+
+
+@pytest.fixture(scope="module")
+def meter():
+    """A module imports this in place of the meter for each test, to share one with its fleet."""
+    with Meter() as meter:
+        yield meter
 
 
 @contextmanager

@@ -7,14 +7,8 @@ import pytest
 
 from shiftboss.store import keys
 from tests.support.fleet import Fleet, team_settings
-from tests.support.meter import Meter
+from tests.support.stage import meter as meter
 from tests.support.waiting import wait_for
-
-
-@pytest.fixture(scope="module")
-def meter():
-    with Meter() as meter:
-        yield meter
 
 
 @pytest.fixture(scope="module")
