@@ -1,12 +1,13 @@
 """A webhook receiver on loopback, which keeps what it is sent."""
 
 import base64
-import threading
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from standardwebhooks import Webhook
+
+from tests.support.stand_in import StandIn
 
 SECRET = "whsec_" + base64.b64encode(b"a key that only the tests use...").decode()
 
@@ -25,29 +26,16 @@ class Delivery:
         return Webhook(secret).verify(self.body, self.headers)
 
 
-class Receiver(ThreadingHTTPServer):
+class Receiver(StandIn):
     """Gives its `replies` in turn, then 200. A reply is a status, or a function of the handler."""
 
-    request_queue_size = 128
-
     def __init__(self, *replies, tls=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url = f"http://127.0.0.1:{self.server_port}"
         self.replies = list(replies)
         self.deliveries = []
         self.connections = 0
-        self.released = threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.released.set()
-        self.shutdown()
-        self.server_close()
 
     def verify_request(self, *_):
         self.connections += 1

@@ -2,11 +2,12 @@
 
 import html
 import json
-import threading
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
+
+from tests.support.stand_in import StandIn
 
 KEY = "a-search-key-for-the-tests"
 BRAVE_PATH = "/res/v1/web/search"
@@ -24,33 +25,20 @@ class Search:
     headers: dict
 
 
-class SearchStandIn(ThreadingHTTPServer):
+class SearchStandIn(StandIn):
     """Finds its `pages` for any query. `replies`, functions of the handler, are used up first.
 
     `searxng` and `brave` are the settings of a web_search entry that uses it.
     """
 
-    request_queue_size = 128
-
     def __init__(self, pages=PAGES):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.searxng = {"searxng_url": self.url}
         self.brave = {"brave_api_key": KEY, "brave_url": self.url + BRAVE_PATH}
         self.pages = pages
         self.json_is_on = True
         self.replies = []
         self.searches = []
-        self.released = threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.released.set()
-        self.shutdown()
-        self.server_close()
 
 
 def reply(status, body="", **headers):
