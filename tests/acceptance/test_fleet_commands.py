@@ -88,6 +88,19 @@ def test_submit_wait_ends_with_status_1_and_the_reason_when_the_job_fails(fleet)
     assert "Raise max_cost_usd" in done.stderr
 
 
+def test_watch_says_what_held_the_job_up_before_it_began_to_look(fleet):
+    fleet.post("/v1/pause")
+    try:
+        id = fleet.submit("Compare. [[job=held fan=1]]")
+        wait_for(lambda: fleet.job(id)["blocked_on"] == "pause", "the job to be held up")
+        watch = fleet.spawn("watch", id)
+        wait_for(lambda: "The job waits on: pause." in fleet.log, "`watch` to say so")
+    finally:
+        fleet.post("/v1/unpause")
+
+    assert watch.wait(60) == 0
+
+
 def test_jobs_lists_newest_first_and_says_how_to_get_the_next_page(fleet):
     good = fleet.run("The good one. [[job=listed fan=1]]")["id"]
     poor = fleet.run("The poor one.", budget={"max_cost_usd": 0})["id"]

@@ -93,14 +93,16 @@ def is_still(job: Job) -> bool:
 def follow(fleet: Client, job: Job) -> Job:
     """Show a job on a running fleet until it is over, or can only wait for a person."""
     say(f"Job {job.id}. Ctrl-C stops following it; the job goes on.")
+    told: Blocker | None = None
     with Progress() as progress:
         while True:
             progress.show(job, trace := fleet.trace(job.id))
             if is_still(job):
                 break
-            before, job = job.blocked_on, fleet.get(job.id, wait=0.5)
-            if job.blocked_on not in (None, before, Blocker.APPROVAL):
+            job = fleet.get(job.id, wait=0.5)
+            if job.blocked_on not in (None, told, Blocker.APPROVAL):
                 say(f"The job waits on: {job.blocked_on}. `shiftboss status` says more.")
+            told = job.blocked_on
     for line in doubts(trace.events):
         say(line, "red")
     say_what_waits(fleet, job)
