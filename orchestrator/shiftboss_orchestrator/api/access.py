@@ -80,7 +80,10 @@ Calling = Annotated[Caller, Depends(identify)]
 
 async def admin_only(caller: Calling) -> None:
     if not caller.admin:
-        raise Forbidden("This is about the whole fleet, so it needs an admin key.")
+        raise Forbidden(
+            "This is about the whole fleet, so it needs an admin key. "
+            "`shiftboss keys create --tenant NAME --admin` makes one."
+        )
 
 
 def _existing_job(desk: AtDesk, caller: Calling, id: Label) -> str:
