@@ -10,13 +10,13 @@ from shiftboss.core.plan import UnsoundPlan, check_plan
 from shiftboss.core.targets import DEFAULT
 from shiftboss.documents import BatchReceipt, Receipt
 from shiftboss.errors import InvalidRequest
+from shiftboss.ids import new_id
 from shiftboss.inputs import BatchRequest, JobRequest
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Team
 from shiftboss.store import batches, fleet, intake
 from shiftboss.store.database import Database
 from shiftboss.store.intake import Taken
-from shiftboss.store.jobs import new_id
 from shiftboss_orchestrator.webhooks.guard import check_url
 
 

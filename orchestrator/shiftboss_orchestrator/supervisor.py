@@ -27,7 +27,7 @@ HANDLERS = {
 TICK_SECONDS = 0.2
 COUNTING_SECONDS = 5
 ADMISSION_POLL_SECONDS = 0.5  # a wake-up normally comes first
-ADMISSION_REST_SECONDS = 0.05  # lets wake-ups gather when the fleet is busy
+SHORTEST_REST_SECONDS, LONGEST_REST_SECONDS = 0.05, 0.4  # of admission, while wake-ups gather
 
 
 def serve(settings: Settings, *, only: str | None = None) -> NoReturn:
@@ -36,8 +36,10 @@ def serve(settings: Settings, *, only: str | None = None) -> NoReturn:
     admission, sweeper = Admission(services, only=only), Sweeper(services, only=only)
 
     def admit() -> None:
+        began = time.monotonic()
         if not admission.admit():
-            time.sleep(ADMISSION_REST_SECONDS)
+            rest = 8 * (time.monotonic() - began)  # a turn is slow when the process is busy
+            time.sleep(min(max(rest, SHORTEST_REST_SECONDS), LONGEST_REST_SECONDS))
             services.broker.wait_for_wake(ADMISSION_POLL_SECONDS)
 
     def counting() -> None:

@@ -4,10 +4,11 @@ These are what a canvas would publish, written directly: building and sending th
 took about a tenth of a job's CPU. A test holds the two alike.
 """
 
-import json
-import secrets
 from base64 import b64encode
 from typing import Any, NamedTuple, Self
+
+from shiftboss.ids import inner_id
+from shiftboss.quick_json import encode
 
 PRIORITY_STEPS = (0, 3, 6, 9)  # Celery keeps a Redis list for each; ours are 0 to 3
 
@@ -35,13 +36,13 @@ class Message(NamedTuple):
         }
         return {"task": self.task, "args": [self.job_id, self.step], "options": options}
 
-    def encode(self, *, group: str | None = None, body: Self | None = None) -> str:
+    def encode(self, *, group: str | None = None, body: Self | None = None) -> bytes:
         """With a group and a body, it is a part of that chord's header."""
-        id, arguments = new_task_id(), (self.job_id, self.step)
+        id, arguments = inner_id(), (self.job_id, self.step)
         canvas = {"chord": body and body.as_signature()}
-        return json.dumps(
+        return encode(
             {
-                "body": b64encode(json.dumps([arguments, {}, canvas]).encode()).decode(),
+                "body": b64encode(encode([arguments, {}, canvas])).decode(),
                 "content-encoding": "utf-8",
                 "content-type": "application/json",
                 "headers": {
@@ -65,10 +66,6 @@ class Message(NamedTuple):
     @property
     def list_key(self) -> str:
         return list_key(self.queue, self.priority)
-
-
-def new_task_id() -> str:
-    return secrets.token_hex(16)
 
 
 def list_key(queue: str, priority: int) -> str:

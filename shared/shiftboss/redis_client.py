@@ -16,7 +16,7 @@ from shiftboss.errors import Unavailable
 
 TIMEOUT_SECONDS = 3
 TRUSTED_SECONDS = 0.25  # a connection that has rested longer may have been closed
-Command = tuple[str | int | float, ...]
+Command = tuple[str | bytes | int | float, ...]
 
 
 def connect(url: str, *, on_connect: Callable[[Any], None] | None = None) -> Redis:

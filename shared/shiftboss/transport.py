@@ -17,7 +17,8 @@ from redis import RedisError
 
 from shiftboss.core.queues import SUPERVISOR_QUEUE
 from shiftboss.core.states import StepKind
-from shiftboss.messages import PRIORITY_STEPS, Message, list_key, new_task_id
+from shiftboss.ids import inner_id
+from shiftboss.messages import PRIORITY_STEPS, Message, list_key
 from shiftboss.redis_client import TIMEOUT_SECONDS, Command, Express, connect
 from shiftboss.store.steps import Step, step_name
 
@@ -84,7 +85,7 @@ class Broker:
 
     def send(self, steps: Sequence[Step], *, now: float) -> None:
         """Call this only after the steps are committed. A failure is left to the sweeper."""
-        groups: defaultdict[Message, str] = defaultdict(new_task_id)  # candidates share a chord
+        groups: defaultdict[Message, str] = defaultdict(inner_id)  # candidates share a chord
         pushes = []
         for step in steps:
             message = _message(step, now)
@@ -104,20 +105,15 @@ class Broker:
 
     def oldest_messages(self, lanes: Collection[tuple[str, int]]) -> dict[tuple[str, int], float]:
         """When the next message of each queue and priority was sent. Empty ones are left out."""
-        pipeline = self._redis.pipeline(transaction=False)
-        for lane in lanes:
-            pipeline.lindex(list_key(*lane), -1)
-        heads = zip(lanes, pipeline.execute(), strict=True)
+        replies = self._express.run([("LINDEX", list_key(*lane), -1) for lane in lanes])
+        heads = zip(lanes, replies, strict=True)
         return {lane: json.loads(head)["headers"].get("sent_at", 0) for lane, head in heads if head}
 
     def lengths(self, queues: Sequence[str]) -> dict[str, int]:
         """How many messages each queue holds, of all priorities."""
         priorities = range(len(PRIORITY_STEPS))
-        pipeline = self._redis.pipeline(transaction=False)
-        for queue in queues:
-            for priority in priorities:
-                pipeline.llen(list_key(queue, priority))
-        counts = iter(pipeline.execute())
+        keys = (list_key(queue, priority) for queue in queues for priority in priorities)
+        counts = iter(self._express.run([("LLEN", key) for key in keys]))
         return {queue: sum(next(counts) for _ in priorities) for queue in queues}
 
     def command(self, name: str, *, to: Sequence[str] | None = None, **arguments: object) -> None:

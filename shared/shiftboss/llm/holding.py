@@ -12,6 +12,7 @@ from shiftboss.core.money import Cost
 from shiftboss.core.states import CallState
 from shiftboss.core.targets import EVERYTHING, target
 from shiftboss.crash_points import reach
+from shiftboss.ids import inner_id
 from shiftboss.ledger.ledger import Aside, Held, Refused, Unopened
 from shiftboss.ledger.upkeep import hold_of, open_batch
 from shiftboss.llm.question import Question
@@ -21,7 +22,6 @@ from shiftboss.runtime.work import Work
 from shiftboss.store import calls
 from shiftboss.store.calls import Call
 from shiftboss.store.database import patiently
-from shiftboss.store.jobs import new_id
 
 NO_OVERRUN = Overrun()
 RECHECK_SHARED_CAP_SECONDS = 60  # late usage can give a little back
@@ -117,7 +117,7 @@ def _new_call(
     job = work.job
     most_input, most_output = most_billed(work, model, input_tokens, limit)
     return Call(
-        id=new_id(),
+        id=inner_id(),
         job_id=job.id,
         round=job.round,
         lease=work.lease.token,

@@ -65,6 +65,7 @@ def _template(package: str, name: str) -> Template:
     environment = Environment(
         loader=PackageLoader(package, "prompts"),
         undefined=StrictUndefined,
+        auto_reload=False,
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -1,7 +1,6 @@
 """Running one step, from its message to its commit."""
 
 import logging
-import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -10,6 +9,7 @@ from redis import RedisError
 
 from shiftboss.core.states import JobStatus, Reason, ReasonCode
 from shiftboss.crash_points import reach
+from shiftboss.ids import inner_id
 from shiftboss.logs import about_step
 from shiftboss.runtime.heartbeat import Heartbeat
 from shiftboss.runtime.interruptions import Park, StepFailed, Superseded
@@ -37,7 +37,7 @@ def run_step(
 ) -> bool:
     """Returns whether the chord that brought this step should now send its callback."""
     reach("after_message_before_claim")
-    lease = Lease(job_id, name, secrets.token_hex(12))
+    lease = Lease(job_id, name, inner_id())
     with about_step(job_id, name), heartbeat.renewing(lease), suppress(Superseded):
         work = Work.claim(services, lease)
         if work is None:

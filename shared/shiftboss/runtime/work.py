@@ -163,7 +163,7 @@ class Work:
         if seconds is None:
             seconds = min(FIRST_NAP_SECONDS * 2 ** min(self.naps, 16), LONGEST_NAP_SECONDS)
             self.naps += 1
-        values = {
+        values: dict[str, Any] = {
             "state": StepState.PARKED,
             "lease": None,
             "blocked_on": holdup and holdup.blocked_on,

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, exists, func, insert, select, update
 from shiftboss import documents
 from shiftboss.core.approvals import ApprovalKind, Petition
 from shiftboss.errors import NotFound
-from shiftboss.store.jobs import new_id
+from shiftboss.ids import new_id
 from shiftboss.store.steps import Step
 from shiftboss.store.tables import approvals, jobs, steps
 from shiftboss.store.transition import Transition

@@ -45,6 +45,7 @@ class Call:
         return replace(self, state=CallState.FREED, input_tokens=0, output_tokens=0, micro_usd=0)
 
 
+UNCOUNTED = calls.c.uncounted.is_not(None)  # as every open or lost call is
 NAMES = [field.name for field in fields(Call)]
 VALUES = {name: bindparam(f"new_{name}", type_=calls.c[name].type) for name in NAMES}
 RECORD = Prepared(
@@ -107,4 +108,4 @@ def calls_of_job(conn: Connection, job_id: str) -> list[Call]:
 def unsettled_calls(conn: Connection, *, lost_since: float) -> list[Call]:
     """Calls whose cost may still change."""
     lost = and_(calls.c.state == CallState.LOST, calls.c.held_at >= lost_since)
-    return _read(conn, or_(calls.c.state == CallState.OPEN, lost))
+    return _read(conn, UNCOUNTED & or_(calls.c.state == CallState.OPEN, lost))

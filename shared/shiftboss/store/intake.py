@@ -9,9 +9,10 @@ from shiftboss.core.lanes import Lane
 from shiftboss.core.states import JobStatus
 from shiftboss.core.targets import DEFAULT
 from shiftboss.errors import BacklogFull, Conflict
+from shiftboss.ids import new_id
 from shiftboss.inputs import JobRequest
 from shiftboss.store.database import now, upsert
-from shiftboss.store.jobs import new_id, of_tenant
+from shiftboss.store.jobs import of_tenant
 from shiftboss.store.tables import events, jobs
 
 PRIORITIES = {"high": 0, "normal": 1, "low": 2}

@@ -1,7 +1,5 @@
 """Jobs' rows, and finding those that need attention."""
 
-import secrets
-import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
@@ -65,11 +63,6 @@ def job_from(row: Row[*tuple[Any, ...]]) -> JobRow:
 
 def no_such_job(id: str) -> NotFound:
     return NotFound(f"There is no job {id!r}. `shiftboss jobs` lists those that exist.")
-
-
-def new_id() -> str:
-    """Begins with the time, so that new rows land at the end of each index."""
-    return f"{time.time_ns() // 1_000_000:011x}{secrets.token_hex(7)}"
 
 
 def among(only: str | None, id: ColumnElement[str] = jobs.c.id) -> ColumnElement[bool]:

@@ -20,7 +20,7 @@ def _load() -> Any:
         library = PyDLL(sys.modules[psycopg.pq.PGconn.__module__].__file__)
         library.PQisBusy.argtypes = [c_void_p]
         texts, nothing = POINTER(c_char_p), c_void_p
-        arguments = [c_void_p, c_char_p, c_int, texts, nothing, nothing, c_int]
+        arguments: list[Any] = [c_void_p, c_char_p, c_int, texts, nothing, nothing, c_int]
         library.PQsendQueryPrepared.argtypes = arguments
     except (OSError, AttributeError):
         return None
@@ -33,14 +33,14 @@ _library = _load()
 def is_busy(conn: PGconn) -> bool:
     if _library is None:
         return bool(conn.is_busy())
-    return bool(_library.PQisBusy(conn.pgconn_ptr))  # type: ignore[attr-defined]
+    return bool(_library.PQisBusy(conn.pgconn_ptr))
 
 
 def send_prepared(conn: PGconn, name: bytes, parameters: Sequence[bytes | None]) -> None:
     if _library is None:
         conn.send_query_prepared(name, parameters)
         return
-    count, address = len(parameters), conn.pgconn_ptr  # type: ignore[attr-defined]
+    count, address = len(parameters), conn.pgconn_ptr
     texts = (c_char_p * count)(*parameters)
     if not _library.PQsendQueryPrepared(address, name, count, texts, None, None, 0):
         raise psycopg.OperationalError(conn.get_error_message())

@@ -17,6 +17,7 @@ from sqlalchemy import (
 )
 
 from shiftboss.core.states import CallState, JobStatus, StepState
+from shiftboss.store.calls import UNCOUNTED
 from shiftboss.store.database import Now, in_parts
 from shiftboss.store.jobs import among
 from shiftboss.store.prepared import Prepared
@@ -96,7 +97,7 @@ def charge_orphans(conn: Connection) -> int:
     owner = select(steps.c.name).where(
         steps.c.job_id == calls.c.job_id, steps.c.lease == calls.c.lease
     )
-    orphans = update(calls).where(calls.c.state == CallState.OPEN, ~owner.exists())
+    orphans = update(calls).where(UNCOUNTED, calls.c.state == CallState.OPEN, ~owner.exists())
     return conn.execute(orphans.values(state=CallState.LOST)).rowcount
 
 

@@ -285,7 +285,8 @@ batches = Table(
     Column("operator_cap", BigInteger),  # in place of the submitted one
 )
 
-# A call holds no text and has no foreign key: the bill outlives the job.
+# A call holds no text and has no foreign key: the bill outlives the job. Saving its outcome changes
+# no indexed column, which makes that cheap; an open or lost call is found among the uncounted.
 calls = Table(
     "calls",
     metadata,
@@ -313,7 +314,6 @@ calls = Table(
     Index("calls_by_job", "job_id"),
     _index_of_some("calls_by_batch", "batch", "tenant"),
     Index("calls_by_time", "held_at"),
-    Index("calls_by_state", "state"),
 )
 
 events = Table(

@@ -14,21 +14,22 @@ from shiftboss.core.periods import Period
 from shiftboss.core.series import Recovery, Series, Total, from_key, to_key
 from shiftboss.core.states import CallState
 from shiftboss.store.call_totals import totals_of
+from shiftboss.store.calls import UNCOUNTED
 from shiftboss.store.database import Database, Now, in_parts, now, upsert
 from shiftboss.store.tables import calls, events, totals
 
 ROWS_AT_ONCE = 500  # short transactions, so that a running fleet hardly notices
-NEW_CALL, NEW_EVENT = calls.c.uncounted.is_not(None), events.c.uncounted.is_not(None)
+NEW_EVENT = events.c.uncounted.is_not(None)
 # An open or a lost call is never moved: its cost may still change.
 ENDED_CALLS = select(calls.c.id).where(
-    NEW_CALL, calls.c.state.not_in([CallState.OPEN, CallState.LOST])
+    UNCOUNTED, calls.c.state.not_in([CallState.OPEN, CallState.LOST])
 )
 NEW_EVENTS = select(events.c.job_id, events.c.seq, events.c.uncounted).where(NEW_EVENT)
 
 
 def read(conn: Connection, *, now: float) -> Counter[Series]:
     """`conn` is in a snapshot, or a row that is being moved could count twice or not at all."""
-    found = totals_of(conn, NEW_CALL, now=now)
+    found = totals_of(conn, UNCOUNTED, now=now)
     new = select(events.c.uncounted, func.count()).where(NEW_EVENT).group_by(events.c.uncounted)
     for query in select(totals.c.series, totals.c.amount), new:
         for key, amount in conn.execute(query):

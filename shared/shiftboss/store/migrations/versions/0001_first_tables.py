@@ -67,7 +67,8 @@ def upgrade() -> None:
         postgresql_where=sa.text("batch IS NOT NULL"),
     )
     op.create_index("calls_by_job", "calls", ["job_id"])
-    op.create_index("calls_by_state", "calls", ["state"])
+    if op.get_bind().dialect.name == "postgresql":  # room to save each outcome on its own page
+        op.execute("ALTER TABLE calls SET (fillfactor = 85)")
     op.create_index("calls_by_time", "calls", ["held_at"])
     op.create_table(
         "configs",
