@@ -16,6 +16,14 @@ def encode(value: object) -> bytes:
         return json.dumps(value, separators=(",", ":")).encode()
 
 
+def encode_for_others(value: object) -> bytes:
+    """Half a surrogate pair becomes a question mark, since strict readers refuse its escape."""
+    try:
+        return to_json(value)
+    except ValueError:
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
 def decode(text: str | bytes) -> Any:
     try:
         return from_json(text)

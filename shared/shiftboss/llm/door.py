@@ -62,7 +62,7 @@ def _buy(work: Work, name: str, question: Question) -> Answer:
     started = time.monotonic()
     outcome = server.send(request, seconds=question.seconds)
     seconds = time.monotonic() - started
-    call = replace(_charge(ticket.call, outcome, price), seconds=seconds)
+    call = _charge(ticket.call, outcome, price, seconds)
     work.owe(call, ticket.caps)
     reach("after_reply_before_save")
     trace_model_call(work.services.settings.provider_name(model), request, outcome, call)
@@ -100,19 +100,20 @@ def _note_compromises(work: Work, fitted: Fitted, ticket: Ticket) -> None:
         work.note("output_limit_shrunk", model=ticket.call.model, tokens=ticket.output_limit)
 
 
-def _charge(call: Call, outcome: Reply | Failure, price: Price) -> Call:
+def _charge(call: Call, outcome: Reply | Failure, price: Price, seconds: float) -> Call:
     if isinstance(outcome, Failure):
-        call = replace(call, fault=outcome.fault.value)
+        call = replace(call, fault=outcome.fault.value, seconds=seconds)
     if isinstance(outcome, Failure) and not outcome.maybe_billed:
         return call.freed()
     if isinstance(outcome, Failure) or outcome.usage is None:
-        return replace(call, state=CallState.UNCONFIRMED)
+        return replace(call, state=CallState.UNCONFIRMED, seconds=seconds)
     return replace(
         call,
         state=CallState.CONFIRMED,
         input_tokens=outcome.usage.input_tokens,
         output_tokens=outcome.usage.output_tokens,
         micro_usd=price.charge(outcome.usage),
+        seconds=seconds,
     )
 
 

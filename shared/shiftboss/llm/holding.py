@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from shiftboss.core.caps import Cap, OwnCap, batch_caps, own_caps, shared_caps
+from shiftboss.core.caps import Cap, OwnCap, batch_caps, own_caps
 from shiftboss.core.controls import Overrun
 from shiftboss.core.fit import Exhausted, Quote, largest_fit
 from shiftboss.core.money import Cost
@@ -94,7 +94,7 @@ def _caps(work: Work, agent: str, time: float) -> list[Cap]:
         carried=carried,
     )
     targets = (EVERYTHING, target(agent=agent), target(tenant=job.tenant))
-    shared = shared_caps(work.services.settings.budget, work.controls, time, targets)
+    shared = work.services.shared_caps(work.controls, time, targets)
     return [*own, *shared, *batch_caps(job.tenant, job.batch, work.batch_cap)]
 
 

@@ -73,6 +73,8 @@ class Price:
 
     def worst(self, input_tokens: int, output_tokens: int) -> int:
         """Micro-dollars that no call of up to this size, starting now, will exceed."""
+        if len(self.tariffs) == 1 == len(tiers := self.tariffs[0].tiers):  # as most are
+            return tiers[0].worst(input_tokens, output_tokens)
         return max(
             tier.worst(input_tokens, output_tokens)
             for tariff in self._possible_tariffs()

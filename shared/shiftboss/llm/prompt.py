@@ -53,7 +53,7 @@ class Prompt:
 
     def _render(self, material: Callable[..., str | None]) -> list[Json]:
         helpers = {"as_text": as_text, "shorten": shorten, "quote": quote, "material": material}
-        context = self._template.new_context(self._values | helpers)
+        context = self._template.new_context(self._values | helpers, shared=True)
         return [
             {"role": role, "content": "".join(self._template.blocks[role](context)).strip()}
             for role in ("system", "user")

@@ -1,6 +1,5 @@
 """One provider's server: one request a call, within a deadline, and never an exception."""
 
-import json
 import threading
 import time
 from typing import TYPE_CHECKING
@@ -13,6 +12,7 @@ from shiftboss.llm.endpoint import Endpoint
 from shiftboss.llm.messages import Failure, Fault, Reply, Request
 from shiftboss.llm.replies import error_text, excerpt, failure, read_models, read_reply
 from shiftboss.llm.wire import NoResponse, Wire
+from shiftboss.quick_json import encode_for_others
 from shiftboss.settings.schema import Provider
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class ModelServer:
         )
         may_have_left = False
         try:
-            body = json.dumps(dialect.body(request), ensure_ascii=False).encode(errors="replace")
+            body = encode_for_others(dialect.body(request))
             sdk = self._client()
             seconds = max(0, min(deadline - time.monotonic(), self._settings.timeout_seconds))
             may_have_left = True

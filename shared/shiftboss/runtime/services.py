@@ -1,9 +1,12 @@
 """What one process needs in order to run steps. It holds no state that outlives a step."""
 
 import threading
+from collections.abc import Hashable
 from functools import lru_cache
 
+from shiftboss.core.caps import SharedCap, shared_caps
 from shiftboss.core.controls import Controls
+from shiftboss.core.periods import Period
 from shiftboss.ledger.ledger import Ledger
 from shiftboss.llm.catalogue import Catalogue
 from shiftboss.settings.schema import Settings
@@ -12,12 +15,17 @@ from shiftboss.store import fleet
 from shiftboss.store.database import Database, patiently
 from shiftboss.transport import Broker
 
+MOST_CACHED = 4096
+
 
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.lease_seconds = settings.fleet.lease_seconds
-        self.db = Database(settings.database_url, lease_seconds=self.lease_seconds)
+        self.db = Database(
+            settings.database_url,
+            lease_seconds=self.lease_seconds,
+        )
         state = patiently(self._read_state)
         self.ledger = Ledger(settings.redis_url, state.id)
         self.broker = Broker(settings.redis_url)
@@ -25,6 +33,7 @@ class Services:
         self.draining = threading.Event()
         self.team = lru_cache(maxsize=64)(self._load_team)
         self._controls = state.controls
+        self._caps: dict[Hashable, list[SharedCap]] = {}
 
     def controls(self, revision: int) -> Controls:
         """The controls, no older than this revision. Treat them as read-only."""
@@ -32,6 +41,17 @@ class Services:
         if controls.revision < revision:
             controls = self._controls = self._read_state().controls
         return controls
+
+    def shared_caps(
+        self, controls: Controls, time: float, targets: tuple[str, ...]
+    ) -> list[SharedCap]:
+        """They stay the same until the controls or the hour change."""
+        key = (controls.revision, Period.HOUR.around(time), targets)
+        if (caps := self._caps.get(key)) is None:
+            if len(self._caps) > MOST_CACHED:
+                self._caps.clear()
+            caps = self._caps[key] = shared_caps(self.settings.budget, controls, time, targets)
+        return caps
 
     def _read_state(self) -> fleet.FleetState:
         with self.db.read() as conn:

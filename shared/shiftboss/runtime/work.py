@@ -89,7 +89,7 @@ class Work:
                 subject = subtasks.send_for(conn, lease.job_id, id) if id else None
             if not step.rows:
                 return None
-            return Work(services, lease, Step(*step.first), job.first, subject)
+            return Work(services, lease, Step(*step.first[:-1]), job.first, subject)
 
         return patiently(try_once)
 

@@ -68,6 +68,18 @@ def _now_on_sqlite(*_: Any, **__: Any) -> str:
     return "((julianday('now') - 2440587.5) * 86400)"
 
 
+class SkipDiskWait(FunctionElement[str]):
+    """On PostgreSQL, the transaction that works this out commits without waiting for the disk."""
+
+    inherit_cache = True
+
+
+@compiles(SkipDiskWait)
+def _skip_disk_wait(_: Any, compiler: Any, **__: Any) -> str:
+    is_postgresql = compiler.dialect.name == "postgresql"
+    return "set_config('synchronous_commit', 'off', true)" if is_postgresql else "NULL"
+
+
 def now(conn: Connection) -> float:
     return conn.execute(select(Now())).scalar_one()
 

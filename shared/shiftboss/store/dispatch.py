@@ -1,7 +1,6 @@
 """Making the steps that work on a graph. Each function is a part of a transition."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -96,7 +95,7 @@ def join(t: Transition, level: Level, step: Step, candidate: Candidate | None) -
     False if all have ended, and none has handed anything in.
     """
     assert step.subtask_id
-    id, waiting = step.subtask_id, [asdict(candidate)] if candidate else []
+    id, waiting = step.subtask_id, [vars(candidate)] if candidate else []
     move = partial(subtasks.move, t.conn, t.job.id, [id], SubtaskStatus.RUNNING)
     if step.candidate:
         waiting += subtasks.handed_in(t.conn, t.job.id, id)

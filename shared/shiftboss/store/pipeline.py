@@ -77,7 +77,7 @@ class Pipeline:
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection, self._libpq = connection, connection.pgconn
-        self._loader = Transformer(connection)
+        self._loaders: dict[Compiled, Transformer] = {}
         self._names: dict[Compiled, bytes] = {}  # of those that the server has prepared
         self._queued: Queued = []
 
@@ -106,6 +106,7 @@ class Pipeline:
 
     def forget_prepared(self) -> None:
         self._names.clear()
+        self._loaders.clear()
 
     def flush(self) -> None:
         if not self._queued:
@@ -130,9 +131,15 @@ class Pipeline:
         for (compiled, _, reply), result in zip(queued, results, strict=False):
             rows = []
             if size := result.ntuples:
-                self._loader.set_pgresult(result)
-                rows = self._loader.load_rows(0, size, compiled.row)
+                rows = self._loader(compiled, result).load_rows(0, size, compiled.row)
             reply.fill(rows, size or result.command_tuples or 0)
+
+    def _loader(self, compiled: Compiled, result: PGresult) -> Transformer:
+        """Each statement has its own, which looks up the columns' types only once."""
+        if is_new := compiled not in self._loaders:
+            self._loaders[compiled] = Transformer(self._connection)
+        self._loaders[compiled].set_pgresult(result, set_loaders=is_new)
+        return self._loaders[compiled]
 
     def _exchange(self, queued: Queued) -> Iterator[PGresult]:
         libpq = self._libpq

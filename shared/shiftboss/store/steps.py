@@ -13,7 +13,6 @@ from sqlalchemy import (
     func,
     or_,
     select,
-    text,
     tuple_,
     update,
 )
@@ -21,7 +20,7 @@ from sqlalchemy import (
 from shiftboss.core.levels import Level, parent_of
 from shiftboss.core.states import Blocker, StepKind, StepState
 from shiftboss.settings.team import Team
-from shiftboss.store.database import Now
+from shiftboss.store.database import Now, SkipDiskWait
 from shiftboss.store.prepared import Prepared, Reply
 from shiftboss.store.tables import steps
 
@@ -68,15 +67,14 @@ def step_name(kind: StepKind, subtask_id: str | None, attempt: int | None) -> st
 STEP_COLUMNS = [steps.c[each.name] for each in fields(Step)]
 THIS = (steps.c.job_id == bindparam("job")) & (steps.c.name == bindparam("step"))
 MINE = steps.c.lease == bindparam("token")
+# A claim that a crash of the server undoes was never acted on: money is spent only after a later
+# commit, which takes this one to the disk with it.
 CLAIM = Prepared(
     update(steps)
     .where(THIS, or_(steps.c.state == StepState.READY, MINE))
     .values(state=StepState.RUNNING, lease=bindparam("token"), due_at=Now() + bindparam("seconds"))
-    .returning(*STEP_COLUMNS)
+    .returning(*STEP_COLUMNS, SkipDiskWait().label("unsynced"))
 )
-# A claim that a crash of the server undoes was never acted on: money is spent only after a later
-# commit, which takes this one to the disk with it.
-WITHOUT_WAITING_FOR_DISK = Prepared(text("SELECT set_config('synchronous_commit', 'off', true)"))
 CHANGE = Prepared(update(steps).where(THIS, MINE))
 REMOVE = Prepared(delete(steps).where(THIS, MINE))
 
@@ -104,8 +102,6 @@ class Lease:
 
 def claim(conn: Connection, lease: Lease, *, seconds: float) -> Reply:
     """No row if the step is not ready: its message came twice, late or early. Safe to repeat."""
-    if conn.dialect.name == "postgresql":
-        WITHOUT_WAITING_FOR_DISK.send(conn)
     return CLAIM.send(conn, lease.guard | {"seconds": seconds})
 
 
