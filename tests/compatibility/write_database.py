@@ -137,7 +137,7 @@ def dump_postgresql(url):
 
 def main():
     target = DATABASES / version("shiftboss")
-    target.mkdir()  # a release's files are never written twice
+    target.mkdir(parents=True)  # a release's files are never written twice
     with TemporaryDirectory() as name, Meter() as meter, PostgresServer(name) as postgres:
         kinds = {
             "sqlite": (f"sqlite:///{name}/shiftboss.db", dump_sqlite),

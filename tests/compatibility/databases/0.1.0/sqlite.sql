@@ -16,7 +16,7 @@ CREATE TABLE api_keys (
 	PRIMARY KEY (id), 
 	UNIQUE (digest)
 );
-INSERT INTO "api_keys" VALUES('00000000','2915b67b756e9ce00598f192dae2abd1542564de4d6520ac1670021bddd61535','acme',1,1.7982273516489877701e+09,NULL);
+INSERT INTO "api_keys" VALUES('00000000','2915b67b756e9ce00598f192dae2abd1542564de4d6520ac1670021bddd61535','acme',1,1.79827089841998958587e+09,NULL);
 CREATE TABLE approvals (
 	id TEXT NOT NULL, 
 	job_id TEXT NOT NULL, 
@@ -35,7 +35,7 @@ CREATE TABLE approvals (
 	PRIMARY KEY (id), 
 	FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
 );
-INSERT INTO "approvals" VALUES('1a2aeb40893cbab954209536b','1a2aeb408076e4bd29aed6470','consult:t1:0','approval 29df48f86863e470','t1','subtask','treasurer is to start on: Do your part. <<subtask t1>>','{"task": "Count the crates. [[job=waiting]]", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>", "inputs": {}}','["approve", "deny"]',1.79822736398599600793e+09,1.79822736398599600793e+09,NULL,NULL,NULL);
+INSERT INTO "approvals" VALUES('1a2b14c5a9b0718daeaaba2cb','1a2b14c5a872ff173616ad654','consult:t1:0','approval 29df48f86863e470','t1','subtask','treasurer is to start on: Do your part. <<subtask t1>>','{"task": "Count the crates. [[job=waiting]]", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>", "inputs": {}}','["approve", "deny"]',1.79827090088998222351e+09,1.79827090088998222351e+09,NULL,NULL,NULL);
 CREATE TABLE artifacts (
 	job_id TEXT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -75,21 +75,21 @@ CREATE TABLE calls (
 	uncounted BOOLEAN, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "calls" VALUES('1a2aeb3fb65ba885520463da2','1a2aeb3fa19f25d0f8cd4ab2e',0,'4b88ee93964896733901e449','acme','default','guide','plan','supervisor','sim-supervisor',NULL,NULL,'confirmed',219,53,1078,1.79822736061196231842e+09,1.03449955500036594457e+00,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb40040dc69909de86bc9','1a2aeb3fa19f25d0f8cd4ab2e',0,'8b14e8ad8df3f00e37891dbd','acme','default','guide','attempt','researcher','sim-worker','t1',1,'confirmed',98,108,1325,1.79822736185537862779e+09,1.1636291000286291819e-02,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb40120e3cdb2c2071350','1a2aeb3fa19f25d0f8cd4ab2e',0,'a008a61b6f8ec693c33e94e2','acme','default','guide','verdict','supervisor','sim-judge','t1',1,'confirmed',275,16,848,1.79822736208028030394e+09,2.68432889997711754404e-02,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb4017b7d1181a365f3e4','1a2aeb3fa19f25d0f8cd4ab2e',0,'be6417ad8b58974f39a9de73','acme','default','guide','attempt','researcher','sim-worker','t1',2,'confirmed',251,108,1708,1.79822736217109203343e+09,9.10076299987849779427e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb401c019751595f469d6','1a2aeb3fa19f25d0f8cd4ab2e',0,'6b89a1fa2440e46eb52e9961','acme','default','guide','verdict','supervisor','sim-judge','t1',2,'confirmed',275,9,778,1.79822736223994517328e+09,9.30757000060111749917e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb4020904cc25fadd4286','1a2aeb3fa19f25d0f8cd4ab2e',0,'85d64566bb924587beef4a17','acme','default','guide','attempt','writer','sim-worker','t2',1,'confirmed',216,108,1620,1.79822736231314229959e+09,5.9435599996504606679e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb4025f107aac91bf8d4a','1a2aeb3fa19f25d0f8cd4ab2e',0,'8a1a37b80afacc52762298ee','acme','default','guide','verdict','supervisor','sim-judge','t2',1,'confirmed',394,16,1145,1.79822736239908051491e+09,1.05359600001975195482e-02,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb402a9af8d4d7854a17f','1a2aeb3fa19f25d0f8cd4ab2e',0,'0541a1da3acb220fdac7862a','acme','default','guide','attempt','writer','sim-worker','t2',2,'confirmed',368,108,2000,1.79822736247285509111e+09,9.00338999963423702865e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb402f8b3df73142608ef','1a2aeb3fa19f25d0f8cd4ab2e',0,'418a778428f12a162f62dd42','acme','default','guide','verdict','supervisor','sim-judge','t2',2,'confirmed',394,9,1075,1.7982273625520219803e+09,2.20277910002550925128e-02,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb4038907f583885366a4','1a2aeb3fa19f25d0f8cd4ab2e',0,'9173d822ea829e164e61e2ea','acme','default','guide','synthesis','supervisor','sim-supervisor',NULL,NULL,'confirmed',380,7,1020,1.7982273626960661411e+09,4.84920000053534749895e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb4068c9663414340ab89','1a2aeb405826c7db67fe28aee',0,'a7a974db209fa03ac61277ff','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',79,108,1278,1.79822736346793556213e+09,1.09902109998074593022e-02,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb406efe31276be1fbfcc','1a2aeb405826c7db67fe28aee',0,'2d2132c926840eaff0a322ba','acme','default',NULL,'verdict','supervisor','sim-judge','t1',1,'confirmed',257,9,733,1.79822736356687760354e+09,8.88117100021190708503e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2aeb4094faad65e3edf85df','1a2aeb408ee0698e6845a0a2b',0,'fb1d0f52f3b0eda478fedade','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',79,108,1278,1.79822736417489504809e+09,4.86591200024122372269e-03,NULL,1);
-INSERT INTO "calls" VALUES('1a2aeb40a021e01136e0b154d','1a2aeb4098bf983fc421f569d',0,'53a0fe825d74ce5a513f0c56','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',78,108,1275,1.79822736435382103921e+09,1.20172540000567096285e-02,NULL,1);
-INSERT INTO "calls" VALUES('1a2aeb40adbdfa763394c6fb2','1a2aeb40a34ef9534b2bc47a6',0,'2d60f9ee1563e2bcbe9f3b41','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'open',451,1000,11128,1.79822736457000184051e+09,NULL,NULL,1);
+INSERT INTO "calls" VALUES('1a2b14c589d79c950e88de51d28','1a2b14c57d397b425e919b30e',0,'1a2b14c588de75d6a3ffcd2f54e','acme','default','guide','plan','supervisor','sim-supervisor',NULL,NULL,'confirmed',219,53,1078,1.79827090038094949725e+09,1.47211158999994040641e-01,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c5956d4c78f13e3d14bf7','1a2b14c57d397b425e919b30e',0,'1a2b14c594441effdc41765cc31','acme','default','guide','attempt','researcher','sim-worker','t1',1,'confirmed',98,108,1325,1.79827090056183981894e+09,1.65522600002532271901e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c5969aff00b4992ef106e','1a2b14c57d397b425e919b30e',0,'1a2b14c595f1f47ce8caa174cc0','acme','default','guide','verdict','supervisor','sim-judge','t1',1,'confirmed',275,16,848,1.79827090058519387244e+09,1.15462400003707443829e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c5975e66f96b731eaee73','1a2b14c57d397b425e919b30e',0,'1a2b14c597271916417f45a6159','acme','default','guide','attempt','researcher','sim-worker','t1',2,'confirmed',251,108,1708,1.79827090059654641149e+09,1.22649999991608638083e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c597e7d0f56f1682232be','1a2b14c57d397b425e919b30e',0,'1a2b14c597ce5595a86fa39f287','acme','default','guide','verdict','supervisor','sim-judge','t1',2,'confirmed',275,9,778,1.79827090060548138621e+09,1.29837600002247199881e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c5991842af4c988c5e3fc','1a2b14c57d397b425e919b30e',0,'1a2b14c598fcd75fa4823038c86','acme','default','guide','attempt','writer','sim-worker','t2',1,'confirmed',216,108,1620,1.79827090062469434738e+09,2.0139639999570135842e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c599ed07e0bbc2c135d46','1a2b14c57d397b425e919b30e',0,'1a2b14c599cefefc9f82e16c9dd','acme','default','guide','verdict','supervisor','sim-judge','t2',1,'confirmed',394,16,1145,1.79827090063771939274e+09,1.20955399995636980747e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c59a5f627ad70f55657ba','1a2b14c57d397b425e919b30e',0,'1a2b14c59a355b3e1a2cb1ff547','acme','default','guide','attempt','writer','sim-worker','t2',2,'confirmed',368,108,2000,1.79827090064465188977e+09,1.23888899997837143018e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c59ad31caccab3f6246a0','1a2b14c57d397b425e919b30e',0,'1a2b14c59ac9a65ed156305bb08','acme','default','guide','verdict','supervisor','sim-judge','t2',2,'confirmed',394,9,1075,1.79827090065257406232e+09,1.05788899998060514917e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c59c2dbe20c879e2cf1b6','1a2b14c57d397b425e919b30e',0,'1a2b14c59b21c6c66d2e65a302d','acme','default','guide','synthesis','supervisor','sim-supervisor',NULL,NULL,'confirmed',380,7,1020,1.79827090067445445054e+09,1.29390999995848687831e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c5a4479f692f187f6127c','1a2b14c5a1e1566872e492223',0,'1a2b14c5a420193cdf1cb821fa5','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',79,108,1278,1.79827090080338978768e+09,1.23756599998614547075e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c5a506020099e7802c268','1a2b14c5a1e1566872e492223',0,'1a2b14c5a4fa4e4e1c1bab3996f','acme','default',NULL,'verdict','supervisor','sim-judge','t1',1,'confirmed',257,9,733,1.79827090081524586673e+09,7.89111000017328478861e-04,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2b14c5ab26155daea43b73fb7','1a2b14c5aa63c0c42b20d7f3a',0,'1a2b14c5ab1853661bbe9d35fa1','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',79,108,1278,1.79827090091330480574e+09,7.47498999999152147211e-04,NULL,1);
+INSERT INTO "calls" VALUES('1a2b14c5ade61de60af5c361196','1a2b14c5ab9855395853fe4b9',0,'1a2b14c5ad5163c76f3dbd393d5','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',78,108,1275,1.79827090095754623406e+09,8.20628000042233907151e-04,NULL,1);
+INSERT INTO "calls" VALUES('1a2b14c5b0309743f5f11a4cfd0','1a2b14c5aea8215d9fa0e606c',0,'1a2b14c5b0206695a60017b995e','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'open',451,1000,11128,1.79827090099531340596e+09,NULL,NULL,1);
 CREATE TABLE configs (
 	version TEXT NOT NULL, 
 	team JSON NOT NULL, 
@@ -115,40 +115,40 @@ CREATE TABLE events (
 	PRIMARY KEY (job_id, seq), 
 	FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
 );
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',1,1.7982273602730007171e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',2,1.79822736044399142264e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',3,1.79822736172199702268e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "researcher", "instruction": "Do part 1. <<subtask t1>>", "depends_on": []}, {"id": "t2", "agent": "writer", "instruction": "Do part 2. <<subtask t2>>", "depends_on": ["t1"]}]}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',4,1.79822736187999248505e+09,'attempt','t1','{"attempt": 1, "agent": "researcher", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=0>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',5,1.7982273621230006218e+09,'verdict','t1','{"attempt": 1, "accepted": false, "score": 3.0, "feedback": "Say where each number comes from."}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',6,1.79822736219900107383e+09,'attempt','t1','{"attempt": 2, "agent": "researcher", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',7,1.79822736226598930359e+09,'verdict','t1','{"attempt": 2, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',8,1.79822736237598657603e+09,'attempt','t2','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t2 try=1 ok=0>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',9,1.79822736242901372915e+09,'verdict','t2','{"attempt": 1, "accepted": false, "score": 3.0, "feedback": "Say where each number comes from."}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',10,1.79822736251398611071e+09,'attempt','t2','{"attempt": 2, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t2 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',11,1.79822736259501576427e+09,'verdict','t2','{"attempt": 2, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
-INSERT INTO "events" VALUES('1a2aeb3fa19f25d0f8cd4ab2e',12,1.79822736306401348115e+09,'status',NULL,'{"status": "succeeded"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb405826c7db67fe28aee',1,1.79822736320201301577e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb405826c7db67fe28aee',2,1.79822736340000033381e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb405826c7db67fe28aee',3,1.79822736343600893022e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}, {"id": "t2", "agent": "writer", "instruction": "Do your part. <<subtask t2>>", "depends_on": ["t1"]}]}',NULL);
-INSERT INTO "events" VALUES('1a2aeb405826c7db67fe28aee',4,1.79822736352701640131e+09,'attempt','t1','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
-INSERT INTO "events" VALUES('1a2aeb405826c7db67fe28aee',5,1.79822736359400463107e+09,'verdict','t1','{"attempt": 1, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
-INSERT INTO "events" VALUES('1a2aeb405826c7db67fe28aee',6,1.79822736363999104497e+09,'status',NULL,'{"status": "cancelled"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb408076e4bd29aed6470',1,1.7982273638469905853e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb408076e4bd29aed6470',2,1.79822736391498446467e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb408076e4bd29aed6470',3,1.79822736394898152357e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
-INSERT INTO "events" VALUES('1a2aeb408076e4bd29aed6470',4,1.79822736398599600793e+09,'approval','t1','{"id": "1a2aeb40893cbab954209536b", "kind": "subtask", "summary": "treasurer is to start on: Do your part. <<subtask t1>>"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb408076e4bd29aed6470',5,1.79822736398599600793e+09,'status',NULL,'{"status": "waiting", "reason": {"code": "approval_needed", "message": "A person must decide. `shiftboss approvals` lists what waits."}}',NULL);
-INSERT INTO "events" VALUES('1a2aeb408ee0698e6845a0a2b',1,1.79822736407800912858e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb408ee0698e6845a0a2b',2,1.79822736413501954077e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb408ee0698e6845a0a2b',3,1.79822736415799260142e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
-INSERT INTO "events" VALUES('1a2aeb408ee0698e6845a0a2b',4,1.79822736421500301365e+09,'attempt','t1','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}','["attempts", "writer"]');
-INSERT INTO "events" VALUES('1a2aeb4098bf983fc421f569d',1,1.798227364234998703e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb4098bf983fc421f569d',2,1.79822736428698015209e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb4098bf983fc421f569d',3,1.79822736432298874859e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
-INSERT INTO "events" VALUES('1a2aeb40a34ef9534b2bc47a6',1,1.79822736440401816362e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb40a34ef9534b2bc47a6',2,1.79822736449200820925e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2aeb40a34ef9534b2bc47a6',3,1.79822736453099393848e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
-INSERT INTO "events" VALUES('1a2aeb40b00ecf62932dc507d',1,1.7982273646080002785e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',1,1.79827090017898225788e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',2,1.79827090035999107358e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',3,1.79827090053999423978e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "researcher", "instruction": "Do part 1. <<subtask t1>>", "depends_on": []}, {"id": "t2", "agent": "writer", "instruction": "Do part 2. <<subtask t2>>", "depends_on": ["t1"]}]}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',4,1.7982709005700082779e+09,'attempt','t1','{"attempt": 1, "agent": "researcher", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=0>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',5,1.79827090058899831774e+09,'verdict','t1','{"attempt": 1, "accepted": false, "score": 3.0, "feedback": "Say where each number comes from."}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',6,1.79827090059998178478e+09,'attempt','t1','{"attempt": 2, "agent": "researcher", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',7,1.79827090061301732067e+09,'verdict','t1','{"attempt": 2, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',8,1.79827090063301324842e+09,'attempt','t2','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t2 try=1 ok=0>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',9,1.79827090064001369473e+09,'verdict','t2','{"attempt": 1, "accepted": false, "score": 3.0, "feedback": "Say where each number comes from."}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',10,1798270900.64798,'attempt','t2','{"attempt": 2, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t2 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',11,1.79827090065598630902e+09,'verdict','t2','{"attempt": 2, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
+INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',12,1.79827090073798155785e+09,'status',NULL,'{"status": "succeeded"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',1,1.79827090076598381995e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',2,1.79827090079499197008e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',3,1.79827090079901504514e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}, {"id": "t2", "agent": "writer", "instruction": "Do your part. <<subtask t2>>", "depends_on": ["t1"]}]}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',4,1.79827090080999875071e+09,'attempt','t1','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',5,1.79827090081901097302e+09,'verdict','t1','{"attempt": 1, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',6,1.79827090083498358731e+09,'status',NULL,'{"status": "cancelled"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a872ff173616ad654',1,1.79827090087099218367e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a872ff173616ad654',2,1.79827090088499331479e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a872ff173616ad654',3,1.79827090088700509073e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a872ff173616ad654',4,1.79827090088998222351e+09,'approval','t1','{"id": "1a2b14c5a9b0718daeaaba2cb", "kind": "subtask", "summary": "treasurer is to start on: Do your part. <<subtask t1>>"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5a872ff173616ad654',5,1.79827090088998222351e+09,'status',NULL,'{"status": "waiting", "reason": {"code": "approval_needed", "message": "A person must decide. `shiftboss approvals` lists what waits."}}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5aa63c0c42b20d7f3a',1,1.79827090090100622172e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5aa63c0c42b20d7f3a',2,1.79827090090901255603e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5aa63c0c42b20d7f3a',3,1.79827090091098403933e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5aa63c0c42b20d7f3a',4,1.79827090091701889034e+09,'attempt','t1','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}','["attempts", "writer"]');
+INSERT INTO "events" VALUES('1a2b14c5ab9855395853fe4b9',1,1.79827090092100191119e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5ab9855395853fe4b9',2,1.79827090094099783894e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5ab9855395853fe4b9',3,1.79827090094799852369e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5aea8215d9fa0e606c',1,1.79827090097000598907e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5aea8215d9fa0e606c',2,1.79827090099000191686e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5aea8215d9fa0e606c',3,1.79827090099301934245e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
+INSERT INTO "events" VALUES('1a2b14c5b0c618f940ea1225c',1,1.79827090100400304797e+09,'status',NULL,'{"status": "queued"}',NULL);
 CREATE TABLE fleet (
 	id TEXT NOT NULL, 
 	epoch BIGINT NOT NULL, 
@@ -157,7 +157,7 @@ CREATE TABLE fleet (
 	controls JSON NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "fleet" VALUES('ae601a7110bf',1,0.0,1,'{"eased_at": 1, "paused": [], "caps": {"day:fleet": 50000000}, "breakers": {}, "overruns": {}}');
+INSERT INTO "fleet" VALUES('922fd7e48cff',1,0.0,1,'{"eased_at": 1, "paused": [], "caps": {"day:fleet": 50000000}, "breakers": {}, "overruns": {}}');
 CREATE TABLE jobs (
 	number INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	id TEXT NOT NULL, 
@@ -192,16 +192,16 @@ CREATE TABLE jobs (
 	finished_at DOUBLE, 
 	UNIQUE (id)
 );
-INSERT INTO "jobs" VALUES(1,'1a2aeb3fa19f25d0f8cd4ab2e','acme','default','guide','first',1,'{"task": "D\u00e9cris le caf\u00e9 \u2615. [[job=succeeded fan=2 shape=chain reject=1]]", "context": {"rows": [1, 2.5, null]}, "output_schema": {"type": "object", "properties": {"text": {"type": "string"}}}, "metadata": {"row": 17}, "idempotency_key": "first"}','{}',NULL,NULL,'succeeded',NULL,NULL,NULL,1,0,NULL,0,'{"text": "FINAL succeeded"}','{"text": "FINAL succeeded"}',NULL,NULL,NULL,'3499c084dc48',0,'{}',12,1.7982273602730007171e+09,NULL,1.79822736306401348115e+09);
-INSERT INTO "jobs" VALUES(2,'1a2aeb405826c7db67fe28aee','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=cancelled]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}, {"id": "t2", "agent": "writer", "instruction": "Do your part. <<subtask t2>>", "depends_on": ["t1"]}]}','{}',NULL,NULL,'cancelled',NULL,NULL,NULL,0,1,NULL,0,'<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.
+INSERT INTO "jobs" VALUES(1,'1a2b14c57d397b425e919b30e','acme','default','guide','first',1,'{"task": "D\u00e9cris le caf\u00e9 \u2615. [[job=succeeded fan=2 shape=chain reject=1]]", "context": {"rows": [1, 2.5, null]}, "output_schema": {"type": "object", "properties": {"text": {"type": "string"}}}, "metadata": {"row": 17}, "idempotency_key": "first"}','{}',NULL,NULL,'succeeded',NULL,NULL,NULL,1,0,NULL,0,'{"text": "FINAL succeeded"}','{"text": "FINAL succeeded"}',NULL,NULL,NULL,'3499c084dc48',0,'{}',12,1.79827090017898225788e+09,NULL,1.79827090073798155785e+09);
+INSERT INTO "jobs" VALUES(2,'1a2b14c5a1e1566872e492223','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=cancelled]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}, {"id": "t2", "agent": "writer", "instruction": "Do your part. <<subtask t2>>", "depends_on": ["t1"]}]}','{}',NULL,NULL,'cancelled',NULL,NULL,NULL,0,1,NULL,0,'<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.
 
 Missing from this answer:
-- t2 (Do your part. <<subtask t2>>): The job ended before it was done.',NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',6,1.79822736320201301577e+09,NULL,1.79822736363999104497e+09);
-INSERT INTO "jobs" VALUES(3,'1a2aeb408076e4bd29aed6470','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=waiting]]", "plan": [{"id": "t1", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'waiting',NULL,'approval_needed','A person must decide. `shiftboss approvals` lists what waits.',0,1,NULL,1,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',5,1.7982273638469905853e+09,NULL,NULL);
-INSERT INTO "jobs" VALUES(4,'1a2aeb408ee0698e6845a0a2b','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=unclaimed]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',4,1.79822736407800912858e+09,NULL,NULL);
-INSERT INTO "jobs" VALUES(5,'1a2aeb4098bf983fc421f569d','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=saved]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',3,1.798227364234998703e+09,NULL,NULL);
-INSERT INTO "jobs" VALUES(6,'1a2aeb40a34ef9534b2bc47a6','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=in_flight]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',3,1.79822736440401816362e+09,NULL,NULL);
-INSERT INTO "jobs" VALUES(7,'1a2aeb40b00ecf62932dc507d','acme','default','guide','second',1,'{"task": "Wait your turn. [[job=queued fan=1]]", "idempotency_key": "second"}','{}',NULL,NULL,'queued','acme/1/default/guide',NULL,NULL,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,0,'{}',1,1.7982273646080002785e+09,NULL,NULL);
+- t2 (Do your part. <<subtask t2>>): The job ended before it was done.',NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',6,1.79827090076598381995e+09,NULL,1.79827090083498358731e+09);
+INSERT INTO "jobs" VALUES(3,'1a2b14c5a872ff173616ad654','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=waiting]]", "plan": [{"id": "t1", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'waiting',NULL,'approval_needed','A person must decide. `shiftboss approvals` lists what waits.',0,1,NULL,1,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',5,1.79827090087099218367e+09,NULL,NULL);
+INSERT INTO "jobs" VALUES(4,'1a2b14c5aa63c0c42b20d7f3a','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=unclaimed]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',4,1.79827090090100622172e+09,NULL,NULL);
+INSERT INTO "jobs" VALUES(5,'1a2b14c5ab9855395853fe4b9','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=saved]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',3,1.79827090092100191119e+09,NULL,NULL);
+INSERT INTO "jobs" VALUES(6,'1a2b14c5aea8215d9fa0e606c','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=in_flight]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',3,1.79827090097000598907e+09,NULL,NULL);
+INSERT INTO "jobs" VALUES(7,'1a2b14c5b0c618f940ea1225c','acme','default','guide','second',1,'{"task": "Wait your turn. [[job=queued fan=1]]", "idempotency_key": "second"}','{}',NULL,NULL,'queued','acme/1/default/guide',NULL,NULL,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,0,'{}',1,1.79827090100400304797e+09,NULL,NULL);
 CREATE TABLE marks (
 	number INTEGER NOT NULL, 
 	agent TEXT NOT NULL, 
@@ -213,11 +213,11 @@ CREATE TABLE marks (
 	at DOUBLE NOT NULL, 
 	PRIMARY KEY (number)
 );
-INSERT INTO "marks" VALUES(1,'researcher','06061b87',1,0,1325,1.1636291000286291819e-02,1.7982273621230006218e+09);
-INSERT INTO "marks" VALUES(2,'researcher','06061b87',0,1,1708,9.10076299987849779427e-03,1.79822736226598930359e+09);
-INSERT INTO "marks" VALUES(3,'writer','06061b87',1,0,1620,5.9435599996504606679e-03,1.79822736242901372915e+09);
-INSERT INTO "marks" VALUES(4,'writer','06061b87',0,1,2000,9.00338999963423702865e-03,1.79822736259501576427e+09);
-INSERT INTO "marks" VALUES(5,'writer','06061b87',1,1,1278,1.09902109998074593022e-02,1.79822736359400463107e+09);
+INSERT INTO "marks" VALUES(1,'researcher','06061b87',1,0,1325,1.65522600002532271901e-03,1.79827090058899831774e+09);
+INSERT INTO "marks" VALUES(2,'researcher','06061b87',0,1,1708,1.22649999991608638083e-03,1.79827090061301732067e+09);
+INSERT INTO "marks" VALUES(3,'writer','06061b87',1,0,1620,2.0139639999570135842e-03,1.79827090064001369473e+09);
+INSERT INTO "marks" VALUES(4,'writer','06061b87',0,1,2000,1.23888899997837143018e-03,1.79827090065598630902e+09);
+INSERT INTO "marks" VALUES(5,'writer','06061b87',1,1,1278,1.23756599998614547075e-03,1.79827090081901097302e+09);
 CREATE TABLE outbox (
 	id TEXT NOT NULL, 
 	job_id TEXT, 
@@ -263,11 +263,11 @@ CREATE TABLE steps (
 	PRIMARY KEY (job_id, name), 
 	FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
 );
-INSERT INTO "steps" VALUES('1a2aeb405826c7db67fe28aee','attempt:t2:1','attempt','t2',1,'agent.writer',1,'{}','{}','stopped',1.79822736359400463107e+09,NULL,NULL,NULL,NULL,0,0,0,0);
-INSERT INTO "steps" VALUES('1a2aeb408076e4bd29aed6470','consult:t1:0','consult','t1',0,'supervisor',1,'{}','{}','parked',1.17982273639859962461e+10,NULL,'approval','A person must decide. `shiftboss approvals` lists what waits.',NULL,0,0,0,0);
-INSERT INTO "steps" VALUES('1a2aeb408ee0698e6845a0a2b','validate:t1:1','validate','t1',1,'supervisor',1,'{"candidates": [{"output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.", "number": null, "objection": null, "gist": "19f303fd988f4a3b", "evidence": [], "files": [], "unsure": false, "version": "06061b87", "micro_usd": 1278, "seconds": 0.004865912000241224}]}','{}','ready',1.79822736421500301365e+09,NULL,NULL,NULL,NULL,0,0,0,0);
-INSERT INTO "steps" VALUES('1a2aeb4098bf983fc421f569d','attempt:t1:1','attempt','t1',1,'agent.writer',1,'{}','{"output": {"text": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.", "cut_off": false, "model": "sim-worker", "tool_calls": [], "seconds": 0.01201725400005671, "micro_usd": 1275}}','running',1.79822737434201908104e+09,'53a0fe825d74ce5a513f0c56',NULL,NULL,NULL,0,0,0,0);
-INSERT INTO "steps" VALUES('1a2aeb40a34ef9534b2bc47a6','attempt:t1:1','attempt','t1',1,'agent.writer',1,'{}','{}','running',1.79822737455799055092e+09,'2d60f9ee1563e2bcbe9f3b41',NULL,NULL,NULL,0,0,0,0);
+INSERT INTO "steps" VALUES('1a2b14c5a1e1566872e492223','attempt:t2:1','attempt','t2',1,'agent.writer',1,'{}','{}','stopped',1.79827090081901097302e+09,NULL,NULL,NULL,NULL,0,0,0,0);
+INSERT INTO "steps" VALUES('1a2b14c5a872ff173616ad654','consult:t1:0','consult','t1',0,'supervisor',1,'{}','{}','parked',1.17982709008901824946e+10,NULL,'approval','A person must decide. `shiftboss approvals` lists what waits.',NULL,0,0,0,0);
+INSERT INTO "steps" VALUES('1a2b14c5aa63c0c42b20d7f3a','validate:t1:1','validate','t1',1,'supervisor',1,'{"candidates": [{"output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.", "number": null, "objection": null, "gist": "19f303fd988f4a3b", "evidence": [], "files": [], "unsure": false, "version": "06061b87", "micro_usd": 1278, "seconds": 0.0007474989999991521}]}','{}','ready',1.79827090091701889034e+09,NULL,NULL,NULL,NULL,0,0,0,0);
+INSERT INTO "steps" VALUES('1a2b14c5ab9855395853fe4b9','attempt:t1:1','attempt','t1',1,'agent.writer',1,'{}','{"output": {"text": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.", "cut_off": false, "model": "sim-worker", "tool_calls": [], "seconds": 0.0008206280000422339, "micro_usd": 1275}}','running',1798270910.95001,'1a2b14c5ad5163c76f3dbd393d5',NULL,NULL,NULL,0,0,0,0);
+INSERT INTO "steps" VALUES('1a2b14c5aea8215d9fa0e606c','attempt:t1:1','attempt','t1',1,'agent.writer',1,'{}','{}','running',1.79827091099398493762e+09,'1a2b14c5b0206695a60017b995e',NULL,NULL,NULL,0,0,0,0);
 CREATE TABLE subtasks (
 	job_id TEXT NOT NULL, 
 	id TEXT NOT NULL, 
@@ -293,14 +293,14 @@ CREATE TABLE subtasks (
 	PRIMARY KEY (job_id, id), 
 	FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
 );
-INSERT INTO "subtasks" VALUES('1a2aeb3fa19f25d0f8cd4ab2e','t1',1,0,'researcher','researcher','Do part 1. <<subtask t1>>','[]','accepted',2,9.0,'<<result t1 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',1,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2aeb3fa19f25d0f8cd4ab2e','t2',1,1,'writer','writer','Do part 2. <<subtask t2>>','["t1"]','accepted',2,9.0,'<<result t2 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',1,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2aeb405826c7db67fe28aee','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','accepted',1,9.0,'<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2aeb405826c7db67fe28aee','t2',1,1,'writer','writer','Do your part. <<subtask t2>>','["t1"]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2aeb408076e4bd29aed6470','t1',1,0,'treasurer','treasurer','Do your part. <<subtask t1>>','[]','waiting',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2aeb408ee0698e6845a0a2b','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','validating',1,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2aeb4098bf983fc421f569d','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2aeb40a34ef9534b2bc47a6','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2b14c57d397b425e919b30e','t1',1,0,'researcher','researcher','Do part 1. <<subtask t1>>','[]','accepted',2,9.0,'<<result t1 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',1,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2b14c57d397b425e919b30e','t2',1,1,'writer','writer','Do part 2. <<subtask t2>>','["t1"]','accepted',2,9.0,'<<result t2 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',1,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2b14c5a1e1566872e492223','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','accepted',1,9.0,'<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2b14c5a1e1566872e492223','t2',1,1,'writer','writer','Do your part. <<subtask t2>>','["t1"]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2b14c5a872ff173616ad654','t1',1,0,'treasurer','treasurer','Do your part. <<subtask t1>>','[]','waiting',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2b14c5aa63c0c42b20d7f3a','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','validating',1,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2b14c5ab9855395853fe4b9','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2b14c5aea8215d9fa0e606c','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
 CREATE TABLE summaries (
 	job_id TEXT NOT NULL, 
 	"key" TEXT NOT NULL, 
@@ -318,27 +318,26 @@ INSERT INTO "totals" VALUES('["confirmed", "researcher", "sim-worker"]',3033,NUL
 INSERT INTO "totals" VALUES('["confirmed", "supervisor", "sim-judge"]',4579,NULL);
 INSERT INTO "totals" VALUES('["confirmed", "supervisor", "sim-supervisor"]',2098,NULL);
 INSERT INTO "totals" VALUES('["confirmed", "writer", "sim-worker"]',4898,NULL);
-INSERT INTO "totals" VALUES('["microseconds", "sim-judge"]',77593,NULL);
-INSERT INTO "totals" VALUES('["microseconds", "sim-supervisor"]',1039348,NULL);
-INSERT INTO "totals" VALUES('["microseconds", "sim-worker"]',46672,NULL);
-INSERT INTO "totals" VALUES('["period_spent", "day", "1798156800.0", "agent:researcher"]',3033,1798243200.0);
-INSERT INTO "totals" VALUES('["period_spent", "day", "1798156800.0", "agent:supervisor"]',6677,1798243200.0);
-INSERT INTO "totals" VALUES('["period_spent", "day", "1798156800.0", "agent:writer"]',4898,1798243200.0);
-INSERT INTO "totals" VALUES('["period_spent", "day", "1798156800.0", "fleet"]',14608,1798243200.0);
-INSERT INTO "totals" VALUES('["period_spent", "day", "1798156800.0", "tenant:acme"]',14608,1798243200.0);
-INSERT INTO "totals" VALUES('["period_spent", "hour", "1798225200.0", "agent:researcher"]',3033,1798228800.0);
-INSERT INTO "totals" VALUES('["period_spent", "hour", "1798225200.0", "agent:supervisor"]',6677,1798228800.0);
-INSERT INTO "totals" VALUES('["period_spent", "hour", "1798225200.0", "agent:writer"]',4898,1798228800.0);
-INSERT INTO "totals" VALUES('["period_spent", "hour", "1798225200.0", "fleet"]',14608,1798228800.0);
-INSERT INTO "totals" VALUES('["period_spent", "hour", "1798225200.0", "tenant:acme"]',14608,1798228800.0);
+INSERT INTO "totals" VALUES('["microseconds", "sim-judge"]',5507,NULL);
+INSERT INTO "totals" VALUES('["microseconds", "sim-supervisor"]',148504,NULL);
+INSERT INTO "totals" VALUES('["microseconds", "sim-worker"]',7369,NULL);
+INSERT INTO "totals" VALUES('["period_spent", "day", "1798243200.0", "agent:researcher"]',3033,1798329600.0);
+INSERT INTO "totals" VALUES('["period_spent", "day", "1798243200.0", "agent:supervisor"]',6677,1798329600.0);
+INSERT INTO "totals" VALUES('["period_spent", "day", "1798243200.0", "agent:writer"]',4898,1798329600.0);
+INSERT INTO "totals" VALUES('["period_spent", "day", "1798243200.0", "fleet"]',14608,1798329600.0);
+INSERT INTO "totals" VALUES('["period_spent", "day", "1798243200.0", "tenant:acme"]',14608,1798329600.0);
+INSERT INTO "totals" VALUES('["period_spent", "hour", "1798268400.0", "agent:researcher"]',3033,1798272000.0);
+INSERT INTO "totals" VALUES('["period_spent", "hour", "1798268400.0", "agent:supervisor"]',6677,1798272000.0);
+INSERT INTO "totals" VALUES('["period_spent", "hour", "1798268400.0", "agent:writer"]',4898,1798272000.0);
+INSERT INTO "totals" VALUES('["period_spent", "hour", "1798268400.0", "fleet"]',14608,1798272000.0);
+INSERT INTO "totals" VALUES('["period_spent", "hour", "1798268400.0", "tenant:acme"]',14608,1798272000.0);
 INSERT INTO "totals" VALUES('["period_spent", "month", "1796083200.0", "agent:researcher"]',3033,1798761600.0);
 INSERT INTO "totals" VALUES('["period_spent", "month", "1796083200.0", "agent:supervisor"]',6677,1798761600.0);
 INSERT INTO "totals" VALUES('["period_spent", "month", "1796083200.0", "agent:writer"]',4898,1798761600.0);
 INSERT INTO "totals" VALUES('["period_spent", "month", "1796083200.0", "fleet"]',14608,1798761600.0);
 INSERT INTO "totals" VALUES('["period_spent", "month", "1796083200.0", "tenant:acme"]',14608,1798761600.0);
 INSERT INTO "totals" VALUES('["timed", "sim-judge", "0.25"]',5,NULL);
-INSERT INTO "totals" VALUES('["timed", "sim-supervisor", "0.25"]',1,NULL);
-INSERT INTO "totals" VALUES('["timed", "sim-supervisor", "2.5"]',1,NULL);
+INSERT INTO "totals" VALUES('["timed", "sim-supervisor", "0.25"]',2,NULL);
 INSERT INTO "totals" VALUES('["timed", "sim-worker", "0.25"]',5,NULL);
 INSERT INTO "totals" VALUES('["tokens", "researcher", "sim-worker", "input"]',349,NULL);
 INSERT INTO "totals" VALUES('["tokens", "researcher", "sim-worker", "output"]',216,NULL);
@@ -358,7 +357,6 @@ INSERT INTO "totals" VALUES('["verdicts", "writer", "accepted"]',2,NULL);
 INSERT INTO "totals" VALUES('["verdicts", "writer", "rejected"]',1,NULL);
 CREATE INDEX calls_by_batch ON calls (batch, tenant) WHERE batch IS NOT NULL;
 CREATE INDEX calls_by_job ON calls (job_id);
-CREATE INDEX calls_by_state ON calls (state);
 CREATE INDEX calls_by_time ON calls (held_at);
 CREATE INDEX jobs_by_batch ON jobs (batch, tenant, number) WHERE batch IS NOT NULL;
 CREATE INDEX jobs_by_deadline ON jobs (deadline_at) WHERE deadline_at IS NOT NULL;
