@@ -1,4 +1,4 @@
-"""Our fleet, started as a user would start it: the API, a supervisor and a worker."""
+"""Our fleet, started as a user would start it: the API, supervisors and a worker."""
 
 import json
 import os
@@ -8,13 +8,13 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import httpx2
 
 from bench.model_server import AGENTS
+from bench.options import Options
 from bench.processes import failure, running
 from bench.report import say
 from bench.stage import Stage
@@ -81,11 +81,12 @@ class Fleet:
             return self.http.get("/readyz").is_success
         return False
 
-    def find_pid(self, role: str) -> int | None:
+    def new_pid(self) -> int | None:
         """From the name that it serves under, `worker-4211@host`, since it may be wrapped."""
         self._check_alive()
-        name = self._stage.value(f"SELECT max(id) FROM processes WHERE id LIKE '{role}-%'")
-        return int(name.partition("@")[0].rpartition("-")[2]) if name else None
+        names = self._stage.sql.execute("SELECT id FROM processes")
+        pids = {int(name.partition("@")[0].rpartition("-")[2]) for (name,) in names}
+        return min(pids - set(self.pids.values()), default=None)
 
     def submit(self, tasks: list[str]) -> None:
         self._batches += 1
@@ -108,23 +109,22 @@ class Fleet:
 
 @contextmanager
 def new_fleet(
-    stage: Stage, *, slots: int | None, wrap: str, big_plans: bool = False
+    stage: Stage, options: Options, *, slots: int | None = None, big_plans: bool = False
 ) -> Iterator[Fleet]:
-    write_settings(stage, slots=slots, big_plans=big_plans)
+    write_settings(stage, slots=slots or options.slots, big_plans=big_plans)
+    roles = {f"supervisor{n + 1}": "supervisor" for n in range(options.supervisors)}
     with ExitStack() as stack:
-        fleet = Fleet(stage, stack)
+        fleet, wrappers = Fleet(stage, stack), {}
         fleet.prepare_database()
         fleet.pids["api"] = fleet.start(SHIFTBOSS, "api", "--port", str(fleet.port)).pid
-        roles = {
-            role: fleet.start(*shlex.split(wrap.replace("{role}", role)), SHIFTBOSS, role)
-            for role in ("supervisor", "worker")
-        }
-        for role in roles:
-            fleet.pids[role] = wait_for(partial(fleet.find_pid, role), f"the {role}", 120)
+        for name, role in (roles | {"worker": "worker"}).items():
+            wrap = shlex.split(options.wrap.replace("{role}", name))
+            wrappers[name] = fleet.start(*wrap, SHIFTBOSS, role)
+            fleet.pids[name] = wait_for(fleet.new_pid, f"the {role}", 120)
         wait_for(fleet.is_ready, "the API", 120)
-        say("  pids: " + ", ".join(f"{role} {pid}" for role, pid in fleet.pids.items()))
+        say("  pids: " + ", ".join(f"{name} {pid}" for name, pid in fleet.pids.items()))
         yield fleet
-        if wrap:  # a profiler writes its file when its process ends
-            for role, wrapper in roles.items():
-                os.kill(fleet.pids[role], signal.SIGTERM)
+        if options.wrap:  # a profiler writes its file when its process ends
+            for name, wrapper in wrappers.items():
+                os.kill(fleet.pids[name], signal.SIGTERM)
                 wrapper.wait(120)

@@ -55,7 +55,7 @@ def _one_run(name: str, options: Options) -> Run:
 
 def _start(name: str, stage: Stage, options: Options) -> AbstractContextManager[Runner]:
     if name == OURS:
-        return new_fleet(stage, slots=options.slots, wrap=options.wrap)
+        return new_fleet(stage, options)
     return new_pair(stage, name, at_once=options.peer_jobs)
 
 

@@ -19,7 +19,7 @@ def run(options: Options) -> list[Target]:
     rounds = options.rounds or 5
     with (
         new_stage(options.model_url) as stage,
-        new_fleet(stage, slots=options.slots, wrap=options.wrap) as fleet,
+        new_fleet(stage, options) as fleet,
     ):
         warm_up(stage, fleet, jobs=3)
         stage.model.reset(latency=1)

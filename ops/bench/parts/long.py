@@ -26,7 +26,7 @@ def _many_jobs(options: Options, jobs: int) -> list[Target]:
     say(f"{jobs:,} jobs, then {10 * jobs:,} on the same fleet")
     with (
         new_stage(options.model_url) as stage,
-        new_fleet(stage, slots=options.slots, wrap=options.wrap) as fleet,
+        new_fleet(stage, options) as fleet,
     ):
         warm_up(stage, fleet, jobs)
         say(f"  {(few := measure(stage, fleet, jobs))}")
@@ -71,7 +71,7 @@ def _cpu_per_subtask(options: Options, subtasks: int, plan_size: int) -> float:
     say(f"{subtasks:,} subtasks, in plans of {plan_size}")
     with (
         new_stage(options.model_url) as stage,
-        new_fleet(stage, slots=options.slots, wrap=options.wrap, big_plans=True) as fleet,
+        new_fleet(stage, options, big_plans=True) as fleet,
     ):
         warm_up(stage, fleet, subtasks // 10)
         result = measure(stage, fleet, subtasks // plan_size, subtasks=plan_size)

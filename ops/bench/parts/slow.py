@@ -31,7 +31,7 @@ def _one_run(options: Options, jobs: int, slots: int, latency: float) -> tuple[R
     say(f"{latency} s a call, with {slots} slots in the supervisor and in the worker")
     with (
         new_stage(options.model_url) as stage,
-        new_fleet(stage, slots=slots, wrap=options.wrap) as fleet,
+        new_fleet(stage, options, slots=slots) as fleet,
     ):
         warm_up(stage, fleet, jobs)
         result = measure(stage, fleet, jobs, latency=latency)
