@@ -6,7 +6,6 @@ from httptools import HttpResponseParser
 LARGEST_RESPONSE = 32 * 2**20
 _READ_BYTES = 64 * 2**10
 _KEPT = (b"content-encoding", b"retry-after", b"retry-after-ms")
-_FRAMING = (b"content-length", b"transfer-encoding")
 
 
 class ResponseReader:
@@ -23,7 +22,10 @@ class ResponseReader:
         self._parser = HttpResponseParser(self)
         # They guard servers against smuggled requests, and would only cost us a paid reply.
         self._parser.set_dangerous_leniencies(
-            lenient_headers=True, lenient_chunked_length=True, lenient_optional_cr_before_lf=True
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
         )
         try:
             self._feed(stream, head_only)
@@ -49,12 +51,15 @@ class ResponseReader:
     def on_message_begin(self) -> None:
         if self._is_whole:
             raise ReadError("more follows the response")
+        self.headers, self._is_framed = [], False  # an interim response may have had its own
 
     def on_header(self, name: bytes, value: bytes) -> None:
         name = name.lower()
         if name in _KEPT:
             self.headers.append((name, value))
-        elif name in _FRAMING:
+        elif name == b"transfer-encoding":
+            self._is_framed |= b"chunked" in value.lower()
+        elif name == b"content-length":
             self._is_framed = True
 
     def on_headers_complete(self) -> None:

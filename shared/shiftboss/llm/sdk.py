@@ -9,7 +9,7 @@ from types import ModuleType
 import httpx2
 
 from shiftboss.llm.endpoint import Endpoint
-from shiftboss.llm.wire import Wire
+from shiftboss.llm.wire import NoResponse, Wire
 
 
 class _LateTypes(SourceFileLoader):
@@ -74,7 +74,10 @@ class Sdk(openai.OpenAI):
     def exchange(self, path: str, body: bytes, seconds: float) -> httpx2.Response:
         """The raw response, whatever its status. The typed methods cost far more CPU."""
         if path not in self._forms:
-            self._forms[path] = self._form(path)
+            try:
+                self._forms[path] = self._form(path)
+            except Exception as error:
+                raise NoResponse(str(error), sent=False, timed_out=False) from None
         form = self._forms[path]
         request = httpx2.Request(
             form.method,

@@ -75,6 +75,8 @@ class _Line:
             self._used_at = time.monotonic()
             if not (sent and response.keeps_alive):
                 self.close()
+        if response.status >= 300:
+            return _refusal(response)
         body = httpx2.ByteStream(bytes(response.body))
         return httpx2.Response(response.status, headers=response.headers, stream=body)
 
@@ -89,3 +91,14 @@ class _Line:
             self.close()
         self._stream = self._stream or self._route.open(self._dialer)
         return self._stream
+
+
+def _refusal(response: ResponseReader) -> httpx2.Response:
+    """Its status must reach the caller, even if its body cannot be decompressed."""
+    status, headers = response.status, response.headers
+    if status == 407:  # as for a tunnel: the provider has not seen the request
+        raise NoResponse(f"the proxy answered {status}", sent=False, timed_out=False)
+    try:
+        return httpx2.Response(status, headers=headers, content=bytes(response.body))
+    except httpx2.DecodingError:
+        return httpx2.Response(status, headers=headers, content=b"")
