@@ -3,6 +3,7 @@ steps in for what it refuses: half a surrogate pair, or very deep nesting.
 """
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -13,7 +14,7 @@ def encode(value: object) -> bytes:
     try:
         return to_json(value)
     except ValueError:
-        return json.dumps(value, separators=(",", ":")).encode()
+        return json.dumps(value, separators=(",", ":"), default=asdict).encode()
 
 
 def encode_for_others(value: object) -> bytes:
