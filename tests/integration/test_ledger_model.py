@@ -28,7 +28,10 @@ scope_lists = st.builds(
     lambda job, shared: [job, *SHARED[:shared]], st.sampled_from(JOBS), st.integers(0, 2)
 )
 asides = st.builds(
-    Aside, st.sampled_from(SUBTASKS), costs, st.lists(st.sampled_from(SUBTASKS), unique=True)
+    Aside,
+    st.sampled_from(SUBTASKS),
+    costs,
+    st.none() | st.lists(st.sampled_from(SUBTASKS), unique=True),
 )
 picks = st.integers(0, 20)
 # What a ceiling leaves over once the call is in: at the very edge more often than chance would be.
@@ -61,7 +64,8 @@ class Model:
             return Held(self.epoch)
         job = hold.scopes[0]
         totals = {scope: self.total_with(hold, scope) for scope in hold.scopes}
-        for subtask in aside.defer_to if aside else ():
+        rivals = aside.defer_to if aside else ()
+        for subtask in set(SUBTASKS) - {aside.subtask} if rivals is None else rivals:
             totals[job] += self.asides.get((job, subtask), NOTHING)
         fits = all(totals[scope].fits(ceilings[scope]) for scope in totals if scope in ceilings)
         if aside:
@@ -195,3 +199,35 @@ def test_lua_scripts_do_what_a_simple_model_does(redis_server):
         run_state_machine_as_test(
             lambda: LedgerMachine(ledger, redis_server.client), settings=quick
         )
+
+
+def test_deferring_to_all_counts_each_other_subtask_of_the_job_and_no_more(redis_server):
+    with closing(Ledger(redis_server.url, "model")) as ledger:
+        ledger.load(1, {}, [])
+        ids = map(str, count())
+
+        def fits(subtask, room, job=JOBS[0]):
+            hold = Hold(next(ids), NOTHING, [job], "lease", 1.5, False)
+            reply = ledger.hold(hold, {job: Cost(room, room)}, Aside(subtask, Cost(5, 5), None))
+            return reply == Held(1)
+
+        assert fits("elsewhere", 0, JOBS[1])
+        assert fits("1", 0) and fits("2", 5) and fits("3", 10)
+        assert fits("3", 10), "its own aside does not count"
+        assert not fits("3", 9)
+        assert fits("1", 5), "one that was refused has given up its aside"
+
+
+def test_asides_are_forgotten_with_their_account_and_no_sooner(redis_server):
+    with closing(Ledger(redis_server.url, "model")) as ledger:
+        ledger.load(1, {}, [])
+        empty = set(redis_server.client.hkeys(ledger.key))
+        hold = Hold("c", Cost(3, 3), [JOBS[0]], "lease", 1.5, False)
+        ledger.hold(hold, {}, Aside("p", Cost(5, 5), None))
+
+        ledger.forget(ledger.contents()[0], [])
+        assert redis_server.client.hexists(ledger.key, f"asides:{JOBS[0]}")
+
+        ledger.settle(hold.id, Cost(2, 2))
+        ledger.forget(ledger.contents()[0], [])
+        assert set(redis_server.client.hkeys(ledger.key)) == empty
