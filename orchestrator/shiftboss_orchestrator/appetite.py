@@ -39,7 +39,7 @@ class Appetite:
         for lane, count in running.items():
             self._started[lane.team] += count
         self._coming: Counter[str] = Counter()  # jobs that more slots would start, by team
-        _, held = holdups.read_admission(conn)
+        held = holdups.held_lanes(conn)
         for lane, count in queued.items():
             holdup = held.get(lane)
             lacks_slots = lane not in held or (holdup and holdup.blocked_on == Blocker.WORKER)

@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from shiftboss.inputs import BatchRequest, CapTarget, Target
-from shiftboss.store import fleet, jobs, steps
+from shiftboss.inputs import BatchRequest, CapTarget, JobQuery, Target
+from shiftboss.store import fleet, jobs, steps, views
 from shiftboss_orchestrator import operating, queue_report
 from shiftboss_orchestrator.admission.admission import Admission
 from shiftboss_orchestrator.submitting import submit_batch
@@ -118,6 +118,38 @@ def test_a_pause_asks_for_no_slots_until_it_is_lifted(new_yard, whom):
     yard.operate(operating.unpause, Target(**whom))
     Sweeper(yard.services).tick()
     assert yard.wanted == 12
+
+
+def test_a_lifted_pause_holds_nothing_up_before_a_supervisor_has_looked(new_yard):
+    def blocked_on():
+        with yard.db.snapshot() as conn:
+            return [job.blocked_on for job in views.list_jobs(conn, JobQuery()).jobs]
+
+    yard = new_yard()
+    yard.add(1)
+    running = yard.plan()
+    yard.operate(operating.pause, Target())
+    yard.attempt(running)
+    yard.add(2)
+    Admission(yard.services).admit()
+    assert blocked_on() == ["pause"] * 3
+
+    yard.operate(operating.unpause, Target())
+
+    assert blocked_on() == [None] * 3
+
+
+def test_a_backlog_that_was_paused_asks_for_a_supervisor_once_the_pause_is_lifted(new_yard):
+    yard = new_yard()
+    yard.add(3)
+    yard.operate(operating.pause, Target())
+    assert yard.plan() == []
+    yard.serve()
+    assert yard.queue("supervisor").wanted_slots == 0
+
+    yard.operate(operating.unpause, Target())
+
+    assert yard.queue("supervisor").wanted_slots == 3
 
 
 def test_one_tenants_pause_leaves_the_others_asking(new_yard):

@@ -4,9 +4,7 @@ from typing import TypeVar
 
 from fastapi import APIRouter, Depends
 
-from shiftboss.core.controls import Controls
 from shiftboss.core.periods import Period
-from shiftboss.core.targets import target
 from shiftboss.documents import Agents, BudgetReport, FleetStatus
 from shiftboss.inputs import CapTarget, NewCap, Target
 from shiftboss_orchestrator import agents_report, operating
@@ -49,13 +47,9 @@ def pause(desk: AtDesk, caller: Calling, whom: Target | None = None) -> FleetSta
 @router.post("/unpause")
 def unpause(desk: AtDesk, caller: Calling, whom: Target | None = None) -> FleetStatus:
     """Lift the pause that was set with the same body."""
-    whom = _with_owner(desk, caller, whom or Target())
-    operating.unpause(desk.db, desk.settings, whom)
+    operating.unpause(desk.db, desk.settings, _with_owner(desk, caller, whom or Target()))
     desk.wake_admission()
-    status = get_status(desk)
-    lifted = Controls.pause_on(target(**dict(whom)))  # jobs bear it until a supervisor has looked
-    status.holdups = [each for each in status.holdups if each.message != lifted.message]
-    return status
+    return get_status(desk)
 
 
 @router.get("/budget")

@@ -1,15 +1,16 @@
 """What is holding work up, worked out from the steps and from admission's last turn."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import astuple
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select, update
 
 from shiftboss.core.lanes import Lane
 from shiftboss.core.queues import SUPERVISOR_QUEUE
 from shiftboss.core.states import Blocker, Holdup, JobStatus, StepState
-from shiftboss.store.fleet import slots_by_queue
+from shiftboss.store.fleet import read_state, slots_by_queue
 from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import admission, jobs, steps
 
@@ -42,6 +43,22 @@ def read_admission(conn: Connection) -> tuple[int, dict[Lane, Holdup | None]]:
     return row.turn, {
         Lane.parse(key): why and Holdup(Blocker(why[0]), why[1]) for key, why in row.holdups.items()
     }
+
+
+def held_lanes(conn: Connection) -> dict[Lane, Holdup | None]:
+    """Those of admission's last turn, less the ones whose pause has been lifted since."""
+    _, held = read_admission(conn)
+    lifted = _lifted(conn, held.values())
+    return {lane: holdup for lane, holdup in held.items() if holdup not in lifted}
+
+
+def _lifted(conn: Connection, stored: Iterable[Holdup | None]) -> set[Holdup]:
+    """A pause stays written on a lane or a step until a supervisor has looked at it again."""
+    pauses = {each for each in stored if each and each.blocked_on == Blocker.PAUSE}
+    if pauses:
+        controls = read_state(conn).controls
+        pauses -= set(map(controls.pause_on, controls.paused))
+    return pauses
 
 
 def take_turn(conn: Connection, turn: int, holdups: Mapping[Lane, Holdup | None]) -> bool:
@@ -89,7 +106,7 @@ def tally(conn: Connection, *which: ColumnElement[bool]) -> Counter[Holdup | Non
 def _of_lanes(conn: Connection, served: Collection[str]) -> Callable[[str], Holdup | None]:
     if SUPERVISOR_QUEUE not in served:
         return lambda _: unserved(SUPERVISOR_QUEUE)
-    _, known = read_admission(conn)
+    known = held_lanes(conn)
     return lambda key: known.get(Lane.parse(key))
 
 
@@ -99,12 +116,17 @@ def _of_steps(
     """For each running job, what holds up each of its steps. None stands for one that moves."""
     running = select(jobs.c.id).where(jobs.c.status.in_(STARTED), *which)
     columns = (steps.c.job_id, steps.c.state, steps.c.queue, steps.c.blocked_on, steps.c.why)
+    rows = conn.execute(select(*columns).where(AT_WORK, steps.c.job_id.in_(running))).all()
+    stored = [_parked_on(row) for row in rows]
+    lifted = _lifted(conn, stored)
     found: dict[str, list[Holdup | None]] = {}
-    for row in conn.execute(select(*columns).where(AT_WORK, steps.c.job_id.in_(running))):
-        holdup = None
-        if row.state == StepState.PARKED and row.blocked_on:
-            holdup = Holdup(row.blocked_on, row.why)
-        elif row.queue not in served:
-            holdup = unserved(row.queue)
+    for row, holdup in zip(rows, stored, strict=True):
+        if holdup is None or holdup in lifted:
+            holdup = None if row.queue in served else unserved(row.queue)
         found.setdefault(row.job_id, []).append(holdup)
     return found
+
+
+def _parked_on(step: Any) -> Holdup | None:
+    parked = step.state == StepState.PARKED and step.blocked_on
+    return Holdup(step.blocked_on, step.why) if parked else None
