@@ -1,11 +1,18 @@
-"""What the supervisor of a level knows when it plans or merges."""
+"""What the supervisor of a level knows when it plans or merges, and how its model is asked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from shiftboss.core.answer import Subtask
 from shiftboss.core.graph import Graph
+from shiftboss.core.shortlist import shortlist
+from shiftboss.llm.margins import level_margins
+from shiftboss.llm.messages import Schema
+from shiftboss.llm.prompt import Prompt
+from shiftboss.llm.question import Question
 from shiftboss.runtime.work import Work
+from shiftboss.settings.team import Agent
 from shiftboss.store import subtasks
 
 
@@ -24,3 +31,29 @@ def briefing(work: Work) -> Briefing:
     if work.level.parent is None:
         return Briefing(graph, whole)
     return Briefing(graph, whole, work.subtask, work.inputs)
+
+
+def agents_on_offer(work: Work, brief: Briefing) -> Sequence[Agent]:
+    goal = brief.assignment.instruction if brief.assignment else work.request["task"]
+    return shortlist(work.team.agents, goal)
+
+
+def supervisor_question(
+    work: Work,
+    brief: Briefing,
+    role: Literal["plan", "route", "synthesis"],
+    reply: Schema | None,
+    **values: Any,
+) -> Question:
+    """The prompt is the template that is named after the role, which is also given `values`."""
+    supervisor, merging = work.team.supervisor, role == "synthesis"
+    values |= {"supervisor": supervisor, "request": work.request, "brief": brief}
+    return Question(
+        role=role,
+        model=supervisor.model,
+        prompt=Prompt("shiftboss_orchestrator", role, **values),
+        max_tokens=supervisor.max_synthesis_tokens if merging else supervisor.max_planning_tokens,
+        temperature=supervisor.temperature,
+        schema=reply,
+        margins=level_margins(work, brief.graph, merging=merging),
+    )

@@ -9,13 +9,10 @@ from shiftboss.core.approvals import Choice
 from shiftboss.core.grafting import accepted_ids, graft
 from shiftboss.core.levels import parts
 from shiftboss.core.plan import SUBTASKS, Plan, UnsoundPlan, check_plan, plan_schema, read_plan
-from shiftboss.core.shortlist import shortlist
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
 from shiftboss.llm.door import ask
-from shiftboss.llm.margins import level_margins
 from shiftboss.llm.messages import Schema
-from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.question import Question
 from shiftboss.runtime.interruptions import StepFailed
 from shiftboss.runtime.work import Change, Work
@@ -23,7 +20,7 @@ from shiftboss.store import plan_cache
 from shiftboss.store.progress import is_given, is_stepwise, stop_planning
 from shiftboss.store.transition import Transition
 from shiftboss_orchestrator.adopting import adopt, review
-from shiftboss_orchestrator.briefing import Briefing, briefing
+from shiftboss_orchestrator.briefing import Briefing, agents_on_offer, briefing, supervisor_question
 from shiftboss_orchestrator.pricing import estimate
 from shiftboss_orchestrator.routing import route
 
@@ -128,31 +125,16 @@ def _sound(
 
 
 def _question(work: Work, brief: Briefing, last_plan: str, faults: list[str]) -> Question:
-    supervisor, assignment = work.team.supervisor, brief.assignment
-    agents = shortlist(
-        work.team.agents, assignment.instruction if assignment else work.request["task"]
-    )
-    so_far = parts(brief.subtasks, work.level.parent)
-    earlier = [replace(each, id=work.level.local_id(each.id)) for each in so_far]
-    prompt = Prompt(
-        "shiftboss_orchestrator",
+    agents, so_far = agents_on_offer(work, brief), parts(brief.subtasks, work.level.parent)
+    return supervisor_question(
+        work,
+        brief,
         "plan",
-        supervisor=supervisor,
+        Schema("plan", plan_schema([agent.name for agent in agents])),
         agents=agents,
-        request=work.request,
-        brief=brief,
-        earlier=earlier,
+        earlier=[replace(each, id=work.level.local_id(each.id)) for each in so_far],
         last_plan=last_plan,
         faults=faults,
-    )
-    return Question(
-        role="plan",
-        model=supervisor.model,
-        prompt=prompt,
-        max_tokens=supervisor.max_planning_tokens,
-        temperature=supervisor.temperature,
-        schema=Schema("plan", plan_schema([agent.name for agent in agents])),
-        margins=level_margins(work, brief.graph),
     )
 
 

@@ -6,18 +6,15 @@ from itertools import count
 
 from shiftboss.core.approvals import Choice
 from shiftboss.core.plan import PlannedSubtask
-from shiftboss.core.shortlist import shortlist
 from shiftboss.core.states import Reason
 from shiftboss.core.turns import BadTurn, read_turn, route_schema
 from shiftboss.llm.door import ask
-from shiftboss.llm.margins import level_margins
 from shiftboss.llm.messages import Schema
-from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.question import Question
 from shiftboss.runtime.work import Change, Work
 from shiftboss.store.progress import stop_planning
 from shiftboss_orchestrator.adopting import adopt, review
-from shiftboss_orchestrator.briefing import Briefing
+from shiftboss_orchestrator.briefing import Briefing, agents_on_offer, supervisor_question
 
 MOST_ASKS = 2
 LATEST_CHARACTERS, EARLIER_CHARACTERS = 4000, 600  # of a turn's output on the scratchpad
@@ -59,27 +56,15 @@ def _next_turn(work: Work, brief: Briefing, draft: int, wishes: list[str]) -> li
 
 
 def _question(work: Work, brief: Briefing, faults: Sequence[str]) -> Question:
-    supervisor, turns = work.team.supervisor, work.level.all_of(brief.subtasks)
-    goal = brief.assignment.instruction if brief.assignment else work.request["task"]
-    agents = shortlist(work.team.agents, goal)
-    prompt = Prompt(
-        "shiftboss_orchestrator",
+    agents = agents_on_offer(work, brief)
+    return supervisor_question(
+        work,
+        brief,
         "route",
-        supervisor=supervisor,
+        Schema("route", route_schema([agent.name for agent in agents])),
         agents=agents,
-        request=work.request,
-        brief=brief,
-        turns=turns,
+        turns=work.level.all_of(brief.subtasks),
         faults=faults,
         latest=LATEST_CHARACTERS,
         earlier=EARLIER_CHARACTERS,
-    )
-    return Question(
-        role="route",
-        model=supervisor.model,
-        prompt=prompt,
-        max_tokens=supervisor.max_planning_tokens,
-        temperature=supervisor.temperature,
-        schema=Schema("route", route_schema([agent.name for agent in agents])),
-        margins=level_margins(work, brief.graph),
     )

@@ -13,7 +13,6 @@ from shiftboss.core.verdict import Verdict, apply_rules
 from shiftboss.llm.door import ask
 from shiftboss.llm.margins import level_margins
 from shiftboss.llm.messages import Schema
-from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.question import Answer, Question
 from shiftboss.runtime.work import Change, Work
 from shiftboss.store import jobs
@@ -21,7 +20,7 @@ from shiftboss.store.dispatch import hand_in
 from shiftboss.store.ending import end_job
 from shiftboss.store.progress import close_level
 from shiftboss.store.steps import Step
-from shiftboss_orchestrator.briefing import Briefing, briefing
+from shiftboss_orchestrator.briefing import Briefing, briefing, supervisor_question
 from shiftboss_orchestrator.judge import Case, judge
 
 
@@ -96,26 +95,16 @@ def _deliver(work: Work, text: str) -> Change:
 def _question(
     work: Work, brief: Briefing, subtasks: Sequence[Subtask], last: str, feedback: str | None
 ) -> Question:
-    supervisor, schema = work.team.supervisor, _schema(work, brief)
-    prompt = Prompt(
-        "shiftboss_orchestrator",
+    schema = _schema(work, brief)
+    return supervisor_question(
+        work,
+        brief,
         "synthesis",
-        supervisor=supervisor,
-        request=work.request,
-        brief=brief,
+        None if schema is None else Schema("answer", schema),
         schema=schema,
         subtasks=subtasks,
         last_answer=last,
         feedback=feedback,
-    )
-    return Question(
-        role="synthesis",
-        model=supervisor.model,
-        prompt=prompt,
-        max_tokens=supervisor.max_synthesis_tokens,
-        temperature=supervisor.temperature,
-        schema=None if schema is None else Schema("answer", schema),
-        margins=level_margins(work, brief.graph, merging=True),
     )
 
 
