@@ -4,6 +4,8 @@ import time
 from contextlib import closing, suppress
 from functools import partial
 
+from sqlalchemy import Connection
+
 from shiftboss.core.controls import Controls
 from shiftboss.core.states import Blocker, Holdup, JobStatus
 from shiftboss.documents import Job, Trace
@@ -90,10 +92,8 @@ def _follow(
             keep_alive(running)
             try:
                 with db.snapshot() as conn:
-                    job = views.read_job(conn, id)
-                    controls = fleet.read_state(conn).controls
-                    trace = views.read_trace(conn, id)
-                    held = holdups.tally(conn, tables.jobs.c.id == id)
+                    job, trace = views.read_job(conn, id), views.read_trace(conn, id)
+                    holdup = lasting_holdup(conn, job, trace)
                     pending = approvals.pending(conn, job_id=id)
             except DatabaseDown:
                 continue  # the supervisor reports it
@@ -101,14 +101,22 @@ def _follow(
             asking = not signals.count and asker.attend(job, pending)
             if job.status.final or (job.status == JobStatus.WAITING and not asking):
                 break
-            if asking or not needs_a_person(job, trace, controls):
+            if asking or not holdup:
                 moving_at = time.monotonic()
             elif time.monotonic() > moving_at + HELD_UP_SECONDS:
-                return next(each for each in held if each and each.blocked_on == job.blocked_on)
+                return holdup
     return None
 
 
-def needs_a_person(job: Job, trace: Trace, controls: Controls) -> bool:
+def lasting_holdup(conn: Connection, job: Job, trace: Trace) -> Holdup | None:
+    """What keeps the job from moving, if waiting will not lift it."""
+    if not (job.blocked_on and _needs_a_person(job, trace, fleet.read_state(conn).controls)):
+        return None
+    held = holdups.tally(conn, tables.jobs.c.id == job.id)
+    return next((each for each in held if each and each.blocked_on == job.blocked_on), None)
+
+
+def _needs_a_person(job: Job, trace: Trace, controls: Controls) -> bool:
     """An outage is waited out. A wrong key or empty credit is not, once this job has met it too."""
     if job.blocked_on != Blocker.PROVIDER:
         return job.blocked_on in (Blocker.BUDGET, Blocker.PAUSE)

@@ -13,13 +13,13 @@ from shiftboss.errors import Conflict
 from shiftboss.folders import prepare_data_dir
 from shiftboss.inputs import JobRequest
 from shiftboss.locks import try_lock
-from shiftboss.store import fleet, holdups, intake, tables, views
+from shiftboss.store import intake, tables, views
 from shiftboss.store.database import Database
 from shiftboss.tracing.process import start_tracing
 from shiftboss_ops.children import Child, Role, children
 from shiftboss_ops.cli.terminal import say
 from shiftboss_ops.evaluation.arms import Arm, digest
-from shiftboss_ops.one_task import keep_alive, needs_a_person
+from shiftboss_ops.one_task import keep_alive, lasting_holdup
 from shiftboss_ops.startup import prepared_database, storage
 from shiftboss_orchestrator import steering, submitting
 
@@ -69,14 +69,9 @@ class Bench:
             self.cancel(id)
 
     def holdup(self, job: Job, trace: Trace) -> str | None:
-        """What keeps the job from moving, if waiting will not lift it."""
-        if job.blocked_on is None:
-            return None
         with self.db.snapshot() as conn:
-            if not needs_a_person(job, trace, fleet.read_state(conn).controls):
-                return None
-            held = holdups.tally(conn, tables.jobs.c.id == job.id)
-        return next((each.message for each in held if each), None)
+            holdup = lasting_holdup(conn, job, trace)
+        return holdup.message if holdup else None
 
     def start(self, hurry: Callable[[], bool]) -> None:
         settings = self._fleet.enter_context(storage(self.arm.settings, create=True))
