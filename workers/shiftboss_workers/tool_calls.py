@@ -54,10 +54,8 @@ class Caller:
         """The outcomes of the calls that need approval, and have none."""
         keys, petitions, refusals = self._keys.ahead(), {}, {}
         for name, call in named.items():
-            offer, will_not_run_again = (
-                self._offers.get(call.name),
-                keys.next_key(call, known) in known,
-            )
+            offer = self._offers.get(call.name)
+            will_not_run_again = keys.next_key(call, known) in known
             keys.count(call)
             if offer is None or not offer.settings.approval or self._work.recall(name):
                 continue
