@@ -7,7 +7,7 @@ import pytest
 
 from shiftboss.errors import InvalidRequest
 from shiftboss_workers.tools import sandbox
-from tests.support.attended import HUMAN, NO_RETRY, begin, bench_with, clear, nested, team
+from tests.support.attended import HUMAN, NO_RETRY, begin, nested, team
 from tests.support.bench import agent, call, calling, in_turn, score
 
 SUCCEEDED = ("succeeded", None)
@@ -33,18 +33,6 @@ TEAMS = {
     "turns": team("clerk", "writer", mode="stepwise", validation={"final": True}),
     "coding": team(agent("coder", validators=[{"python_tests": "assert f() == 1"}])),
 }
-
-
-@pytest.fixture(scope="module")
-def shared_bench(tmp_path_factory):
-    with bench_with(tmp_path_factory, TEAMS) as bench:
-        yield bench
-
-
-@pytest.fixture
-def bench(shared_bench):
-    yield shared_bench
-    clear(shared_bench)
 
 
 def plan(*subtasks):

@@ -11,8 +11,6 @@ from tests.support.attended import (
     NO_RETRY,
     Attended,
     begin,
-    bench_with,
-    clear,
     nested,
     team,
     write_teams,
@@ -39,18 +37,6 @@ TEAMS = {
     "stubborn": team(nested("careful"), max_replans=1),
     "resourceful": team(nested("legal"), "clerk", max_replans=1),
 }
-
-
-@pytest.fixture(scope="module")
-def shared_bench(tmp_path_factory):
-    with bench_with(tmp_path_factory, TEAMS) as bench:
-        yield bench
-
-
-@pytest.fixture
-def bench(shared_bench):
-    yield shared_bench
-    clear(shared_bench)
 
 
 def second_child_fails():
