@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bench.measuring import Run
-from bench.systems import OURS, SYSTEMS
+from bench.systems import SYSTEMS
 
 PANELS: dict[str, Callable[[Run], float]] = {
     "Jobs a second (more is better)": lambda run: run.rate,
@@ -35,7 +35,7 @@ def draw(results: dict[str, list[Run]], file: Path) -> None:
 def _bar(axes: Axes, name: str, values: list[float]) -> None:
     system, middle = SYSTEMS[name], median(values)
     label = system.title if system.durable else f"{system.title}\n(stores nothing)"
-    colour = "#2563eb" if name == OURS else "#94a3b8" if system.durable else "#e2e8f0"
+    colour = "#2563eb" if system.supervisors else "#94a3b8" if system.durable else "#e2e8f0"
     whisker = [[middle - min(values)], [max(values) - middle]]
     bars = axes.barh(label, middle, height=0.6, color=colour, xerr=whisker, ecolor="#334155")
     axes.bar_label(bars, [f"{middle:.1f}"], padding=4)

@@ -109,10 +109,15 @@ class Fleet:
 
 @contextmanager
 def new_fleet(
-    stage: Stage, options: Options, *, slots: int | None = None, big_plans: bool = False
+    stage: Stage,
+    options: Options,
+    *,
+    supervisors: int = 1,
+    slots: int | None = None,
+    big_plans: bool = False,
 ) -> Iterator[Fleet]:
     write_settings(stage, slots=slots or options.slots, big_plans=big_plans)
-    roles = {f"supervisor{n + 1}": "supervisor" for n in range(options.supervisors)}
+    roles = {f"supervisor{n + 1 if n else ''}": "supervisor" for n in range(supervisors)}
     with ExitStack() as stack:
         fleet, wrappers = Fleet(stage, stack), {}
         fleet.prepare_database()

@@ -18,7 +18,6 @@ class Options:
     jobs: int | None
     rounds: int | None
     slots: int | None
-    supervisors: int
     peer_jobs: int
     chart: Path | None
     wrap: str
@@ -39,13 +38,6 @@ def parse_options() -> Options:
     }
     for flag, meaning in counts.items():
         parser.add_argument(flag, type=_positive, metavar="N", help=meaning)
-    parser.add_argument(
-        "--supervisors",
-        type=_positive,
-        default=1,
-        metavar="N",
-        help="supervisor processes beside our API and worker (%(default)s)",
-    )
     parser.add_argument(
         "--peer-jobs",
         type=_positive,

@@ -8,11 +8,13 @@ class System:
     title: str
     durable: bool = True
     calls_per_job: int = 8
+    supervisors: int = 0  # of a fleet of ours
 
 
 OURS = "shiftboss"
 SYSTEMS = {
-    OURS: System("Shiftboss"),
+    OURS: System("Shiftboss, one supervisor", supervisors=1),
+    "shiftboss-2": System("Shiftboss, two supervisors", supervisors=2),
     "openai": System("openai package alone", durable=False),
     "dbos": System("DBOS"),
     "langgraph": System("LangGraph"),

@@ -6,7 +6,7 @@ import sys
 
 
 def test_benchmark_measures_our_fleet(pytestconfig):
-    options = ["--only=compare", "--systems=shiftboss", "--jobs=4", "--rounds=1"]
+    options = ["--only=compare", "--systems=shiftboss-2", "--jobs=4", "--rounds=1"]
     result = subprocess.run(
         [sys.executable, "-m", "bench", *options],
         cwd=pytestconfig.rootpath,
@@ -15,6 +15,7 @@ def test_benchmark_measures_our_fleet(pytestconfig):
     )
     assert result.returncode == 0, result.stderr
     assert re.search(
-        r"4 jobs, .* api .* supervisor .* worker .* PostgreSQL .* Redis", result.stdout
+        r"4 jobs, .* api .* supervisor .* supervisor2 .* worker .* PostgreSQL .* Redis",
+        result.stdout,
     )
-    assert "| Shiftboss |" in result.stdout
+    assert "| Shiftboss, two supervisors |" in result.stdout

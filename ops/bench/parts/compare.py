@@ -10,7 +10,7 @@ from bench.options import Options
 from bench.pair import install_peers, new_pair
 from bench.report import Target, say, say_table, spread
 from bench.stage import Stage, new_stage
-from bench.systems import OURS, SYSTEMS
+from bench.systems import SYSTEMS
 
 Results = dict[str, list[Run]]
 
@@ -27,7 +27,7 @@ COLUMNS: dict[str, tuple[Callable[[Run], float], int]] = {
 
 def run(options: Options) -> list[Target]:
     names = options.systems
-    if names != [OURS]:
+    if not all(SYSTEMS[name].supervisors for name in names):
         install_peers()
     results: Results = {name: [] for name in names}
     for number in range(options.rounds or 3):
@@ -41,7 +41,8 @@ def run(options: Options) -> list[Target]:
 
         draw(results, options.chart)
         say(f"The chart is in {options.chart}.")
-    return _targets(results)
+    ours = [name for name in names if SYSTEMS[name].supervisors]
+    return [target for name in ours for target in _targets(results, name)]
 
 
 def _one_run(name: str, options: Options) -> Run:
@@ -54,8 +55,8 @@ def _one_run(name: str, options: Options) -> Run:
 
 
 def _start(name: str, stage: Stage, options: Options) -> AbstractContextManager[Runner]:
-    if name == OURS:
-        return new_fleet(stage, options)
+    if supervisors := SYSTEMS[name].supervisors:
+        return new_fleet(stage, options, supervisors=supervisors)
     return new_pair(stage, name, at_once=options.peer_jobs)
 
 
@@ -69,17 +70,18 @@ def _summarise(results: Results) -> None:
     say("run, not from its submission, so it grows with the jobs that a system runs at once.")
 
 
-def _targets(results: Results) -> list[Target]:
+def _targets(results: Results, ours: str) -> list[Target]:
     rates = {name: median(run.rate for run in runs) for name, runs in results.items()}
-    peers = [name for name in rates if name != OURS and SYSTEMS[name].durable]
-    if OURS not in rates or not peers:
+    peers = [name for name in rates if SYSTEMS[name].durable and not SYSTEMS[name].supervisors]
+    if not peers:
         return []
 
     def against(peer: str, least: float, whom: str) -> Target:
-        ratio = rates[OURS] / rates[peer]
-        rounds = [a.rate / b.rate for a, b in zip(results[OURS], results[peer], strict=True)]
+        ratio = rates[ours] / rates[peer]
+        rounds = [a.rate / b.rate for a, b in zip(results[ours], results[peer], strict=True)]
         found = f"{ratio:.2f} times; round by round, {spread(rounds, 2)}"
-        return Target(f"At least {least:g} times the rate of {whom}", found, ratio >= least)
+        wanted = f"{SYSTEMS[ours].title}: at least {least:g} times the rate of {whom}"
+        return Target(wanted, found, ratio >= least)
 
     best = max(peers, key=rates.__getitem__)
     targets = [against(best, 1, f"the best durable alternative that ran, {SYSTEMS[best].title}")]
