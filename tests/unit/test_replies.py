@@ -142,6 +142,12 @@ def test_error_is_unbilled_and_sorted_by_its_remedy(status, body, fault, words):
     assert words in failure.message
 
 
+@pytest.mark.parametrize("status", [504, 524])
+def test_call_that_a_gateway_gave_up_on_may_have_been_billed(status):
+    failure = read(b"<html>Timeout</html>", status)
+    assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, True)
+
+
 @pytest.mark.parametrize(
     "body",
     [

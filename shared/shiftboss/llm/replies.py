@@ -26,6 +26,7 @@ _NO_CREDIT = re.compile(
 )
 _BAD_KEY = re.compile(r"(invalid|incorrect)[_ ]api[_ ]key|api key not valid", re.IGNORECASE)
 _LACKS_SCOPE = re.compile(r"scope|permission", re.IGNORECASE)
+_GATEWAY_TIMEOUTS = (504, 524)  # the model behind the gateway may have finished, and billed
 _IMPLIED_STATUS = {
     r"rate.?limit|too many requests": 429,
     r"authentication|unauthorized": 401,
@@ -44,7 +45,7 @@ def read_reply(
 ) -> Reply | Failure:
     """Read a response of either API. Header names are in lower case; `now` is Unix time."""
     data = _object(_parse(body))
-    billed = False
+    billed = status in _GATEWAY_TIMEOUTS
     if 200 <= status < 300:
         if reply := _chat_reply(data) or _responses_reply(data):
             return reply
