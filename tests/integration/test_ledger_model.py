@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -68,7 +69,7 @@ class Model:
         for subtask in set(SUBTASKS) - {aside.subtask} if rivals is None else rivals:
             totals[job] += self.asides.get((job, subtask), NOTHING)
         fits = all(totals[scope].fits(ceilings[scope]) for scope in totals if scope in ceilings)
-        if aside:
+        if aside and (fits or rivals is not None):
             self.asides[job, aside.subtask] = aside.amount if fits else NOTHING
         if not fits:
             return Refused({scope: self.account(scope).spent for scope in hold.scopes})
@@ -215,7 +216,6 @@ def test_deferring_to_all_counts_each_other_subtask_of_the_job_and_no_more(redis
         assert fits("1", 0) and fits("2", 5) and fits("3", 10)
         assert fits("3", 10), "its own aside does not count"
         assert not fits("3", 9)
-        assert fits("1", 5), "one that was refused has given up its aside"
 
 
 def test_asides_are_forgotten_with_their_account_and_no_sooner(redis_server):
@@ -231,3 +231,17 @@ def test_asides_are_forgotten_with_their_account_and_no_sooner(redis_server):
         ledger.settle(hold.id, Cost(2, 2))
         ledger.forget(ledger.contents()[0], [])
         assert set(redis_server.client.hkeys(ledger.key)) == empty
+
+
+@pytest.mark.parametrize(("defer_to", "keeps"), [(None, True), ([], False)])
+def test_refused_subtask_keeps_its_aside_until_it_has_to_wait(redis_server, defer_to, keeps):
+    def hold(id, amount, subtask, aside, defer_to):
+        held = Hold(id, Cost(amount, 0), [JOBS[0]], "lease", 1.5, False)
+        return ledger.hold(held, {JOBS[0]: Cost(10, 10)}, Aside(subtask, Cost(aside, 0), defer_to))
+
+    with closing(Ledger(redis_server.url, "model")) as ledger:
+        ledger.load(1, {}, [])
+        assert hold("first", 1, "p", 5, defer_to) == Held(1)
+        assert isinstance(hold("too large", 20, "p", 5, defer_to), Refused)
+
+        assert isinstance(hold("sibling", 6, "q", 0, ["p"]), Refused if keeps else Held)

@@ -42,8 +42,9 @@ for i, scope in ipairs(hold.scopes) do
   end
 end
 
--- A subtask that waits gives up its aside, or two of them could wait for each other.
-if asides and (fits or asides[aside.subtask]) then
+-- A subtask that waits gives up its aside, or two of them could wait for each other. One that
+-- deferred to all does not wait yet: it tries again at once, with a list.
+if asides and (fits or (asides[aside.subtask] and aside.defer_to ~= cjson.null)) then
   asides[aside.subtask] = fits and aside.amount or nil
   write(asides_field, asides)
 end
