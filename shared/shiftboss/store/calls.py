@@ -48,6 +48,8 @@ class Call:
 UNCOUNTED = calls.c.uncounted.is_not(None)  # as every open or lost call is
 NAMES = [field.name for field in fields(Call)]
 VALUES = {name: bindparam(f"new_{name}", type_=calls.c[name].type) for name in NAMES}
+# With =, PostgreSQL may look for the job among all that run, and keep that plan.
+STILL_RUNS = jobs.c.status.is_not_distinct_from(JobStatus.RUNNING)
 RECORD = Prepared(
     insert(calls)
     .from_select(
@@ -55,7 +57,7 @@ RECORD = Prepared(
         select(*VALUES.values(), true())
         .select_from(fleet.join(jobs, true()).join(steps, steps.c.job_id == jobs.c.id))
         .where(THIS, MINE)
-        .where(jobs.c.status == JobStatus.RUNNING, jobs.c.round == VALUES["round"])
+        .where(STILL_RUNS, jobs.c.round == VALUES["round"])
         .where(or_(jobs.c.deadline_at.is_(None), jobs.c.deadline_at > Now()))
         .where(fleet.c.epoch == bindparam("epoch"))
         .where(fleet.c.revision == bindparam("revision"))
