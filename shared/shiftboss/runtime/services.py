@@ -22,10 +22,7 @@ class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.lease_seconds = settings.fleet.lease_seconds
-        self.db = Database(
-            settings.database_url,
-            lease_seconds=self.lease_seconds,
-        )
+        self.db = Database(settings.database_url, lease_seconds=self.lease_seconds)
         state = patiently(self._read_state)
         self.ledger = Ledger(settings.redis_url, state.id)
         self.broker = Broker(settings.redis_url)

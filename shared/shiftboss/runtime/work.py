@@ -6,46 +6,34 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from redis import RedisError
-from sqlalchemy import Connection, bindparam, select, true
+from sqlalchemy import Connection
 
 from shiftboss.core.answer import Subtask
 from shiftboss.core.caps import Cap
-from shiftboss.core.fit import crossed
-from shiftboss.core.graph import Extent, Graph
+from shiftboss.core.graph import Graph
 from shiftboss.core.levels import parent_of
 from shiftboss.core.money import Cost
 from shiftboss.core.states import JobStatus, StepState
 from shiftboss.crash_points import reach
-from shiftboss.runtime.alerts import log_escalations, post_escalations, warn
+from shiftboss.runtime.alerts import log_escalations, post_escalations
 from shiftboss.runtime.interruptions import Park, Superseded
 from shiftboss.runtime.services import Services
+from shiftboss.runtime.settling import settle
 from shiftboss.store import approvals, calls, steps, subtasks
-from shiftboss.store.batches import CAP
 from shiftboss.store.calls import Call
-from shiftboss.store.database import Now, patiently
-from shiftboss.store.jobs import JOB_COLUMNS, job_from
-from shiftboss.store.prepared import Prepared
+from shiftboss.store.claiming import Claim, claim_step
+from shiftboss.store.database import patiently
+from shiftboss.store.jobs import job_from
 from shiftboss.store.steps import Lease, LeaseGone, Step
-from shiftboss.store.tables import batches, fleet, jobs
 from shiftboss.store.transition import Transition, transition
 from shiftboss.tracing.steps import trace_events
 
 T = TypeVar("T")
 Change = Callable[[Transition], None]
 Guard = Callable[[Connection], None]  # writes the step's row, if the lease still holds
-Subject = Callable[[], tuple[Subtask, Extent]]
 
 FIRST_NAP_SECONDS, LONGEST_NAP_SECONDS = 0.05, 2
 UNTOLD = "untold events"  # in the journal of a step whose job ended under it
-OF_BATCH = (batches.c.name == jobs.c.batch) & (batches.c.tenant == jobs.c.tenant)
-LOAD = Prepared(
-    select(
-        *JOB_COLUMNS, jobs.c.request, fleet.c.revision, Now().label("now"), CAP.label("batch_cap")
-    )
-    .select_from(jobs.join(fleet, true()).outerjoin(batches, OF_BATCH))
-    .where(jobs.c.id == bindparam("job"))
-)
 
 
 class JobOver(Exception):
@@ -55,16 +43,15 @@ class JobOver(Exception):
 class Work:
     """A reply is saved together with whatever the step commits next, to spare a transaction."""
 
-    def __init__(
-        self, services: Services, lease: Lease, step: Step, job_row: Any, subject: Subject | None
-    ) -> None:
+    def __init__(self, services: Services, lease: Lease, claim: Claim) -> None:
+        step, job_row, subject = claim
         self._clock_offset: float = job_row.now - time.monotonic()
         self.services = services
         self.lease = lease
         self.step = step
         self.job = job_from(job_row)
         if subject:  # only a step about a subtask has these
-            self.subtask, self.extent = subject()
+            self.subtask, self.extent = subject
         self.request: dict[str, Any] = job_row.request
         self.batch_cap: int | None = job_row.batch_cap
         self.level = step.level(services.team(self.job.config_version))
@@ -81,17 +68,8 @@ class Work:
 
     @staticmethod
     def claim(services: Services, lease: Lease) -> "Work | None":
-        def try_once() -> Work | None:
-            with services.db.write() as conn:
-                step = steps.claim(conn, lease, seconds=services.lease_seconds)
-                job = LOAD.send(conn, {"job": lease.job_id})
-                id = lease.subtask_id
-                subject = subtasks.send_for(conn, lease.job_id, id) if id else None
-            if not step.rows:
-                return None
-            return Work(services, lease, Step(*step.first[:-1]), job.first, subject)
-
-        return patiently(try_once)
+        claim = patiently(partial(claim_step, services.db, lease, seconds=services.lease_seconds))
+        return Work(services, lease, claim) if claim else None
 
     @property
     def now(self) -> float:
@@ -195,7 +173,7 @@ class Work:
         if self._unsaved:
             reach("after_save_before_settle")
             (call, caps), self._unsaved = self._unsaved, None
-            self._settle(call, caps)
+            settle(self.services, call, caps, warn_at=self.budget.warning_threshold)
         if committed is None:
             raise Superseded
         reach("after_settle_before_send")
@@ -228,6 +206,7 @@ class Work:
                     change(t)
                 post_escalations(self.services, t)
                 return t
+            # No resume can start the job meanwhile: admission waits for its running steps.
             with db.transaction() as conn, transition(conn, self.job.id, self._save_call):
                 self._shelve(conn, journal=self._journal | {UNTOLD: self._notes})
             return None
@@ -238,11 +217,3 @@ class Work:
     def _save_call(self, conn: Connection) -> None:
         if self._unsaved:
             calls.save(conn, self._unsaved[0])
-
-    def _settle(self, call: Call, caps: list[Cap]) -> None:
-        with suppress(RedisError):  # the sweeper settles it from the saved row
-            moved = self.services.ledger.settle(call.id, call.cost, watch=[c.scope for c in caps])
-            threshold = self.budget.warning_threshold
-            for cap in caps:
-                if cap.scope in moved and crossed(cap, *moved[cap.scope], threshold=threshold):
-                    patiently(partial(warn, self.services, cap, self.job.id, threshold))

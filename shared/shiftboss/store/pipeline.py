@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any, cast
 
 import psycopg
+from psycopg import abc
 from psycopg.adapt import Transformer
 from psycopg.errors import error_from_result
 from psycopg.pq import ExecStatus, TransactionStatus
@@ -77,7 +78,7 @@ class Pipeline:
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection, self._libpq = connection, connection.pgconn
-        self._loaders: dict[Compiled, Transformer] = {}
+        self._loaders: dict[Compiled, abc.Transformer] = {}
         self._names: dict[Compiled, bytes] = {}  # of those that the server has prepared
         self._queued: Queued = []
 
@@ -134,7 +135,7 @@ class Pipeline:
                 rows = self._loader(compiled, result).load_rows(0, size, compiled.row)
             reply.fill(rows, size or result.command_tuples or 0)
 
-    def _loader(self, compiled: Compiled, result: PGresult) -> Transformer:
+    def _loader(self, compiled: Compiled, result: PGresult) -> abc.Transformer:
         """Each statement has its own, which looks up the columns' types only once."""
         if is_new := compiled not in self._loaders:
             self._loaders[compiled] = Transformer(self._connection)

@@ -1,0 +1,42 @@
+"""Claiming a step, and reading what its handler needs, in one round trip."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, select, true
+
+from shiftboss.core.answer import Subtask
+from shiftboss.core.graph import Extent
+from shiftboss.store import steps, subtasks
+from shiftboss.store.batches import CAP
+from shiftboss.store.database import Database, Now
+from shiftboss.store.jobs import JOB_COLUMNS
+from shiftboss.store.prepared import Prepared
+from shiftboss.store.steps import Lease, Step
+from shiftboss.store.tables import batches, fleet, jobs
+
+OF_BATCH = (batches.c.name == jobs.c.batch) & (batches.c.tenant == jobs.c.tenant)
+LOAD = Prepared(
+    select(
+        *JOB_COLUMNS, jobs.c.request, fleet.c.revision, Now().label("now"), CAP.label("batch_cap")
+    )
+    .select_from(jobs.join(fleet, true()).outerjoin(batches, OF_BATCH))
+    .where(jobs.c.id == bindparam("job"))
+)
+
+
+class Claim(NamedTuple):
+    step: Step
+    job_row: Any  # of LOAD
+    subject: tuple[Subtask, Extent] | None
+
+
+def claim_step(db: Database, lease: Lease, *, seconds: float) -> Claim | None:
+    """None if the step is not ready. Safe to repeat."""
+    with db.write() as conn:
+        step = steps.claim(conn, lease, seconds=seconds)
+        job = LOAD.send(conn, {"job": lease.job_id})
+        id = lease.subtask_id
+        subject = subtasks.send_for(conn, lease.job_id, id) if id else None
+    if not step.rows:
+        return None
+    return Claim(Step(*step.first[:-1]), job.first, subject() if subject else None)
