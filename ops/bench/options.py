@@ -33,7 +33,7 @@ def parse_options() -> Options:
         )
     counts = {
         "--jobs": "jobs in a run (compare: 500; slow: 1,000; long: 1,000, then ten times as many)",
-        "--rounds": "runs behind each median (compare: 3; idle and start: 5)",
+        "--rounds": "runs behind each median (compare: 3; the others: 5)",
         "--slots": "of our supervisor and our worker (the fleet's default; slow: 256, then 500)",
     }
     for flag, meaning in counts.items():

@@ -6,7 +6,7 @@ from statistics import median
 from bench.fleet import new_fleet
 from bench.measuring import Run, Sample, measure, warm_up
 from bench.options import Options
-from bench.report import Target, say, say_table
+from bench.report import Target, say, say_table, spread
 from bench.stage import new_stage
 
 GAUGES: dict[str, Callable[[Sample], float]] = {
@@ -59,11 +59,15 @@ def _split(samples: list[Sample], parts: int) -> list[list[Sample]]:
 
 def _large_plans(options: Options, jobs: int) -> Target:
     subtasks = 100 * max(1, jobs // 50)
-    small, large = (_cpu_per_subtask(options, subtasks, size) for size in (10, 100))
+    rounds = [
+        [_cpu_per_subtask(options, subtasks, size) for size in (10, 100)]
+        for _ in range(options.rounds or 5)
+    ]
+    small, large = zip(*rounds, strict=True)
     return Target(
         "A plan of 100 costs no more per subtask than one of 10",
-        f"{large:.1f} against {small:.1f} ms of CPU, with PostgreSQL and Redis",
-        large <= small,
+        f"{spread(large, 1)} against {spread(small, 1)} ms of CPU, with PostgreSQL and Redis",
+        median(large) <= median(small),
     )
 
 
