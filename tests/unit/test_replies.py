@@ -144,8 +144,14 @@ def test_error_is_unbilled_and_sorted_by_its_remedy(status, body, fault, words):
 
 @pytest.mark.parametrize("status", [504, 524])
 def test_call_that_a_gateway_gave_up_on_may_have_been_billed(status):
-    failure = read(b"<html>Timeout</html>", status)
-    assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, True)
+    for failure in read(b"<html>Timeout</html>", status), read({"error": {"code": status}}, 200):
+        assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, True)
+
+
+@pytest.mark.parametrize("status", [200, 400, 429, 500, 502])
+def test_error_is_billed_if_it_reports_usage_whatever_its_status(status):
+    assert read(error() | {"usage": USAGE}, status).maybe_billed
+    assert not read(error() | {"usage": dict.fromkeys(USAGE, 0)}, status).maybe_billed
 
 
 @pytest.mark.parametrize(

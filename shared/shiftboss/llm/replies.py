@@ -45,7 +45,6 @@ def read_reply(
 ) -> Reply | Failure:
     """Read a response of either API. Header names are in lower case; `now` is Unix time."""
     data = _object(_parse(body))
-    billed = status in _GATEWAY_TIMEOUTS
     if 200 <= status < 300:
         if reply := _chat_reply(data) or _responses_reply(data):
             return reply
@@ -53,7 +52,8 @@ def read_reply(
             cause = f"the response holds no reply{_quote(endpoint, _decode(body))}"
             remedy = f"If this lasts, check {endpoint.setting('base_url')}."
             return failure(endpoint, model, Fault.DOWN, f"{cause}. {remedy}", maybe_billed=True)
-        status, billed = _implied_status(data, error_text(body)), _usage(data, "") is not None
+        status = _implied_status(data, error_text(body))
+    billed = status in _GATEWAY_TIMEOUTS or _usage(data, "") is not None
     said = error_text(body)
     fault, cause, remedy = _diagnose(endpoint, status, said)
     problem = f"{cause} (status {status}){_quote(endpoint, said)}. {remedy}"
