@@ -13,6 +13,7 @@ from shiftboss.runtime.interruptions import Superseded
 from shiftboss.runtime.runner import perform
 from shiftboss.runtime.work import Work
 from shiftboss.store import recovery, steps, subtasks, tables
+from shiftboss.store.database import DatabaseDown
 from shiftboss.store.steps import Lease
 from shiftboss.store.transition import transition
 from tests.support.by_hand import ByHand
@@ -99,6 +100,22 @@ def test_one_of_many_claims_wins_and_only_its_token_can_change_the_step(hand):
         steps.remove(conn, loser)
     assert rows(hand) == before
     assert Work.claim(hand.services, winner), "a claim whose reply was lost can be repeated"
+
+
+@pytest.mark.parametrize("read", ["team", "controls"])
+def test_claim_outlasts_a_database_that_goes_away_just_after_it(hand, monkeypatch, read):
+    lease = Lease(planned(hand), ATTEMPT, "token")
+    real, outages = getattr(hand.services, read), [DatabaseDown("The database is away.")]
+
+    def away_once(*arguments):
+        if outages:
+            raise outages.pop()
+        return real(*arguments)
+
+    monkeypatch.setattr(hand.services, read, away_once)
+
+    assert Work.claim(hand.services, lease).subtask.id == "t1"
+    assert not outages
 
 
 def test_holder_of_a_lost_lease_can_start_no_call(hand, meter):

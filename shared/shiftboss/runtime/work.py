@@ -68,8 +68,11 @@ class Work:
 
     @staticmethod
     def claim(services: Services, lease: Lease) -> "Work | None":
-        claim = patiently(partial(claim_step, services.db, lease, seconds=services.lease_seconds))
-        return Work(services, lease, claim) if claim else None
+        def try_once() -> Work | None:  # building the Work may read the database too
+            claim = claim_step(services.db, lease, seconds=services.lease_seconds)
+            return Work(services, lease, claim) if claim else None
+
+        return patiently(try_once)
 
     @property
     def now(self) -> float:

@@ -31,7 +31,7 @@ class Claim(NamedTuple):
 
 
 def claim_step(db: Database, lease: Lease, *, seconds: float) -> Claim | None:
-    """None if the step is not ready. Safe to repeat."""
+    """None unless the step is ready, or runs under this very lease. So it is safe to repeat."""
     with db.write() as conn:
         step = steps.claim(conn, lease, seconds=seconds)
         job = LOAD.send(conn, {"job": lease.job_id})
@@ -39,4 +39,5 @@ def claim_step(db: Database, lease: Lease, *, seconds: float) -> Claim | None:
         subject = subtasks.send_for(conn, lease.job_id, id) if id else None
     if not step.rows:
         return None
-    return Claim(Step(*step.first[:-1]), job.first, subject() if subject else None)
+    *columns, _unsynced = step.first
+    return Claim(Step(*columns), job.first, subject() if subject else None)
