@@ -111,7 +111,8 @@ class ModelServer:
             return f"the request failed ({detail}). Check {url}, and any proxy or TLS settings."
         detail = excerpt(endpoint, str(error))
         if not error.sent:
-            return f"{address} can't be reached ({detail}). Start the server, or correct {url}."
+            remedy = f"Start the server, or correct {url} or any proxy or TLS settings."
+            return f"{address} can't be reached ({detail}). {remedy}"
         if error.timed_out:
             remedy = f"Check the server's load, and {endpoint.setting('timeout_seconds')}."
             return f"{address} gave no whole response in {round(seconds, 1):g} s. {remedy}"
