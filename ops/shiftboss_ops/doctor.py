@@ -1,4 +1,4 @@
-"""`shiftboss doctor`: try everything that a fleet needs, and spend nothing."""
+"""`shiftboss doctor`: try everything that a fleet needs, with one real tool call."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, nullcontext
@@ -9,19 +9,36 @@ from pathlib import Path
 from redis import RedisError
 
 from shiftboss.core.money import dollars, to_usd
-from shiftboss.errors import ConfigError, ShiftbossError
-from shiftboss.llm.prices import price_of
+from shiftboss.core.states import Holdup
+from shiftboss.core.text import strict_object
+from shiftboss.errors import ConfigError, ShiftbossError, Unavailable
+from shiftboss.ledger.upkeep import rebuild_if_stale
+from shiftboss.llm.models import Models
+from shiftboss.llm.probe import probe
 from shiftboss.llm.provider import ModelServer
+from shiftboss.llm.types import Failure, Fault, Json, Payload, Reply
 from shiftboss.redis_client import check_redis, connect
+from shiftboss.runtime.services import Services
 from shiftboss.settings.loader import find_settings_file, load_settings
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Agent
-from shiftboss.store import schema
+from shiftboss.store import fleet, schema
 from shiftboss.store.database import Database
 from shiftboss.tracing.backends import find_backend
 from shiftboss_ops.embedded.redis_server import embedded_redis
+from shiftboss_ops.startup import open_database, shutdown_notice, storage
+from shiftboss_workers.conversation import Round, native_messages
 from shiftboss_workers.tools.toolbox import Toolbox
 from shiftboss_workers.validators import check_ready
+
+ADD = {
+    "name": "add",
+    "description": "Add two numbers.",
+    "parameters": strict_object(a={"type": "integer"}, b={"type": "integer"}),
+}
+ASK_TO_ADD = {"role": "user", "content": "Call the tool add with 2 and 3, then give its result."}
+TOOL_CALL_TOKENS = 200
+MOST_TRIES = 4  # of a request that is refused at no cost, and that another form may get through
 
 
 @dataclass(frozen=True)
@@ -35,23 +52,38 @@ def examine(config: Path | None, *, offline: bool) -> Iterator[Finding]:
     settings = load_settings(config)
     source = find_settings_file(config) or "the built-in team"
     yield Finding("settings", f"{source}: {', '.join(settings.agent_names)}")
-    models = sorted(settings.models_in_use)
-    for model in models:
-        yield _try(f"price of {model}", partial(_price, settings, model))
+    models = Models(settings)
+    prices = [
+        _try(f"price of {name}", partial(_price, models, name))
+        for name in sorted(settings.models_in_use)
+    ]
+    yield from prices
     if name := settings.observability.trace_backend:
         yield Finding(f"trace back end {name}", _traces(settings))
     if offline:
         return
-    yield _try("database", partial(_database, settings))
-    yield _try("Redis", partial(_redis, settings))
+    servers = [
+        _try("database", partial(_database, settings)),
+        _try("Redis", partial(_redis, settings)),
+    ]
+    yield from servers
     yield from _equipment(settings)
-    listed = cache(lambda name: ModelServer(name, settings.providers[name]).check())
-    for provider in sorted({settings.provider_name(model) for model in models}):
-        finding = _try(f"provider {provider}", partial(_provider, listed, provider))
+    providers = list(_providers(settings))
+    yield from providers
+    if not any(each.exit_status for each in (*prices, *servers, *providers)):
+        yield from _tool_calls(settings)
+
+
+def _providers(settings: Settings) -> Iterator[Finding]:
+    models = sorted(settings.models_in_use)
+    for name in sorted(set(map(settings.provider_name, models))):
+        with closing(ModelServer(name, settings.providers[name])) as server:
+            listed = cache(server.check)
+            finding = _try(f"provider {name}", partial(_provider, server, listed))
         yield finding
         for model in () if finding.exit_status else models:
-            if settings.provider_name(model) == provider:
-                yield Finding(f"model {model}", _listing(model, listed(provider)))
+            if settings.provider_name(model) == name:
+                yield _try(f"model {model}", partial(_listing, model, listed()))
 
 
 def _equipment(settings: Settings) -> Iterator[Finding]:
@@ -81,10 +113,17 @@ def _try(subject: str, check: Callable[[], str]) -> Finding:
         return Finding(subject, str(error), error.exit_status)
 
 
-def _price(settings: Settings, model: str) -> str:
-    price = price_of(settings, model)
-    rate_in, rate_out = (dollars(to_usd(100 * price.worst(*n))) for n in [(10_000, 0), (0, 10_000)])
-    return f"up to {rate_in} in and {rate_out} out, per million tokens"
+def _price(models: Models, name: str) -> str:
+    model = models.get(name)
+    sizes = (10_000, 0), (0, 10_000)
+    rate_in, rate_out = (dollars(to_usd(100 * model.price.worst(*each))) for each in sizes)
+    rates = f"up to {rate_in} in and {rate_out} out, per million tokens"
+    if not model.past_the_limit:
+        return rates
+    return (
+        f"{rates}. Its output limit does not bind its reasoning, so each call is held for "
+        f"{model.past_the_limit:,} tokens more."
+    )
 
 
 def _traces(settings: Settings) -> str:
@@ -100,12 +139,16 @@ def _traces(settings: Settings) -> str:
 def _database(settings: Settings) -> str:
     with closing(Database(settings.database_url)) as db:
         if db.file and not db.file.exists():
-            return f"{db.name} will be created at the first start"
-        with db.read() as conn:
-            if schema.stored_version(conn) is None:
-                return f"{db.name} is empty; `shiftboss up` or `shiftboss db upgrade` prepares it"
+            return f"{db.name} is new, and will be created"
+        if not _is_prepared(db):
+            return f"{db.name} is empty; `shiftboss up` or `shiftboss db upgrade` prepares it"
         schema.prepare(db, create=False)
         return f"{db.name}, format {schema.VERSION}"
+
+
+def _is_prepared(db: Database) -> bool:
+    with db.read() as conn:
+        return schema.stored_version(conn) is not None
 
 
 def _redis(settings: Settings) -> str:
@@ -122,14 +165,70 @@ def _redis(settings: Settings) -> str:
     return f"{'' if own else 'embedded, '}version {info['redis_version']}"
 
 
-def _provider(listed: Callable[[str], object], name: str) -> str:
-    listed(name)
-    return "answers, and does not refuse the key"
+def _provider(server: ModelServer, listed: Callable[[], object]) -> str:
+    listed()
+    form = f"kind {server.settings.kind_name}, api {server.api}"
+    return f"answers, and does not refuse the key ({form})"
 
 
-def _listing(model: str, listed: frozenset[str] | None) -> str:
+def _listing(model: str, listed: dict[str, Json] | None) -> str:
     if listed is None:
         return "not checked, since its server lists no models"
     if model in listed or f"{model}:latest" in listed:
-        return "listed by its server"
+        notice = shutdown_notice(model, listed)
+        return f"listed by its server. {notice}" if notice else "listed by its server"
     return "not checked, since its server does not list it. Make sure of the name."
+
+
+def _tool_calls(settings: Settings) -> Iterator[Finding]:
+    """With each model that is given tools or, if none is, with the first specialist's."""
+    agents = [*settings.specialists.values()]
+    native = [agent for agent in agents if settings.model(agent.model).tool_calls == "native"]
+    chosen = {agent.model: agent for agent in [a for a in native if a.tools] or native[:1]}
+    with closing(open_database(settings)) as db:
+        if db.file is None and not _is_prepared(db):
+            yield Finding("tool call", "not tried, since there is no database to bill it to yet")
+            return
+    with storage(settings, create=True) as settings, closing(Services(settings)) as services:
+        rebuild_if_stale(services.db, services.ledger, seconds=services.lease_seconds)
+        for name, agent in chosen.items():
+            yield _try(f"tool call of {name}", partial(_tool_call, services, agent))
+
+
+def _tool_call(services: Services, agent: Agent) -> str:
+    """There and back, since a provider may refuse only the request that carries the result."""
+    first = _ask(services, agent, [ASK_TO_ADD])
+    if isinstance(first, str):
+        return first
+    if not first.tool_calls:
+        return f"the request was taken, but the model called no tool. It cost {_cost(first)}."
+    call = first.tool_calls[0]
+    turn = Round(first.text, [call], ["5"], first.opaque)
+    second = _ask(services, agent, [ASK_TO_ADD, *native_messages(turn, set())])
+    return second if isinstance(second, str) else f"made and answered, for {_cost(first, second)}"
+
+
+def _ask(services: Services, agent: Agent, messages: list[Json]) -> Reply | str:
+    """The reply, or why there is none though the settings may be right."""
+    with services.db.read() as conn:
+        controls = fleet.read_state(conn).controls
+    model, effort = services.models.get(agent.model), agent.reasoning_effort
+    for _ in range(MOST_TRIES):
+        limit = model.output_limit(TOOL_CALL_TOKENS, effort, controls)
+        room = limit - TOOL_CALL_TOKENS
+        payload = Payload(model.name, messages, limit, room, agent.temperature, effort, tools=[ADD])
+        outcome = probe(services, payload, seconds=agent.timeout_seconds)
+        if not isinstance(outcome, Failure) or outcome.retry_after != 0:
+            break
+    if isinstance(outcome, Holdup):
+        return f"not tried. {outcome.message}"
+    if isinstance(outcome, Reply):
+        return outcome
+    if outcome.fault == Fault.BAD_REQUEST and not agent.tools:
+        return f"refused, though no agent needs tools yet. {outcome.message}"
+    is_ours = outcome.fault in (Fault.BAD_REQUEST, Fault.LOCKED_OUT)
+    raise (ConfigError if is_ours else Unavailable)(outcome.message)
+
+
+def _cost(*replies: Reply) -> str:
+    return dollars(to_usd(sum(reply.micro_usd for reply in replies)))

@@ -29,8 +29,6 @@ def serve(role: str, settings: Settings, **options: Any) -> None:
 
         flower.serve(settings, socket.socket(fileno=options["listener"]), options["login"])
         return
-    import shiftboss.llm.sdk  # noqa: F401  # slow to import, so not left to the first call
-
     if role == "supervisor":
         from shiftboss_orchestrator import supervisor
 

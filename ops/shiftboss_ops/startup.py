@@ -3,14 +3,16 @@
 import errno
 import logging
 import socket
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from datetime import date
 
 from shiftboss.errors import InvalidRequest, Unavailable
 from shiftboss.folders import prepare_data_dir
 from shiftboss.llm.prices import price_of
 from shiftboss.llm.provider import ModelServer
+from shiftboss.llm.types import Json
 from shiftboss.loopback import is_loopback
 from shiftboss.redis_client import check_redis
 from shiftboss.settings.schema import Settings
@@ -37,6 +39,19 @@ def check_models(settings: Settings, models: Collection[str]) -> None:
         for fault in faults:
             if fault and (all(faults) or not isinstance(fault, Unavailable)):
                 raise fault
+    for model in every:
+        check = checks[settings.provider_name(model)]
+        if not check.exception() and (notice := shutdown_notice(model, check.result() or {})):
+            log.warning("%s: %s", model, notice)
+
+
+def shutdown_notice(model: str, listed: Mapping[str, Json]) -> str | None:
+    """OpenAI's list of models says when each will stop answering."""
+    try:
+        day = date.fromisoformat(str(listed[model]["shutdown_date"])[:10])
+    except (KeyError, ValueError):
+        return None
+    return f"Its provider shuts it down on {day}. Move to another model before then."
 
 
 def check_tools(settings: Settings, agents: Collection[str] = ()) -> None:

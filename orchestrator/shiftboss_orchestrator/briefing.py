@@ -7,10 +7,9 @@ from typing import Any, Literal
 from shiftboss.core.answer import Subtask
 from shiftboss.core.graph import Graph
 from shiftboss.core.shortlist import shortlist
-from shiftboss.llm.margins import level_margins
-from shiftboss.llm.messages import Schema
 from shiftboss.llm.prompt import Prompt
-from shiftboss.llm.question import Question
+from shiftboss.llm.reserves import level_reserves
+from shiftboss.llm.types import Request, Schema
 from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Agent
 from shiftboss.store import subtasks
@@ -38,22 +37,23 @@ def agents_on_offer(work: Work, brief: Briefing) -> Sequence[Agent]:
     return shortlist(work.team.agents, goal)
 
 
-def supervisor_question(
+def supervisor_request(
     work: Work,
     brief: Briefing,
     role: Literal["plan", "route", "synthesis"],
     reply: Schema | None,
     **values: Any,
-) -> Question:
+) -> Request:
     """The prompt is the template that is named after the role, which is also given `values`."""
     supervisor, merging = work.team.supervisor, role == "synthesis"
     values |= {"supervisor": supervisor, "request": work.request, "brief": brief}
-    return Question(
+    return Request(
         role=role,
         model=supervisor.model,
         prompt=Prompt("shiftboss_orchestrator", role, **values),
         max_tokens=supervisor.max_synthesis_tokens if merging else supervisor.max_planning_tokens,
         temperature=supervisor.temperature,
+        reasoning_effort=supervisor.reasoning_effort,
         schema=reply,
-        margins=level_margins(work, brief.graph, merging=merging),
+        reserves=level_reserves(work, brief.graph, merging=merging),
     )

@@ -30,7 +30,7 @@ def pause(db: Database, settings: Settings, whom: Target) -> None:
 
 
 def unpause(db: Database, settings: Settings, whom: Target) -> None:
-    """For a model, this also forgets its outage and its overruns."""
+    """For a model, this also forgets its outage, its overruns and its room for reasoning."""
     name = target(**dict(whom))
 
     def change(controls: Controls) -> bool:
@@ -40,6 +40,7 @@ def unpause(db: Database, settings: Settings, whom: Target) -> None:
         if whom.model:
             controls.breakers.pop(whom.model, None)
             controls.overruns.pop(whom.model, None)
+            controls.reasoning.pop(whom.model, None)
         return controls.ease()
 
     fleet.change_controls(db, change)

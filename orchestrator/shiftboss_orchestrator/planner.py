@@ -11,16 +11,15 @@ from shiftboss.core.levels import parts
 from shiftboss.core.plan import SUBTASKS, Plan, UnsoundPlan, check_plan, plan_schema, read_plan
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
-from shiftboss.llm.door import ask
-from shiftboss.llm.messages import Schema
-from shiftboss.llm.question import Question
+from shiftboss.llm.call import call_model
+from shiftboss.llm.types import Request, Schema
 from shiftboss.runtime.interruptions import StepFailed
 from shiftboss.runtime.work import Change, Work
 from shiftboss.store import plan_cache
 from shiftboss.store.progress import is_given, is_stepwise, stop_planning
 from shiftboss.store.transition import Transition
 from shiftboss_orchestrator.adopting import adopt, review
-from shiftboss_orchestrator.briefing import Briefing, agents_on_offer, briefing, supervisor_question
+from shiftboss_orchestrator.briefing import Briefing, agents_on_offer, briefing, supervisor_request
 from shiftboss_orchestrator.pricing import estimate
 from shiftboss_orchestrator.routing import route
 
@@ -114,7 +113,9 @@ def _sound(
 ) -> Draft:
     done, faults = accepted_ids(work.level, brief.subtasks), list[str]()
     for number in range(tries):
-        reply = ask(work, f"{name}.{number}", _question(work, brief, last, [*wishes, *faults]))
+        reply = call_model(
+            work, f"{name}.{number}", _request(work, brief, last, [*wishes, *faults])
+        )
         try:
             written = check_plan(read_plan(reply.text, cut_off=reply.cut_off), work.team, done)
             return Draft(graft(written, work.level, brief.subtasks), reply.text)
@@ -124,9 +125,9 @@ def _sound(
     raise UnsoundPlan(faults)
 
 
-def _question(work: Work, brief: Briefing, last_plan: str, faults: list[str]) -> Question:
+def _request(work: Work, brief: Briefing, last_plan: str, faults: list[str]) -> Request:
     agents, so_far = agents_on_offer(work, brief), parts(brief.subtasks, work.level.parent)
-    return supervisor_question(
+    return supervisor_request(
         work,
         brief,
         "plan",

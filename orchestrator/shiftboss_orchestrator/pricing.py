@@ -4,8 +4,13 @@ from dataclasses import dataclass
 
 from shiftboss.core.money import Cost, dollars, to_usd
 from shiftboss.core.plan import Plan, PlannedSubtask
-from shiftboss.llm.holding import worst_case
-from shiftboss.llm.margins import BYTES_PER_OUTPUT_TOKEN, common_size, size_of, synthesis_cost
+from shiftboss.llm.reserves import (
+    BYTES_PER_OUTPUT_TOKEN,
+    common_size,
+    size_of,
+    synthesis_cost,
+    worst_case,
+)
 from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Agent, Team
 from shiftboss.store import spending

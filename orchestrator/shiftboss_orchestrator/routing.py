@@ -8,13 +8,12 @@ from shiftboss.core.approvals import Choice
 from shiftboss.core.plan import PlannedSubtask
 from shiftboss.core.states import Reason
 from shiftboss.core.turns import BadTurn, read_turn, route_schema
-from shiftboss.llm.door import ask
-from shiftboss.llm.messages import Schema
-from shiftboss.llm.question import Question
+from shiftboss.llm.call import call_model
+from shiftboss.llm.types import Request, Schema
 from shiftboss.runtime.work import Change, Work
 from shiftboss.store.progress import stop_planning
 from shiftboss_orchestrator.adopting import adopt, review
-from shiftboss_orchestrator.briefing import Briefing, agents_on_offer, supervisor_question
+from shiftboss_orchestrator.briefing import Briefing, agents_on_offer, supervisor_request
 
 MOST_ASKS = 2
 LATEST_CHARACTERS, EARLIER_CHARACTERS = 4000, 600  # of a turn's output on the scratchpad
@@ -43,7 +42,9 @@ def _next_turn(work: Work, brief: Briefing, draft: int, wishes: list[str]) -> li
     """Empty once the supervisor says FINISH."""
     turns, faults = work.level.all_of(brief.subtasks), list[str]()
     for number in count(1):
-        reply = ask(work, f"route {draft}.{number}", _question(work, brief, [*wishes, *faults]))
+        reply = call_model(
+            work, f"route {draft}.{number}", _request(work, brief, [*wishes, *faults])
+        )
         try:
             turn = read_turn("" if reply.cut_off else reply.text, work.level, turns)
             break
@@ -55,9 +56,9 @@ def _next_turn(work: Work, brief: Briefing, draft: int, wishes: list[str]) -> li
     return [turn] if turn else []
 
 
-def _question(work: Work, brief: Briefing, faults: Sequence[str]) -> Question:
+def _request(work: Work, brief: Briefing, faults: Sequence[str]) -> Request:
     agents = agents_on_offer(work, brief)
-    return supervisor_question(
+    return supervisor_request(
         work,
         brief,
         "route",

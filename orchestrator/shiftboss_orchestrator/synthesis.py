@@ -10,17 +10,16 @@ from shiftboss.core.schemas import Json, bare
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
 from shiftboss.core.verdict import Verdict, apply_rules
-from shiftboss.llm.door import ask
-from shiftboss.llm.margins import level_margins
-from shiftboss.llm.messages import Schema
-from shiftboss.llm.question import Answer, Question
+from shiftboss.llm.call import call_model
+from shiftboss.llm.reserves import level_reserves
+from shiftboss.llm.types import Reply, Request, Schema
 from shiftboss.runtime.work import Change, Work
 from shiftboss.store import jobs
 from shiftboss.store.dispatch import hand_in
 from shiftboss.store.ending import end_job
 from shiftboss.store.progress import close_level
 from shiftboss.store.steps import Step
-from shiftboss_orchestrator.briefing import Briefing, briefing, supervisor_question
+from shiftboss_orchestrator.briefing import Briefing, briefing, supervisor_request
 from shiftboss_orchestrator.judge import Case, judge
 
 
@@ -33,7 +32,9 @@ def synthesize(work: Work) -> Change:
         if number == 0 and only and _will_do(only, schema, brief):
             text, cut_off = only, False  # nothing to merge, unless the judge objects
         else:
-            reply = ask(work, f"answer {number}", _question(work, brief, subtasks, text, feedback))
+            reply = call_model(
+                work, f"answer {number}", _request(work, brief, subtasks, text, feedback)
+            )
             text, cut_off = reply.text, reply.cut_off
         verdict = apply_rules(text, cut_off=cut_off, schema=schema)
         if verdict.passed:
@@ -66,7 +67,7 @@ def _give_up(work: Work, feedback: str | None) -> Change:
 
 def saved_answer(step: Step, schema: Json | None) -> str | None:
     """A sound answer that the synthesis of a partial job had bought when it was stopped."""
-    replies = (Answer.from_journal(v) for k, v in step.journal.items() if k.startswith("answer"))
+    replies = (Reply.from_journal(v) for k, v in step.journal.items() if k.startswith("answer"))
     sound = (r for r in replies if apply_rules(r.text, cut_off=r.cut_off, schema=schema).passed)
     return next((bare(reply.text, schema) for reply in sound), None)
 
@@ -92,11 +93,11 @@ def _deliver(work: Work, text: str) -> Change:
     return partial(end_job, merged=text, reason=reason)
 
 
-def _question(
+def _request(
     work: Work, brief: Briefing, subtasks: Sequence[Subtask], last: str, feedback: str | None
-) -> Question:
+) -> Request:
     schema = _schema(work, brief)
-    return supervisor_question(
+    return supervisor_request(
         work,
         brief,
         "synthesis",
@@ -118,5 +119,5 @@ def _final_check(
     if not validation.final or not whole or vouched:
         return Verdict(True)
     instruction = brief.assignment.instruction if brief.assignment else None
-    margins = level_margins(work, brief.graph, merging=True)
-    return judge(work, name, Case(text, validation, instruction, subtasks), margins)
+    reserves = level_reserves(work, brief.graph, merging=True)
+    return judge(work, name, Case(text, validation, instruction, subtasks), reserves)

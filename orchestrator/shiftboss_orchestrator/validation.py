@@ -11,7 +11,7 @@ from shiftboss.core.series import Total
 from shiftboss.core.standing import Mark
 from shiftboss.core.states import SubtaskStatus
 from shiftboss.core.verdict import Accept, GiveUp, Retry, Verdict, decide, retries_after
-from shiftboss.llm.margins import verdict_margins
+from shiftboss.llm.reserves import verdict_reserves
 from shiftboss.runtime.interruptions import StepFailed
 from shiftboss.runtime.work import Change, Work
 from shiftboss.store import registry, subtasks
@@ -30,10 +30,10 @@ def validate(work: Work) -> Change:
     judged: list[tuple[Candidate, Verdict]] = []
     for candidate in sorted(handed_in, key=lambda each: each.number or 0):
         case = Case(candidate.output, validation, subtask.instruction, inputs, candidate.evidence)
-        margins = verdict_margins(work, candidate.output)
+        reserves = verdict_reserves(work, candidate.output)
         try:
             verdict = _free_verdict(candidate, judged) or judge(
-                work, f"verdict {candidate.number or 1}", case, margins
+                work, f"verdict {candidate.number or 1}", case, reserves
             )
         except StepFailed as failure:
             if failure.ends_job or not any(verdict.passed for _, verdict in judged):

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 from redis import RedisError
+from shiftboss.llm.holding import take_ticket
 from sqlalchemy import event
 
 from shiftboss import crash_points
@@ -16,8 +17,7 @@ from shiftboss.core.states import Blocker, CallState
 from shiftboss.inputs import JobRequest
 from shiftboss.ledger.ledger import Account, NoLedger
 from shiftboss.ledger.upkeep import books, rebuild_if_stale, reconcile
-from shiftboss.llm.holding import take_ticket
-from shiftboss.llm.question import Question
+from shiftboss.llm.types import Question
 from shiftboss.runtime.interruptions import Park, Superseded
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Work

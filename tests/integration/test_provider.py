@@ -13,9 +13,9 @@ from types import SimpleNamespace
 import pytest
 
 from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.llm.messages import Fault, Reply, Request, Schema, ToolCall, Usage
 from shiftboss.llm.provider import ModelServer
-from shiftboss.settings.schema import Provider
+from shiftboss.llm.types import Fault, Reply, Request, Schema, ToolCall, Usage
+from shiftboss.settings.providers import Provider
 from shiftboss.testing import ScriptedModel
 
 KEY = "a-very-secret-key"

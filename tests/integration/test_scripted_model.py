@@ -6,9 +6,9 @@ from contextlib import closing
 import httpx2
 import pytest
 
-from shiftboss.llm.messages import Fault, Reply, Request, Schema, Usage
 from shiftboss.llm.provider import ModelServer
-from shiftboss.settings.schema import Provider
+from shiftboss.llm.types import Fault, Reply, Request, Schema, Usage
+from shiftboss.settings.providers import Provider
 from shiftboss.testing import ScriptedModel, ScriptedReply, ScriptedToolCall
 from tests.support.meter import FEEDBACK, Meter
 

@@ -17,12 +17,12 @@ from types import SimpleNamespace
 
 import httpx2
 import pytest
+from shiftboss.llm.http_reader import ResponseReader
 
 from shiftboss.errors import Unavailable
-from shiftboss.llm.http_reader import ResponseReader
-from shiftboss.llm.messages import Fault, Reply, Request, Usage
 from shiftboss.llm.provider import ModelServer
-from shiftboss.settings.schema import Provider
+from shiftboss.llm.types import Fault, Reply, Request, Usage
+from shiftboss.settings.providers import Provider
 from tests.support.stand_in import StandIn
 
 KEY, LOGIN, BASIC = "a-very-secret-key", "me:hunter%4022", "Basic bWU6aHVudGVyQDIy"

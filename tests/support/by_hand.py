@@ -35,9 +35,7 @@ class ByHand:
         Sweeper(self.services).tick()  # builds the ledger
 
     def close(self):
-        self.services.broker.app.close()
-        self.services.ledger.close()
-        self.services.db.close()
+        self.services.close()
 
     def start(self, task, **fields):
         """Submit and admit a job, and return its id."""

@@ -13,7 +13,7 @@ from importlib import import_module
 
 # None of these may read the environment, open a connection or start a thread on import.
 PRELOADED = """
-    shiftboss.llm.sdk shiftboss.client shiftboss.settings.loader shiftboss_ops.cli
+    shiftboss.client shiftboss.settings.loader shiftboss_ops.cli
     shiftboss_ops.roles shiftboss_ops.startup shiftboss_orchestrator.api.app
     shiftboss_orchestrator.supervisor shiftboss_workers.worker
     celery.backends.redis celery.worker.consumer celery.worker.components kombu.transport.redis

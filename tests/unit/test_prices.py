@@ -9,8 +9,8 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 from shiftboss.errors import ConfigError
-from shiftboss.llm.messages import Usage
 from shiftboss.llm.prices import price_of
+from shiftboss.llm.types import Usage
 from shiftboss.settings.schema import Settings
 
 MILLION = 1_000_000

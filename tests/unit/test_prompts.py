@@ -8,10 +8,10 @@ from shiftboss.core.plan import plan_schema
 from shiftboss.core.states import SubtaskStatus
 from shiftboss.core.turns import route_schema
 from shiftboss.core.verdict import VERDICT_SCHEMA
-from shiftboss.llm.margins import LABEL_BYTES, OWN_WORDS_BYTES
-from shiftboss.llm.messages import Schema
+from shiftboss.llm.context import most_tokens
 from shiftboss.llm.prompt import Prompt, quote
-from shiftboss.llm.sizes import most_tokens
+from shiftboss.llm.reserves import LABEL_BYTES, OWN_WORDS_BYTES
+from shiftboss.llm.types import Schema
 from shiftboss.settings.team import Agent, Supervisor, Validation
 from shiftboss_orchestrator.briefing import Briefing
 

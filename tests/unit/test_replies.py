@@ -3,12 +3,12 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from shiftboss.llm.dialect import Dialect
 from shiftboss.llm.endpoint import Endpoint
-from shiftboss.llm.messages import Failure, Fault, Reply, Request, Usage
 from shiftboss.llm.replies import LONGEST_WAIT, SHORTEST_WAIT, read_reply
-from shiftboss.settings.schema import Provider
+
+from shiftboss.llm.types import Failure, Fault, Reply, Request, Usage
+from shiftboss.settings.providers import Provider
 
 KEY = "a-very-secret-key"
 ACME = Endpoint("acme", Provider(base_url="https://me:pass%2Fword@acme.invalid/v1", api_key=KEY))

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from shiftboss.core.fit import FLOOR_TOKENS
-from shiftboss.llm.messages import Schema
+from shiftboss.llm.context import fit_context, likely_tokens, most_tokens
 from shiftboss.llm.prompt import Prompt
-from shiftboss.llm.sizes import fit_context, likely_tokens, most_tokens
+from shiftboss.llm.types import Schema
 from shiftboss.settings.team import Supervisor
 from shiftboss_orchestrator.briefing import Briefing
 

@@ -9,10 +9,9 @@ from shiftboss.core.schemas import bare
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
 from shiftboss.core.verdict import apply_rules
 from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.llm.margins import attempt_margins
-from shiftboss.llm.messages import Json
 from shiftboss.llm.prompt import Prompt
-from shiftboss.llm.question import Answer, Question
+from shiftboss.llm.reserves import attempt_reserves
+from shiftboss.llm.types import Json, Reply, Request
 from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Change, Work
 from shiftboss.settings.team import Agent
@@ -45,23 +44,24 @@ def _attempt(work: Work) -> Change:
     agent = _agent_for(work, subtask)
     schema, offers = _schema_for(work, agent), _equip(work, agent)
 
-    def question(found: Findings, listed: list[Json]) -> Question:
+    def request(found: Findings, listed: list[Json]) -> Request:
         brief = {"agent": agent, "request": work.request, "subtask": subtask, "inputs": inputs}
         form = {"schema": schema, "has_tools": bool(offers), "listed": listed}
-        return Question(
+        return Request(
             role="attempt",
             agent=work.team.full_name(agent.name),
             model=agent.model,
             prompt=Prompt("shiftboss_workers", "attempt", **brief, **form),
             max_tokens=agent.max_tokens_per_call,
             temperature=agent.temperature,
-            margins=attempt_margins(work, found.evidence),
+            reasoning_effort=agent.reasoning_effort,
+            reserves=attempt_reserves(work, found.evidence),
             seconds=agent.timeout_seconds,
         )
 
     native, found = work.services.settings.model(agent.model).tool_calls == "native", Findings()
     keys = CallKeys(work.job.id, work.graph if offers else (), subtask.id, offers)
-    answer = ToolLoop(work, agent, offers, keys, native, schema, question).run(found)
+    answer = ToolLoop(work, agent, offers, keys, native, schema, request).run(found)
     candidate = replace(
         _inspect(work, agent, answer, schema, found),
         version=agent.version,
@@ -86,7 +86,7 @@ def _schema_for(work: Work, agent: Agent) -> Json | None:
     return agent.output_schema
 
 
-def _facts(agent: Agent, answer: Answer, found: Findings) -> Json:
+def _facts(agent: Agent, answer: Reply, found: Findings) -> Json:
     """For the attempt's event."""
     facts = {"agent": agent.name, "model": answer.model, "version": agent.version}
     sound = apply_rules(answer.text, cut_off=answer.cut_off, schema=agent.output_schema).passed
@@ -107,7 +107,7 @@ def _equip(work: Work, agent: Agent) -> dict[str, Offer]:
 
 
 def _inspect(
-    work: Work, agent: Agent, answer: Answer, schema: Json | None, found: Findings
+    work: Work, agent: Agent, answer: Reply, schema: Json | None, found: Findings
 ) -> Candidate:
     """Validators run here, where the tools are, so that no supervisor runs users' code."""
     if found.gave_up:

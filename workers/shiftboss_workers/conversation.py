@@ -7,9 +7,8 @@ from typing import Self
 
 from shiftboss.core.schemas import Misfit, read_typed
 from shiftboss.core.text import find_object, storable, strict_object
-from shiftboss.llm.messages import Json, Schema, ToolCall
-from shiftboss.llm.prompt import Promptable, as_text, cut_to_fit, quote
-from shiftboss.llm.question import Answer
+from shiftboss.llm.prompt import as_text, cut_to_fit, quote
+from shiftboss.llm.types import Json, Promptable, Reply, Schema, ToolCall
 from shiftboss_workers.tools.tool import Tool
 
 NO_TOOL = "none"
@@ -20,6 +19,7 @@ class Round:
     said: str
     calls: Sequence[ToolCall]
     results: Sequence[str]
+    opaque: Json | None = None  # what the provider wants back with this turn
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Conversation:
         for each in self.rounds:
             cut = replace(each, results=[cut_to_fit(r, longest_material) for r in each.results])
             if self.native:
-                messages += _native(cut, ids)
+                messages += native_messages(cut, ids)
             elif self.last_words:  # a small model that sees its own actions answers with another
                 messages[-1]["content"] += f"\n{_as_material(cut)}"
             else:
@@ -52,7 +52,7 @@ class Conversation:
         return replace(self, prompt=self.prompt.summarised(summaries))
 
 
-def _native(round: Round, ids: set[str]) -> list[Json]:
+def native_messages(round: Round, ids: set[str]) -> list[Json]:
     calls, results = [], []
     for call, result in zip(round.calls, round.results, strict=True):
         id = call.id
@@ -62,7 +62,8 @@ def _native(round: Round, ids: set[str]) -> list[Json]:
         function = {"name": call.name or "unnamed", "arguments": json.dumps(_arguments(call))}
         calls.append({"id": id, "type": "function", "function": function})
         results.append({"role": "tool", "tool_call_id": id, "content": result})
-    return [{"role": "assistant", "content": round.said or None, "tool_calls": calls}, *results]
+    turn = {"role": "assistant", "content": round.said or None, "tool_calls": calls}
+    return [turn | ({"opaque": round.opaque} if round.opaque else {}), *results]
 
 
 def _plain(round: Round) -> list[Json]:
@@ -103,7 +104,7 @@ def _exactly(name: str) -> Json:
     return {"type": "string", "enum": [name]}
 
 
-def read_action(reply: Answer) -> list[ToolCall]:
+def read_action(reply: Reply) -> list[ToolCall]:
     outer = find_object(reply.text, "action") or {}
     action = outer.get("action") or find_object(reply.text, "tool")
     if not isinstance(action, dict) or action.get("tool") in (None, NO_TOOL):

@@ -8,8 +8,8 @@ from shiftboss.core.approvals import ApprovalKind, Choice, Petition, Ruling
 from shiftboss.core.schemas import Misfit, read_typed
 from shiftboss.core.text import clip
 from shiftboss.crash_points import reach
-from shiftboss.llm.messages import Json, ToolCall
 from shiftboss.llm.prompt import as_text
+from shiftboss.llm.types import Json, ToolCall
 from shiftboss.runtime.interruptions import Park
 from shiftboss.runtime.people import ask_people
 from shiftboss.runtime.work import Work

@@ -65,17 +65,22 @@ def run(
 
 @app.command(rich_help_panel=PANEL)
 def init(
+    provider: Annotated[
+        str | None,
+        Option(metavar="KIND", help="Write it for this kind of provider, with a cap for the day."),
+    ] = None,
     config: Annotated[
         Path, Option(help="Where to write it.", envvar="SHIFTBOSS_CONFIG", readable=False)
     ] = Path("shiftboss.yaml"),
 ) -> None:
     """Write a commented starter settings file."""
-    from shiftboss.settings.loader import BUILT_IN
+    from shiftboss.settings.starter import built_in_team, kind_named, starter_file
     from shiftboss_ops.cli.terminal import say
 
+    text = built_in_team() if provider is None else starter_file(kind_named(provider))
     try:
-        with config.open("xb") as file:
-            file.write(BUILT_IN.read_bytes())
+        with config.open("x", encoding="utf-8") as file:
+            file.write(text)
     except OSError as error:
         raise ConfigError(
             f"{config} was not written: {error.strerror}. Name another file with --config."
@@ -89,7 +94,7 @@ def doctor(
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Check the settings, the database, Redis, each model and each tool. It makes no paid call."""
+    """Check the settings, the database, Redis, each model and each tool, with a real tool call."""
     from shiftboss_ops.cli.terminal import print_json, result
     from shiftboss_ops.doctor import examine
 

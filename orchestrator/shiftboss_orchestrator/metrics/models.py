@@ -7,7 +7,7 @@ from prometheus_client.core import HistogramMetricFamily, Metric
 
 from shiftboss.core.controls import Controls
 from shiftboss.core.series import Series, Total
-from shiftboss.llm.messages import Fault
+from shiftboss.llm.types import Fault
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import SUPERVISOR
 from shiftboss.store.call_totals import BUCKETS

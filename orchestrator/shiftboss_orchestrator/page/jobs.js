@@ -12,7 +12,8 @@ const PAGE = 25;
 const STATUSES = ["queued", "running", "waiting", "succeeded", "partial", "failed", "cancelled"];
 const REASONS = [
   "approval_needed", "budget_exceeded", "crashed", "deadline", "denied", "invalid_plan",
-  "low_confidence", "max_retries", "provider_error", "stuck", "synthesis_failed", "turn_limit",
+  "low_confidence", "max_retries", "provider_error", "refused", "stuck", "synthesis_failed",
+  "turn_limit",
 ];
 
 export function jobsView({ query, signal }) {

@@ -37,6 +37,7 @@ const LINES = {
   overrun: ({ message }) => [message, "error"],
   budget_warning: ({ message }) => [message, "waiting"],
   output_limit_shrunk: ({ tokens }) => [`Output limit cut to ${number(tokens)} tokens`, "waiting"],
+  reasoning_cut_off: ({ tokens }) => [`Reasoning used up all ${number(tokens)} tokens`, "waiting"],
   input_summarised: (data) => [`Summarised an input of ${count(data.characters, "character")}`],
   inputs_shortened: ({ model }) => [`Inputs shortened for ${model}`, "waiting"],
 };

@@ -1,6 +1,5 @@
 """One try at one webhook: sign it, send it, and read only the status."""
 
-import base64
 import socket
 import ssl
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import httpcore2
 import httpx2
 import standardwebhooks
 
-from shiftboss.dialer import AddressRefused, Dialer
+from shiftboss.http_client import AddressRefused, Dialer, basic_auth, target_of
 from shiftboss.settings.schema import Webhooks
 from shiftboss.store.outbox import Webhook
 from shiftboss_orchestrator.webhooks.guard import may_dial
@@ -53,7 +52,7 @@ def post(webhook: Webhook, webhooks: Webhooks, *, seconds: float) -> Failure | N
 
 def _headers(webhook: Webhook, url: httpx2.URL, secret: str) -> dict[str, str]:
     now = datetime.now(UTC)
-    headers = {
+    return basic_auth(url) | {
         "host": url.netloc.decode(),
         "user-agent": "Shiftboss",
         "content-type": "application/json",
@@ -62,18 +61,11 @@ def _headers(webhook: Webhook, url: httpx2.URL, secret: str) -> dict[str, str]:
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": standardwebhooks.Webhook(secret).sign(webhook.id, now, webhook.body),
     }
-    if url.userinfo:
-        login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
-        headers["authorization"] = f"Basic {login}"
-    return headers
 
 
 def _send(url: httpx2.URL, headers: dict[str, str], body: str, dialer: Dialer) -> int:
     """A bare connection pool follows no redirect, and takes no proxy from the environment."""
-    target = httpcore2.URL(
-        scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path
-    )
-    tls = _tls() if url.scheme == "https" else None
+    target, tls = target_of(url), _tls() if url.scheme == "https" else None
     with (
         httpcore2.ConnectionPool(ssl_context=tls, network_backend=dialer) as pool,
         pool.stream("POST", target, headers=[*headers.items()], content=body.encode()) as reply,

@@ -27,11 +27,12 @@ class Overrun(BaseModel):
 
     output_factor: float = 1
     extra_input_tokens: int = 0
+    price_factor: float = 1
 
     @property
     def beyond_allowing(self) -> bool:
         """Holds this large would fail every job at its cap, so the model is paused instead."""
-        return self.output_factor > 32 or self.extra_input_tokens > 32_000
+        return self.output_factor * self.price_factor > 32 or self.extra_input_tokens > 32_000
 
 
 class Controls(BaseModel):
@@ -43,6 +44,9 @@ class Controls(BaseModel):
     caps: dict[str, int] = {}  # "<period>:<target>" -> micro-dollars, in place of the file's
     breakers: dict[str, Breaker] = {}
     overruns: dict[str, Overrun] = {}
+    reasoning: dict[
+        str, dict[str, int]
+    ] = {}  # tokens of room that were learnt, by model and effort
 
     def ease(self) -> bool:
         self.eased_at = self.revision + 1
@@ -97,11 +101,21 @@ class Controls(BaseModel):
     def recover(self, model: str) -> bool:
         return self.breakers.pop(model, None) is not None and self.ease()
 
+    def reasoning_room(self, model: str, effort: str | None) -> int:
+        return self.reasoning.get(model, {}).get(effort or "", 0)
+
+    def widen_reasoning(self, model: str, effort: str | None, tokens: int) -> bool:
+        if tokens <= self.reasoning_room(model, effort):
+            return False
+        self.reasoning.setdefault(model, {})[effort or ""] = tokens
+        return True
+
     def allow_for(self, model: str, seen: Overrun) -> bool:
         known = self.overruns.get(model) or Overrun()
         self.overruns[model] = Overrun(
             output_factor=max(known.output_factor, seen.output_factor),
             extra_input_tokens=max(known.extra_input_tokens, seen.extra_input_tokens),
+            price_factor=max(known.price_factor, seen.price_factor),
         )
         if self.overruns[model].beyond_allowing:
             self.paused.add(target(model=model))

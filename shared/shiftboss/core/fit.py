@@ -30,7 +30,11 @@ class Exhausted:
 
 
 def largest_fit(
-    quote: Callable[[int], Quote], wanted: int, caps: Sequence[Cap], spent: Mapping[str, Cost]
+    quote: Callable[[int], Quote],
+    wanted: int,
+    caps: Sequence[Cap],
+    spent: Mapping[str, Cost],
+    least: int = FLOOR_TOKENS,
 ) -> int | Exhausted:
     """The largest output limit that would fit if no other call were in flight."""
 
@@ -42,7 +46,7 @@ def largest_fit(
                 return Exhausted(cap, in_tokens=needs.worst.micro_usd <= room.micro_usd)
         return None
 
-    limits = range(min(wanted, FLOOR_TOKENS), wanted + 1)
+    limits = range(min(wanted, least), wanted + 1)
     if exhausted := broken(limits[0]):
         return exhausted
     return limits[bisect_left(limits, True, key=lambda limit: broken(limit) is not None) - 1]

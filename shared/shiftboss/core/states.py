@@ -83,6 +83,7 @@ class ReasonCode(StrEnum):
     SYNTHESIS_FAILED = "synthesis_failed"
     DEADLINE = "deadline"
     PROVIDER_ERROR = "provider_error"
+    REFUSED = "refused"
     CRASHED = "crashed"
     DENIED = "denied"
     APPROVAL_NEEDED = "approval_needed"

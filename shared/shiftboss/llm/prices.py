@@ -4,132 +4,216 @@ A price in dollars per million tokens is also micro-dollars per token, which is 
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from shiftboss.errors import ConfigError
-from shiftboss.llm.endpoint import Endpoint
-from shiftboss.llm.messages import Usage
-from shiftboss.settings.schema import Model, Settings
+from shiftboss.llm.kinds import CACHE_WRITE, KINDS, RESIDENCY
+from shiftboss.llm.profiles import profile_of
+from shiftboss.llm.types import Json, Usage
+from shiftboss.settings.providers import Model, Provider
+from shiftboss.settings.schema import Settings
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
+HOUR_WRITE = 2  # times the input price, for a cache entry that lasts an hour
+# Times the standard price, for a faster tier that has no listed one: the most that any model has.
+UNLISTED_TIERS = {"priority": Fraction(4), "fast": Fraction(6), "ultrafast": Fraction(6)}
 _LONGEST_CALL = timedelta(days=1)
+_ONE = Fraction(1)
 
 
 @dataclass(frozen=True)
-class Tier:
-    """The rates for every token of a call whose prompt has at least `from_tokens`."""
+class Rates:
+    """For every token of a call whose prompt has at least `from_tokens`."""
 
     from_tokens: int
     input: Fraction
     cache_read: Fraction
     cache_write: Fraction
+    hour_write: Fraction
     output: Fraction
     per_call: Fraction = Fraction(0)
 
-    def worst(self, input_tokens: int, output_tokens: int) -> int:
-        *prompt, output, per_call, unit = self._whole
-        return -(-(max(prompt) * input_tokens + output * output_tokens + per_call) // unit)
+    def worst(self, input_tokens: int, output_tokens: int, markup: Fraction, *, hour: bool) -> int:
+        plain, read, write, hour_write, output, per_call, _ = self._whole
+        prompt = max(plain, read, write, hour_write if hour else 0)
+        return self._rounded_up(prompt * input_tokens + output * output_tokens + per_call, markup)
 
-    def charge(self, usage: Usage) -> int:
-        reads = min(usage.cached_tokens, usage.input_tokens)
-        writes = min(usage.cache_write_tokens, usage.input_tokens - reads)
-        plain, cache_read, cache_write, output, per_call, unit = self._whole
+    def charge(self, usage: Usage, markup: Fraction) -> int:
+        plain, read, write, hour_write, output, per_call, _ = self._whole
+        reads, writes, hour = usage.cached_tokens, usage.cache_write_tokens, usage.hour_write_tokens
         prompt = plain * (usage.input_tokens - reads - writes)
-        cache = cache_read * reads + cache_write * writes
-        return -(-(prompt + cache + output * usage.output_tokens + per_call) // unit)
+        cache = read * reads + write * (writes - hour) + hour_write * hour
+        return self._rounded_up(prompt + cache + output * usage.output_tokens + per_call, markup)
+
+    def scaled(self, inward: Fraction, outward: Fraction) -> "Rates":
+        prompt = self.input, self.cache_read, self.cache_write, self.hour_write
+        plain, read, write, hour = (rate * inward for rate in prompt)
+        return Rates(
+            self.from_tokens, plain, read, write, hour, self.output * outward, self.per_call
+        )
 
     @cached_property
     def _whole(self) -> tuple[int, ...]:
         """The rates over one denominator, which comes last. Fractions are slow to add."""
-        rates = self.input, self.cache_read, self.cache_write, self.output, self.per_call
+        prompt = self.input, self.cache_read, self.cache_write, self.hour_write
+        rates = *prompt, self.output, self.per_call
         unit = math.lcm(*(rate.denominator for rate in rates))
         return (*(int(rate * unit) for rate in rates), unit)
+
+    def _rounded_up(self, whole: int, markup: Fraction) -> int:
+        return -(-whole * markup.numerator // (self._whole[-1] * markup.denominator))
 
 
 @dataclass(frozen=True)
 class Tariff:
-    """Tiers, smallest prompts first, and when they are in force."""
+    """Rates, for the shortest prompts first, and when they are in force."""
 
-    tiers: tuple[Tier, ...]
+    rates: tuple[Rates, ...]
     in_force: Callable[[datetime], bool] = lambda _: True
     daily: bool = False  # it comes and goes with the time of day
 
-    def reached_by(self, input_tokens: int) -> list[Tier]:
-        return [tier for tier in self.tiers if tier.from_tokens <= input_tokens]
+    def reached_by(self, input_tokens: int) -> list[Rates]:
+        return [each for each in self.rates if each.from_tokens <= input_tokens]
 
 
 @dataclass(frozen=True)
 class Price:
     tariffs: tuple[Tariff, ...]  # the first one in force applies, and the last always is
     context_tokens: int | None
+    service_tiers: Mapping[str, Fraction] = field(default_factory=dict)  # times the standard price
+    hold_markup: Fraction = _ONE
+    writes_for_an_hour: bool = False
+    takes_reported_cost: bool = False  # even where that is less than these rates give
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
 
     def worst(self, input_tokens: int, output_tokens: int) -> int:
         """Micro-dollars that no call of up to this size, starting now, will exceed."""
-        if len(self.tariffs) == 1 == len(tiers := self.tariffs[0].tiers):  # as most are
-            return tiers[0].worst(input_tokens, output_tokens)
         return max(
-            tier.worst(input_tokens, output_tokens)
-            for tariff in self._possible_tariffs()
-            for tier in tariff.reached_by(input_tokens)
+            each.worst(input_tokens, output_tokens, self.hold_markup, hour=self.writes_for_an_hour)
+            for each in self._in_reach(input_tokens)
         )
 
-    def charge(self, usage: Usage) -> int:
-        """Micro-dollars for a call that has just ended, rounded up."""
-        now = self.clock()
-        tariff = next(tariff for tariff in self.tariffs if tariff.in_force(now))
-        return tariff.reached_by(usage.input_tokens)[-1].charge(usage)
+    def ceiling(self, input_tokens: int) -> Json:
+        """The rates that `worst` rests on, in dollars per million tokens and per request."""
+        reach = list(self._in_reach(input_tokens))
+        return {
+            "prompt": float(max(each.input for each in reach)),
+            "completion": float(max(each.output for each in reach)),
+            "request": float(max(each.per_call for each in reach) / 10**6),
+        }
 
-    def _possible_tariffs(self) -> Iterator[Tariff]:
+    def charge(self, usage: Usage, seconds: float = 0) -> int:
+        """Micro-dollars for a call that has just ended, by the dearer of its start and its end."""
+        if self.takes_reported_cost and usage.micro_usd is not None:
+            return usage.micro_usd
+        markup = self.service_tiers.get(usage.service_tier, _ONE) * (
+            RESIDENCY if usage.regional else 1
+        )
+        now = self.clock()
+        tariffs = map(self.in_force, (now - timedelta(seconds=seconds), now))
+        charges = (
+            each.reached_by(usage.input_tokens)[-1].charge(usage, markup) for each in tariffs
+        )
+        return max(*charges, usage.micro_usd or 0)
+
+    def in_force(self, time: datetime) -> Tariff:
+        return next(tariff for tariff in self.tariffs if tariff.in_force(time))
+
+    def _in_reach(self, input_tokens: int) -> Iterator[Rates]:
         now = self.clock()
         for tariff in self.tariffs:
             if tariff.daily or tariff.in_force(now + _LONGEST_CALL):
-                yield tariff
+                yield from tariff.reached_by(input_tokens)
             if not tariff.daily and tariff.in_force(now):
                 return  # it has replaced the rest for good
 
 
 def price_of(settings: Settings, model: str) -> Price:
     """The price in the settings, else the one that genai-prices lists. Never uses the network."""
-    own = settings.model(model)
-    rate_in, rate_out = _exact(own.input_usd_per_million), _exact(own.output_usd_per_million)
-    if rate_in is not None and rate_out is not None:
-        return Price((Tariff((Tier(0, rate_in, rate_in, rate_in, rate_out),)),), own.context_tokens)
-    listed = _look_up(settings, model)
-    tariffs = _tariffs(listed, own) if listed else ()
-    if listed is None or not tariffs:
+    name, own = settings.provider_name(model), settings.model(model)
+    provider = settings.providers[name]
+    kind = KINDS[provider.kind_name]
+    write = CACHE_WRITE if profile_of(model, kind).writes_cache else kind.cache_write
+    is_written = own.input_usd_per_million is not None and own.output_usd_per_million is not None
+    listed = None if is_written and not kind.price_list else _look_up(name, provider, model)
+    tariffs = _tariffs(listed, write) if listed else ()
+    if is_written:
+        tariffs = (_written(own, tariffs, write),)
+    elif tariffs:
+        markup = RESIDENCY if _is_regional(provider) else kind.list_markup
+        tariffs = tuple(_scaled(each, markup, markup) for each in tariffs)
+    else:
         raise ConfigError(
-            f"The price of {model} at provider {settings.provider_name(model)} is not known, so "
+            f"The price of {model} at provider {name} is not known, so "
             "its calls could not be held to a budget. Write both prices in the settings file, in "
             "dollars per million tokens, even if they are 0:\n"
             f'  models:\n    "{model}": {{input_usd_per_million: 0, output_usd_per_million: 0}}'
         )
-    return Price(tariffs, own.context_tokens or listed.context_window)
+    cache_control = provider.extra_body.get("cache_control")
+    return Price(
+        tuple(_with_cache_prices(each, own) for each in tariffs),
+        own.context_tokens or (listed.context_window if listed else None),
+        service_tiers=UNLISTED_TIERS | (_service_tiers(listed) if listed else {}),
+        hold_markup=kind.hold_markup,
+        writes_for_an_hour=isinstance(cache_control, dict) and cache_control.get("ttl") == "1h",
+        takes_reported_cost=kind.reports_cost,
+    )
 
 
-def _look_up(settings: Settings, model: str) -> "ModelInfo | None":
+def _is_regional(provider: Provider) -> bool:
+    """OpenAI's data residency has addresses such as eu.api.openai.com."""
+    return provider.is_official and ".api.openai.com" in provider.address
+
+
+def _written(own: Model, listed: tuple[Tariff, ...], write: Fraction) -> Tariff:
+    """The file's prices, at all hours. The cache and long prompts keep their listed proportions."""
+    rate_in, rate_out = _exact(own.input_usd_per_million), _exact(own.output_usd_per_million)
+    shape = Price(listed, None).in_force(datetime.now(UTC)).rates if listed else ()
+    if not (shape and shape[0].input and shape[0].output):
+        shape = (Rates(0, _ONE, _ONE, write, Fraction(HOUR_WRITE), _ONE),)
+    return _scaled(Tariff(shape), rate_in / shape[0].input, rate_out / shape[0].output)
+
+
+def _scaled(tariff: Tariff, inward: Fraction, outward: Fraction) -> Tariff:
+    return replace(tariff, rates=tuple(each.scaled(inward, outward) for each in tariff.rates))
+
+
+def _with_cache_prices(tariff: Tariff, own: Model) -> Tariff:
+    """Those in the file, which grow with a long prompt as the input price does."""
+
+    def changed(rates: Rates) -> Rates:
+        growth = rates.input / tariff.rates[0].input if tariff.rates[0].input else _ONE
+        if own.cache_read_usd_per_million is not None:
+            rates = replace(rates, cache_read=_exact(own.cache_read_usd_per_million) * growth)
+        if own.cache_write_usd_per_million is not None:
+            rates = replace(rates, cache_write=_exact(own.cache_write_usd_per_million) * growth)
+        return replace(rates, hour_write=max(rates.hour_write, rates.cache_write))
+
+    return replace(tariff, rates=tuple(map(changed, tariff.rates)))
+
+
+def _look_up(name: str, provider: Provider, model: str) -> "ModelInfo | None":
     """One model name has different prices at different providers, so find the provider first."""
     from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
-    snapshot, name = get_snapshot(), settings.provider_name(model)
+    snapshot, price_list = get_snapshot(), KINDS[provider.kind_name].price_list
     try:
-        address = Endpoint(name, settings.providers[name]).address
-        provider = snapshot.find_provider(None, None, address)
+        found = snapshot.find_provider(None, price_list, provider.address)
     except LookupError:
         if (named := find_provider_by_id(snapshot.providers, name)) is None:
             return None
-        provider = named
-    return provider.find_model(model, all_providers=snapshot.providers)
+        found = named
+    return found.find_model(model, all_providers=snapshot.providers)
 
 
-def _tariffs(listed: "ModelInfo", own: Model) -> tuple[Tariff, ...]:
+def _tariffs(listed: "ModelInfo", write: Fraction) -> tuple[Tariff, ...]:
     """Empty if the list lacks a price for input or for output."""
     from genai_prices.types import ConditionalPrice, TimeOfDateConstraint
 
@@ -137,25 +221,37 @@ def _tariffs(listed: "ModelInfo", own: Model) -> tuple[Tariff, ...]:
     entries = prices if isinstance(prices, list) else [ConditionalPrice(prices=prices)]
     tariffs: list[Tariff] = []
     for entry in entries:
-        tiers, when = _tiers(entry.prices, own), entry.constraint
-        if not tiers:
+        rates, when = _rates(entry.prices, write), entry.constraint
+        if not rates:
             return ()
         if when is None or not tariffs:  # the first entry also serves when no other does
-            tariffs.append(Tariff(tiers))
+            tariffs.append(Tariff(rates))
         else:
-            tariffs.append(Tariff(tiers, when.active, isinstance(when, TimeOfDateConstraint)))
+            tariffs.append(Tariff(rates, when.active, isinstance(when, TimeOfDateConstraint)))
     return tuple(reversed(tariffs))
 
 
-def _tiers(prices: "ModelPrice", own: Model) -> tuple[Tier, ...]:
+def _service_tiers(listed: "ModelInfo") -> dict[str, Fraction]:
+    """Only those that have a price, since the list gives any other the standard one."""
+    now, factors = datetime.now(UTC), {}
+    standard = _rates(listed.get_prices(now), _ONE)
+    for variant in listed.price_variants or ():
+        tier = variant.when.get("service_tier") or variant.when.get("speed")
+        theirs = _rates(listed.get_prices(now, variant.when), _ONE)
+        if tier and standard and theirs and theirs != standard:
+            ratios = (
+                getattr(theirs[0], rate) / getattr(standard[0], rate)
+                for rate in ("input", "cache_read", "output")
+                if getattr(standard[0], rate)
+            )
+            factors[tier] = max(ratios, default=_ONE)
+    return factors
+
+
+def _rates(prices: "ModelPrice", write: Fraction) -> tuple[Rates, ...]:
     from genai_prices.types import TieredPrices
 
-    listed = dict(vars(prices))
-    if own.input_usd_per_million is not None:
-        listed |= dict.fromkeys(("cache_read_mtok", "cache_write_mtok"))
-        listed["input_mtok"] = own.input_usd_per_million
-    if own.output_usd_per_million is not None:
-        listed |= {"output_mtok": own.output_usd_per_million, "output_reasoning_mtok": None}
+    listed = vars(prices)
     if listed.get("input_mtok") is None or listed.get("output_mtok") is None:
         return ()
 
@@ -165,21 +261,22 @@ def _tiers(prices: "ModelPrice", own: Model) -> tuple[Tier, ...]:
             price = [price.base, *(tier.price for tier in price.tiers if tokens > tier.start)][-1]
         return otherwise if price is None else Fraction(str(price))
 
-    def tier(tokens: int) -> Tier:
+    def rates(tokens: int) -> Rates:
         plain = rate("input_mtok", tokens)
-        return Tier(
+        return Rates(
             from_tokens=tokens,
             input=plain,
             cache_read=rate("cache_read_mtok", tokens, plain),
-            cache_write=rate("cache_write_mtok", tokens, plain),
+            cache_write=rate("cache_write_mtok", tokens, plain * write),
+            hour_write=rate("cache_write_1h_mtok", tokens, plain * HOUR_WRITE),
             output=max(rate("output_mtok", tokens), rate("output_reasoning_mtok", tokens)),
             per_call=rate("requests_kcount", tokens) * 1000,  # from dollars per thousand calls
         )
 
     tiered = (price for price in listed.values() if isinstance(price, TieredPrices))
     starts = {0, *(step.start + 1 for price in tiered for step in price.tiers)}
-    return tuple(tier(tokens) for tokens in sorted(starts))
+    return tuple(rates(tokens) for tokens in sorted(starts))
 
 
-def _exact(usd: float | None) -> Fraction | None:
-    return None if usd is None else Fraction(str(usd))
+def _exact(usd: float | None) -> Fraction:
+    return Fraction(str(usd))

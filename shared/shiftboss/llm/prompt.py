@@ -4,21 +4,15 @@ import json
 from collections.abc import Callable, Mapping
 from copy import copy
 from functools import cache
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from shiftboss.core.text import shorten
-from shiftboss.llm.messages import Json
+from shiftboss.llm.types import Json
 
 INPUTS = ("context", "input", "result")
 OMISSION = "\n[… {:,} characters left out to fit the model's context …]\n"
-
-
-class Promptable(Protocol):
-    def messages(self, longest_material: int | None = None) -> list[Json]: ...
-    def inputs(self) -> list[str]: ...
-    def summarised(self, summaries: Mapping[str, str]) -> Self: ...
 
 
 class Prompt:

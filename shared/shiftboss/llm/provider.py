@@ -1,119 +1,295 @@
 """One provider's server: one request a call, within a deadline, and never an exception."""
 
-import threading
+import hashlib
+import re
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx2
 
+from shiftboss.core.text import storable
 from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.llm.dialect import Dialect
-from shiftboss.llm.endpoint import Endpoint
-from shiftboss.llm.messages import Failure, Fault, Reply, Request
-from shiftboss.llm.replies import error_text, excerpt, failure, read_models, read_reply
-from shiftboss.llm.wire import NoResponse, Wire
+from shiftboss.http_client import HttpClient, NoResponse, Response, basic_auth
+from shiftboss.llm.errors import MAYBE_BILLED, TIMEOUTS, ServerError, holds_error, read_error
+from shiftboss.llm.kinds import KINDS
+from shiftboss.llm.profiles import Profile, profile_of
+from shiftboss.llm.prompt import quote
+from shiftboss.llm.quirks import Quirks
+from shiftboss.llm.types import Failure, Fault, Json, Payload, Reply
+from shiftboss.llm.wire import FORMATS
+from shiftboss.llm.wire.common import a_string, an_object, objects, parse
 from shiftboss.quick_json import encode_for_others
-from shiftboss.settings.schema import Provider
+from shiftboss.settings.providers import Api, Provider, key_setting
 
-if TYPE_CHECKING:
-    from shiftboss.llm.sdk import Sdk
+LONGEST_QUOTE = 300  # characters of the server's own words in a message
+HEADERS = {
+    "accept": "application/json",
+    "content-type": "application/json",
+    "user-agent": "Shiftboss",
+}
+_KEY_LIKE = r"\bsk-[\w*.-]{6,}"  # servers also echo a key with its middle masked
+_LONG_SECRET = 8  # a shorter one is hidden only as a whole word, or it would riddle the text
 
 
 class ModelServer:
     """Safe to share between threads, with a connection for each call in flight."""
 
     def __init__(self, name: str, settings: Provider) -> None:
-        self.name = name
-        self._settings = settings
-        self._endpoint = Endpoint(name, settings)
-        self._lock = threading.Lock()
-        self._sdk: Sdk | None = None
-        self._refused: dict[str, frozenset[str]] = {}  # by model
-
-    def send(self, request: Request, *, seconds: float) -> Reply | Failure:
-        """Send exactly one request. Whether to send another is for the caller and its ledger."""
-        endpoint, model = self._endpoint, request.model
-        deadline = time.monotonic() + seconds
-        if endpoint.flaw:
-            return failure(endpoint, model, Fault.LOCKED_OUT, endpoint.flaw)
-        dialect = Dialect(
-            responses_api=self._settings.api == "responses",
-            hosted_by_openai=endpoint.is_openai or endpoint.is_azure,
-            refused=self._refused.get(model, frozenset()),
+        self.name, self.settings = name, settings
+        self.kind = KINDS[settings.kind_name]
+        # Azure's older addresses name a deployment, and have no Responses beneath them.
+        default: Api = "chat" if "/deployments/" in settings.address else self.kind.api
+        self.api = settings.api or default
+        self._wire = FORMATS[self.api]
+        self._url = urlsplit(settings.base_url or "")
+        self._login = (
+            basic_auth(httpx2.URL(self._url.geturl()))
+            if self._url.username or self._url.password
+            else {}
         )
-        may_have_left = False
-        try:
-            body = encode_for_others(dialect.body(request))
-            sdk = self._client()
-            seconds = max(0, min(deadline - time.monotonic(), self._settings.timeout_seconds))
-            may_have_left = True
-            return self._read(request, dialect, sdk.exchange(dialect.path, body, seconds))
-        except NoResponse as error:
-            problem = self._explain(error, seconds)
-            return failure(endpoint, model, Fault.DOWN, problem, maybe_billed=error.sent)
-        except Exception as error:
-            fault = Fault.DOWN if may_have_left else Fault.BAD_REQUEST
-            problem = self._explain(error, seconds)
-            return failure(endpoint, model, fault, problem, maybe_billed=may_have_left)
+        self._key = settings.api_key.strip()
+        self._is_openai = settings.kind_name == "openai" and settings.is_official
+        self._http = HttpClient()
+        self._quirks: dict[str, Quirks] = {}
 
-    def check(self, seconds: float = 5) -> frozenset[str] | None:
+    def quirks(self, model: str) -> Quirks:
+        keep = ("service_tier",) if self.settings.kind_name == "openai" else ()
+        return self._quirks.get(model) or self._quirks.setdefault(model, Quirks(keep=keep))
+
+    def send(
+        self, payload: Payload, *, seconds: float, ceiling: Json | None = None
+    ) -> Reply | Failure:
+        """Send exactly one request. Whether to send another is for the caller and its ledger.
+
+        `ceiling` has the rates that were held, for a provider that takes a price ceiling.
+        """
+        model, seconds = payload.model, min(seconds, self.settings.timeout_seconds)
+        if flaw := self._flaw():
+            return self._failure(model, Fault.LOCKED_OUT, flaw)
+        messages, history = self._own_turns(payload)
+        body = self._body(replace(payload, messages=messages), ceiling)
+        try:
+            response = self._request("POST", self._wire.PATH, encode_for_others(body), seconds)
+        except NoResponse as error:
+            failure = self._failure(model, Fault.DOWN, self._explain(error, seconds))
+            return replace(
+                failure, maybe_billed=error.sent, timed_out=error.sent and error.timed_out
+            )
+        outcome = self._read(payload, body, response)
+        if isinstance(outcome, Reply) and outcome.opaque:
+            tokens = outcome.usage.reasoning_tokens if outcome.usage else payload.reasoning_tokens
+            return replace(outcome, opaque=outcome.opaque | {"after": history, "tokens": tokens})
+        return outcome
+
+    def check(self, seconds: float = 5) -> dict[str, Json] | None:
         """Try the address and the key, at no cost. Returns the models, if the server lists them.
 
         Raises ConfigError if the key is missing or refused, Unavailable if nothing answers.
         """
-        endpoint = self._endpoint
-        if endpoint.flaw:
-            raise ConfigError(f"Provider {self.name}: {endpoint.flaw}")
-        headers = {"Authorization": endpoint.authorization} if endpoint.authorization else {}
+        if flaw := self._flaw():
+            raise ConfigError(f"Provider {self.name}: {flaw}")
         try:
-            with httpx2.Client(transport=Wire(endpoint.address), timeout=seconds) as client:
-                response = client.get(endpoint.url("models"), headers=headers)
-        except Exception as error:
-            raise Unavailable(f"Provider {self.name}: {self._explain(error, seconds)}") from None
-        return read_models(endpoint, response.status_code, response.content)
+            response = self._request("GET", "models", b"", seconds)
+        except NoResponse as cause:
+            raise Unavailable(f"Provider {self.name}: {self._explain(cause, seconds)}") from None
+        if response.status == 200:
+            listed = objects(an_object(parse(response.body)).get("data"))
+            by_id = {a_string(each.get("id")).removeprefix("models/"): each for each in listed}
+            return {id: each for id, each in by_id.items() if id} or None
+        error = read_error(response.status, response.headers, response.body, now=time.time())
+        message = f"Provider {self.name}: {self._describe(error)}"
+        restricted = self._key and re.search("scope|permission", error.message, re.IGNORECASE)
+        if "{key}" in error.rule(self.kind).remedy and error.status != 403 and not restricted:
+            raise ConfigError(message)
+        if error.status in (502, 503, 504):
+            raise Unavailable(message)
+        return None
 
     def close(self) -> None:
         """Close the connections, once no call is in flight."""
-        with self._lock:
-            if self._sdk is not None:
-                self._sdk.close()
-            self._sdk = None
+        self._http.close()
 
-    def _client(self) -> "Sdk":
-        with self._lock:
-            if self._sdk is None:
-                from shiftboss.llm.sdk import Sdk
+    # Writing a request
 
-                self._sdk = Sdk(self._endpoint)
-            return self._sdk
+    def _own_turns(self, payload: Payload) -> tuple[list[Json], str]:
+        """The messages to send, and a digest of them, which the reply's turn will carry.
 
-    def _read(
-        self, request: Request, dialect: Dialect, response: httpx2.Response
-    ) -> Reply | Failure:
-        endpoint, model, body = self._endpoint, request.model, response.content
-        status, headers = response.status_code, response.headers
-        outcome = read_reply(endpoint, model, status, headers, body, now=time.time())
-        if isinstance(outcome, Reply) or outcome.fault is not Fault.BAD_REQUEST:
-            return outcome
-        part = dialect.objection(request, error_text(body))
-        if part is None or outcome.maybe_billed:
-            return outcome
-        with self._lock:
-            self._refused[model] = self._refused.get(model, frozenset()) | {part}
-        problem = f"the server does not take {part}. The next request will do without it."
-        return failure(endpoint, model, Fault.BUSY, problem, retry_after=0)
+        A provider's signed reasoning holds only for the same model, after the same messages. A
+        turn from before a failover, a cut or a new prompt goes without it: as bare tool calls, or
+        as plain text where those would be refused.
+        """
+        if not payload.tools:
+            return payload.messages, ""
+        origin = [self.settings.address, self.api, payload.model, payload.tools]
+        digest, messages, as_text = hashlib.sha256(encode_for_others(origin)), [], False
+        for message in payload.messages:
+            if "tool_calls" in message:
+                is_own = an_object(message.get("opaque")).get("after") == digest.hexdigest()
+                as_text = not is_own and self.kind.own_turns_only
+                message = message if is_own else {k: v for k, v in message.items() if k != "opaque"}
+            messages.append(_as_text(message) if as_text else message)
+            digest.update(encode_for_others(messages[-1]))
+        return messages, digest.hexdigest()
 
-    def _explain(self, error: Exception, seconds: float) -> str:
-        endpoint = self._endpoint
-        address, url = endpoint.address, endpoint.setting("base_url")
-        if not isinstance(error, NoResponse):
-            detail = excerpt(endpoint, f"{type(error).__name__}: {error}")
-            return f"the request failed ({detail}). Check {url}, and any proxy or TLS settings."
-        detail = excerpt(endpoint, str(error))
+    def _body(self, payload: Payload, ceiling: Json | None) -> Json:
+        profile = profile_of(payload.model, self.kind)
+        effort = payload.reasoning_effort if profile.can_reason else None
+        temperature = payload.temperature if profile.takes_temperature(effort) else None
+        payload = replace(payload, reasoning_effort=effort, temperature=temperature)
+        body = self._wire.write(payload, self.kind, profile)
+        if tier := self._service_tier(profile):
+            body["service_tier"] = tier
+        if ceiling:
+            body["provider"] = {"max_price": ceiling}
+        return _merged(self.quirks(payload.model).apply(body), self.settings.extra_body)
+
+    def _service_tier(self, profile: Profile) -> str | None:
+        """A gateway to one of OpenAI's models may pass the request on to such a project."""
+        if self.settings.kind_name == "compatible":
+            return KINDS["openai"].service_tier if profile.by_openai else None
+        is_own_api = (self.api == "messages") == (self.kind.api == "messages")
+        return self.kind.service_tier if is_own_api else None
+
+    def _request(self, method: str, path: str, body: bytes, seconds: float) -> Response:
+        query = f"?{self._url.query}" if self._url.query else ""
+        url = f"{self.settings.address}/{path}{query}"
+        return self._http.request(method, url, self._headers, body, seconds=seconds)
+
+    @cached_property
+    def _headers(self) -> dict[str, str]:
+        own = self.kind.key_header
+        layers = [
+            HEADERS,
+            _openai_headers() if self._is_openai else {},
+            {own: self._key} if own and self._key else self._wire.headers(self._key),
+            self._login,
+            self.settings.headers,
+        ]
+        return {name.lower(): value for layer in layers for name, value in layer.items()}
+
+    def _flaw(self) -> str | None:
+        """Why no request could succeed, where the settings alone show it."""
+        if not (self._key.isascii() and self._key.isprintable()):
+            return f"its key holds characters that no key has. Correct {self._key_setting}."
+        has_login = self._key or self._login or self.settings.headers
+        if not has_login and self.settings.is_official:
+            return f"it needs a key, and none is set. Set {self._key_setting}."
+        return None
+
+    # Reading the response
+
+    def _read(self, payload: Payload, body: Json, response: Response) -> Reply | Failure:
+        model, data = payload.model, an_object(parse(response.body))
+        if response.status < 300 and (reply := self._wire.read(data)):
+            return reply
+        usage = self._wire.usage(data)
+        if response.status < 300 and not holds_error(data):
+            said = self._quoted(response.body.decode(errors="replace"))
+            problem = (
+                f"the response holds no reply{said}. If this lasts, check {self._url_setting}."
+            )
+            return replace(
+                self._failure(model, Fault.DOWN, problem), maybe_billed=True, usage=usage
+            )
+        error = read_error(response.status, response.headers, response.body, now=time.time())
+        if error.filtered:
+            return Reply(self._excerpt(error.message), usage=usage, refused=True)
+        rule, billed = error.rule(self.kind), usage is not None or error.status in MAYBE_BILLED
+        if rule.fault is Fault.BAD_REQUEST and not billed:
+            room = payload.reasoning_tokens
+            if part := self.quirks(model).learn(body, str(error), reasoning_tokens=room):
+                problem = f"the server does not take {part}. The next request will do without it."
+                return replace(self._failure(model, Fault.BUSY, problem), retry_after=0)
+            self._quirks.pop(model, None)  # they did not help, so this request may have misled us
+        return replace(
+            self._failure(model, rule.fault, self._describe(error)),
+            maybe_billed=billed,
+            timed_out=error.status in TIMEOUTS,
+            retry_after=error.retry_after if rule.retry_after is None else rule.retry_after,
+            usage=usage,
+        )
+
+    def _failure(self, model: str, fault: Fault, problem: str) -> Failure:
+        return Failure(fault, storable(f"Provider {self.name}, model {model}: {problem}"))
+
+    def _describe(self, error: ServerError) -> str:
+        rule = error.rule(self.kind)
+        cause, remedy = rule.cause, rule.remedy
+        if error.status == 401 and not (self._key or self._login):
+            cause, remedy = "it needs a key, and none is set", "Set {key}."
+        remedy = remedy.format(key=self._key_setting, url=self._url_setting)
+        return f"{cause} (status {error.status}){self._quoted(str(error))}. {remedy}"
+
+    def _explain(self, error: NoResponse, seconds: float) -> str:
+        address, detail = self.settings.address, self._excerpt(str(error))
         if not error.sent:
-            remedy = f"Start the server, or correct {url} or any proxy or TLS settings."
+            remedy = (
+                f"Start the server, or correct {self._url_setting} or any proxy or TLS settings."
+            )
             return f"{address} can't be reached ({detail}). {remedy}"
         if error.timed_out:
-            remedy = f"Check the server's load, and {endpoint.setting('timeout_seconds')}."
+            remedy = "Check the server's load, and the provider's and the agent's timeout_seconds."
             return f"{address} gave no whole response in {round(seconds, 1):g} s. {remedy}"
         return f"{address} broke off ({detail}). If this lasts, check the server and the network."
+
+    @property
+    def _key_setting(self) -> str:
+        return key_setting(self.name, self.settings)
+
+    @property
+    def _url_setting(self) -> str:
+        return f"providers.{self.name}.base_url"
+
+    def _quoted(self, said: str) -> str:
+        return f': "{self._excerpt(said)}"' if said.strip() else ""
+
+    def _excerpt(self, text: str) -> str:
+        """Someone else's words made fit for a message. Secrets go first, lest the cut split one."""
+        line = " ".join(storable(self._secrets.sub("[hidden]", text)).split())
+        return line if len(line) <= LONGEST_QUOTE else f"{line[:LONGEST_QUOTE]}…"
+
+    @cached_property
+    def _secrets(self) -> re.Pattern[str]:
+        password = self._url.password or ""
+        headers = [*self.settings.headers.values(), *self._login.values()]
+        secrets = {self._key, password, unquote(password), *headers}
+        secrets |= {value.rpartition(" ")[2] for value in headers}
+        secrets |= {value for _, value in parse_qsl(self._url.query)}
+        exact = (
+            re.escape(each) if len(each) >= _LONG_SECRET else rf"(?<!\w){re.escape(each)}(?!\w)"
+            for each in sorted(secrets - {""}, key=len, reverse=True)
+        )
+        return re.compile("|".join([*exact, _KEY_LIKE]))
+
+
+def _openai_headers() -> dict[str, str]:
+    """The package reads the organization and the project from variables meant for OpenAI alone."""
+    import openai  # slow, so only a process that calls OpenAI itself pays for it
+
+    with openai.OpenAI(api_key="unused") as client:
+        return {
+            name: text for name, text in client.default_headers.items() if isinstance(text, str)
+        }
+
+
+def _as_text(message: Json) -> Json:
+    if message["role"] == "tool":
+        return {"role": "user", "content": quote("tool_result", message["content"])}
+    if "tool_calls" not in message:
+        return message
+    calls = (
+        "I called {name} with {arguments}.".format(**c["function"]) for c in message["tool_calls"]
+    )
+    return {"role": "assistant", "content": "\n".join([message["content"] or "", *calls]).strip()}
+
+
+def _merged(body: Json, extra: Mapping[str, object]) -> Json:
+    """`extra` wins, key by key."""
+    merged = dict(body)
+    for key, value in extra.items():
+        both = isinstance(value, dict) and isinstance(body.get(key), dict)
+        merged[key] = _merged(body[key], an_object(value)) if both else value
+    return merged

@@ -8,7 +8,7 @@ from shiftboss.core.caps import SharedCap, shared_caps
 from shiftboss.core.controls import Controls
 from shiftboss.core.periods import Period
 from shiftboss.ledger.ledger import Ledger
-from shiftboss.llm.catalogue import Catalogue
+from shiftboss.llm.models import Models
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Team
 from shiftboss.store import fleet
@@ -26,11 +26,17 @@ class Services:
         state = patiently(self._read_state)
         self.ledger = Ledger(settings.redis_url, state.id)
         self.broker = Broker(settings.redis_url)
-        self.models = Catalogue(settings)
+        self.models = Models(settings)
         self.draining = threading.Event()
         self.team = lru_cache(maxsize=64)(self._load_team)
         self._controls = state.controls
         self._caps: dict[Hashable, list[SharedCap]] = {}
+
+    def close(self) -> None:
+        self.models.close()
+        self.broker.app.close()
+        self.ledger.close()
+        self.db.close()
 
     def controls(self, revision: int) -> Controls:
         """The controls, no older than this revision. Treat them as read-only."""

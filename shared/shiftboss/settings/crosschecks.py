@@ -8,7 +8,7 @@ from typing import Any
 
 from shiftboss.inputs import TENANT
 from shiftboss.settings.faults import Faults, one_of
-from shiftboss.settings.schema import DEFAULT_PROVIDER
+from shiftboss.settings.providers import DEFAULT_PROVIDER
 from shiftboss.settings.team import DEFAULT_TEAM, SUPERVISOR
 from shiftboss.settings.team_checks import check_agents, check_nesting, check_supervisor
 from shiftboss.settings.tool_checks import check_equipment

@@ -10,11 +10,11 @@ from shiftboss.settings.team import Section
 
 S = TypeVar("S", bound=Section)
 _SHARES = ("per_agent_cap_pct", "warning_threshold")
-_AN_AGENT = "Add an agent, as in `agents: [{name: writer, model: gpt-4o-mini}]`."
+_AN_AGENT = "Add an agent, as in `agents: [{name: writer, model: gpt-6-luna}]`."
 _IF_MISSING = {
-    "supervisor": "Add it, as in `supervisor: {model: gpt-4o-mini}`.",
+    "supervisor": "Add it, as in `supervisor: {model: gpt-6-luna}`.",
     "agents": _AN_AGENT,
-    "model": "Add it, as in `model: gpt-4o-mini`.",
+    "model": "Add it, as in `model: gpt-6-luna`.",
     "name": "Add it, as in `name: writer`.",
 }
 _BY_TYPE = {

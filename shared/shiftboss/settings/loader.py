@@ -10,23 +10,31 @@ from shiftboss.settings.crosschecks import check_team, cross_check
 from shiftboss.settings.document import read_document
 from shiftboss.settings.faults import Faults
 from shiftboss.settings.limits import validate
-from shiftboss.settings.providers import with_default_provider
+from shiftboss.settings.provider_checks import check_providers, with_environment
 from shiftboss.settings.schema import Settings, TeamFile
 from shiftboss.settings.shape import fit_file
+from shiftboss.settings.starter import built_in_team
 from shiftboss.settings.team import DEFAULT_TEAM
 from shiftboss.settings.text import decode
 from shiftboss.settings.tool_checks import check_tools
 from shiftboss.settings.webhooks import check_webhooks
 
-BUILT_IN: Path = Path(__file__).with_name("starter.yaml")  # which `shiftboss init` also hands out
-
 
 def load_settings(path: Path | None = None) -> Settings:
     """Raises one ConfigError that lists every fault, each on a line of its own."""
-    file = find_settings_file(path) or BUILT_IN
-    folder = Path.cwd() if file == BUILT_IN else file.parent.resolve()
-    faults = Faults("the built-in team" if file == BUILT_IN else str(file))
-    data = fit_file(read_document(_read(file), faults), Settings, faults)
+    file = find_settings_file(path)
+    if file is None:
+        return load_built_in()
+    return _load(_read(file), file.parent.resolve(), Faults(str(file)))
+
+
+def load_built_in() -> Settings:
+    return _load(built_in_team(), Path.cwd(), Faults("the built-in team"))
+
+
+def _load(text: str, folder: Path, faults: Faults) -> Settings:
+    data = fit_file(read_document(text, faults), Settings, faults)
+    check_providers(data.get("providers", {}), faults)
     check_tools(data.get("tools", {}), faults)
     check_team(data, data, faults)
     teams = {
@@ -39,7 +47,7 @@ def load_settings(path: Path | None = None) -> Settings:
     cross_check(data, {name for name, team in teams.items() if not team}, faults)
     check_webhooks(data.get("webhooks", {}), faults)
     if settings is not None and not faults:  # teams that nest wrongly cannot be built
-        settings = with_default_provider(settings, faults)
+        settings = with_environment(settings, faults)
     if settings is None or faults:
         raise faults.error()
     return settings

@@ -27,20 +27,20 @@ def fit_scalar(value: object, kind: Any, key: Key, faults: Faults) -> str | floa
     return ""
 
 
-def fit_json(value: object, key: Key, faults: Faults) -> Any:
-    """A JSON Schema, in which YAML's own reading of numbers and switches holds."""
-    schema = _typed(value)
+def fit_schema(value: object, key: Key, faults: Faults) -> Any:
+    schema = typed(value)
     if fault := schema_fault(schema):
         faults.add(key, f"{fault}.")
         return {}
     return schema
 
 
-def _typed(value: object) -> Any:
+def typed(value: object) -> Any:
+    """As JSON, in which YAML's own reading of numbers and switches holds."""
     if isinstance(value, dict):
-        return {name: _typed(item) for name, item in value.items()}
+        return {name: typed(item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_typed(item) for item in value]
+        return [typed(item) for item in value]
     if not isinstance(value, Unquoted):
         return value
     if _NUMBER.fullmatch(value) and math.isfinite(number := float(value)):

@@ -7,46 +7,25 @@ from typing import Literal
 
 from pydantic import Field
 
+from shiftboss.settings.providers import DEFAULT_PROVIDER, Model, Provider
 from shiftboss.settings.team import (
     DEFAULT_TEAM,
     Agent,
     JobBudget,
     ModelName,
     Name,
-    Seconds,
     Section,
     Supervisor,
     Team,
-    Tokens,
     Usd,
     Validation,
 )
 from shiftboss.settings.tools import ToolSettings
 
-DEFAULT_PROVIDER = "openai"
-
 
 def sqlite_url(file: Path) -> str:
     """Escapes the two characters that SQLAlchemy would not read as part of the path."""
     return "sqlite:///" + str(file).replace("%", "%25").replace("?", "%3F")
-
-
-class Provider(Section):
-    base_url: str = "https://api.openai.com/v1"
-    api_key: str = Field(default="", repr=False)
-    timeout_seconds: Seconds = 120
-    api: Literal["chat", "responses"] = "chat"
-
-
-class Model(Section):
-    provider: str | None = None
-    input_usd_per_million: Usd | None = None
-    output_usd_per_million: Usd | None = None
-    context_tokens: Tokens | None = None
-    rpm: int | None = Field(default=None, gt=0, le=10**9)
-    tpm: Tokens | None = None
-    failover: tuple[ModelName, ...] = ()
-    tool_calls: Literal["native", "schema"] = "native"
 
 
 class PeriodBudget(Section):
@@ -179,4 +158,6 @@ def _with_defaults(agent: Agent, supervisor: Supervisor) -> Agent:
     inherited = supervisor.validation.model_dump(include=set(Validation.model_fields))
     validation = Validation(**inherited | agent.validation.model_dump(exclude_unset=True))
     temperature = supervisor.temperature if agent.temperature is None else agent.temperature
-    return agent.model_copy(update={"validation": validation, "temperature": temperature})
+    effort = agent.reasoning_effort or supervisor.reasoning_effort
+    merged = {"validation": validation, "temperature": temperature, "reasoning_effort": effort}
+    return agent.model_copy(update=merged)

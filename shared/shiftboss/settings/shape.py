@@ -10,7 +10,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from shiftboss.settings.faults import Faults, Key, dotted, nearest
-from shiftboss.settings.scalars import fit_json, fit_scalar
+from shiftboss.settings.scalars import fit_scalar, fit_schema, typed
 from shiftboss.settings.schema import Budget, Settings, TeamFile
 from shiftboss.settings.team import JobBudget, JsonSchema, Section, Validator
 
@@ -27,8 +27,10 @@ def _fit(value: Any, annotation: Any, key: Key, faults: Faults) -> Any:
     kind = _bare(annotation)
     if kind is TeamFile:
         return _path(value, key, faults)
+    if kind == JsonSchema and key[-1] == "extra_body":
+        return typed(_mapping(value, key, faults))
     if kind == JsonSchema:
-        return fit_json(value, key, faults)
+        return fit_schema(value, key, faults)
     if kind is Validator and isinstance(value, str):
         value = {"function": value}
     if _is_section(kind):

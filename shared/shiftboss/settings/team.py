@@ -20,6 +20,7 @@ Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Score = Annotated[float, Field(ge=0, le=10)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 JsonSchema = dict[str, Any]
 Trigger = Literal["budget_exceeded", "max_retries", "low_confidence"]
 MOST_LEVELS = 4  # of teams within teams, the job's own included
@@ -40,6 +41,7 @@ class Validation(Section):
     acceptance_threshold: Score = 7
     criteria: str = ""
     max_tokens: Tokens = 1000
+    reasoning_effort: Effort | None = None
 
 
 class SupervisorValidation(Validation):
@@ -60,6 +62,7 @@ class Escalation(Section):
 class Supervisor(Section):
     model: ModelName
     temperature: Temperature | None = None
+    reasoning_effort: Effort | None = None
     prompt: str = ""
     mode: Literal["plan", "stepwise"] = "plan"
     max_planning_tokens: Tokens = 2000
@@ -104,6 +107,7 @@ class Agent(Section):
     team: Name | None = None
     prompt: str = ""
     temperature: Temperature | None = None
+    reasoning_effort: Effort | None = None
     validation: Validation = Validation()  # only the keys that were written count
     tools: tuple[Name, ...] = ()
     validators: tuple[Validator, ...] = ()
@@ -111,7 +115,7 @@ class Agent(Section):
     max_tokens_per_call: Tokens = 4000
     max_tool_rounds: int = Field(default=8, ge=1, le=1000)
     candidates: int = Field(default=1, ge=1, le=32)
-    timeout_seconds: Seconds = 300
+    timeout_seconds: Seconds = 600
     cost_weight: float = Field(default=1, gt=0)
     approval: bool = False
     canary: Canary | None = None
@@ -142,7 +146,7 @@ class JobBudget(Section):
 
 
 class Team(Section):
-    """Made by `Settings`, so each agent's temperature and validation are already merged."""
+    """Made by `Settings`, so each agent already has what it inherits."""
 
     name: str = DEFAULT_TEAM
     supervisor: Supervisor
@@ -171,6 +175,9 @@ class Team(Section):
     def judge(self, validation: Validation) -> str | None:
         """The model that judges under these rules, or None if rules alone decide."""
         return None if validation.method == "rules" else validation.model or self.supervisor.model
+
+    def judge_effort(self, validation: Validation) -> Effort | None:
+        return validation.reasoning_effort or self.supervisor.reasoning_effort
 
     @cached_property
     def supervisor_models(self) -> frozenset[str]:

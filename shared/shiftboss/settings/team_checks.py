@@ -29,7 +29,7 @@ def check_agents(agents: list[Data], teams: list[str], faults: Faults) -> None:
             _check_team_agent(agent, teams, key, faults)
         elif not agent.get("model"):
             fault = "is empty. Write a name" if "model" in agent else "is missing. Add it"
-            faults.add((*key, "model"), f"{fault}, as in `model: gpt-4o-mini`.")
+            faults.add((*key, "model"), f"{fault}, as in `model: gpt-6-luna`.")
         trial = agent.get("canary")
         if trial and all(trial.get(k) in (None, agent.get(k, "")) for k in ("prompt", "model")):
             faults.add((*key, "canary"), "tries nothing new. Give it another prompt or model.")

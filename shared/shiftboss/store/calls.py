@@ -41,6 +41,9 @@ class Call:
     def cost(self) -> Cost:
         return Cost(self.micro_usd, self.input_tokens + self.output_tokens)
 
+    def unconfirmed(self) -> "Call":
+        return replace(self, state=CallState.UNCONFIRMED)
+
     def freed(self) -> "Call":
         return replace(self, state=CallState.FREED, input_tokens=0, output_tokens=0, micro_usd=0)
 
@@ -86,6 +89,11 @@ def record(conn: Connection, call: Call, lease: Lease, *, epoch: int, revision: 
     if RECORD.send(conn, lease.guard | checks | values).rows:
         return True
     return any(earlier.state == CallState.OPEN for earlier in read_calls(conn, [call.id]))
+
+
+def add(conn: Connection, call: Call) -> None:
+    """For a call that belongs to no step."""
+    conn.execute(insert(calls).values(vars(call)))
 
 
 def save(conn: Connection, call: Call) -> None:

@@ -17,7 +17,8 @@ import httpx2
 
 from shiftboss.client import Client
 from shiftboss.errors import Unavailable
-from shiftboss.settings.loader import BUILT_IN
+from shiftboss.settings.loader import load_built_in
+from shiftboss.settings.providers import HOSTS
 from shiftboss.testing.model import ScriptedModel
 from shiftboss.testing.script import Script
 from shiftboss.testing.settings import load_without_secrets, write_scripted
@@ -42,11 +43,11 @@ class EmbeddedFleet:
     def __init__(
         self, config: str | os.PathLike[str] | None = None, script: Script | None = None
     ) -> None:
-        self._config = BUILT_IN if config is None else Path(config)
+        self._config = None if config is None else Path(config)
         self._script = script
 
     def __enter__(self) -> Self:
-        settings = load_without_secrets(self._config)
+        settings = load_without_secrets(self._config) if self._config else load_built_in()
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="shiftboss-")))
             self.model = stack.enter_context(ScriptedModel(self._script))
@@ -65,7 +66,8 @@ class EmbeddedFleet:
 def _up(config: Path, users_code: Path) -> Iterator[str]:
     """Yield the URL of a fleet that is ready. The tether stops it even if we are killed."""
     up = (*PYTHON, "shiftboss_ops", "up", "--port", "0", "--config", config)
-    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
+    keys = {host.key_variable for host in HOSTS.values()}
+    env = {name: value for name, value in os.environ.items() if name not in keys}
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(users_code)]))
     process = subprocess.Popen(
         [*PYTHON, "shiftboss_ops.embedded.tether", *up],

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
-from shiftboss.llm.messages import Json
+from shiftboss.llm.types import Json
 from shiftboss.testing.script import (
     ModelCall,
     Role,

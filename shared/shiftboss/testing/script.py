@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
-from shiftboss.llm.messages import Json
+from shiftboss.llm.types import Json
 
 Role = Literal["plan", "route", "verdict", "attempt", "synthesis", "summary"]
 

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 from shiftboss.llm.prices import price_of
 from shiftboss.settings.loader import load_settings
+from shiftboss.settings.providers import HOSTS
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.text import decode
 
@@ -26,13 +27,23 @@ STAND_INS = {
 }
 NOT_FOR_TESTS = {"log_level", "log_format", "trace_backend", "trace_endpoint", "trace_text"}
 FROM_A_VARIABLE = re.compile(rf"""\b({"|".join(STAND_INS)})["']?\s*:\s*["']?\$\{{(\w+)\}}""")
+HEADERS = re.compile(r"""^( *).*\bheaders["']?\s*:.*(\n\1 +.*)*""", re.MULTILINE)
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def load_without_secrets(file: Path) -> Settings:
-    named = []
+    named = [("base_url", host.url_variable) for host in HOSTS.values() if not host.base_url]
     with suppress(OSError, ValueError):  # the loader says what is wrong with the file
-        named = FROM_A_VARIABLE.findall(decode(file.expanduser().read_bytes()))
-    missing = {name: STAND_INS[setting] for setting, name in named if name not in os.environ}
+        text = decode(file.expanduser().read_bytes())
+        named += FROM_A_VARIABLE.findall(text)
+        named += [
+            ("api_key", name)
+            for part in HEADERS.finditer(text)
+            for name in VARIABLE.findall(part[0])
+        ]
+    missing = {
+        name: STAND_INS[setting] for setting, name in named if name and name not in os.environ
+    }
     os.environ.update(missing)
     try:
         return load_settings(file)
@@ -47,8 +58,8 @@ def write_scripted(settings: Settings, model_url: str, folder: Path) -> Path:
         mode="json", exclude={"folder"}, exclude_unset=True, exclude_none=True
     )
     data["providers"] = {
-        name: {"base_url": model_url, "timeout_seconds": provider.timeout_seconds}
-        for name, provider in settings.providers.items()
+        name: {"kind": "compatible", "base_url": model_url, "timeout_seconds": each.timeout_seconds}
+        for name, each in settings.providers.items()
     }
     data["models"] = {name: _priced(settings, name) for name in settings.models_in_use}
     own_servers = {"redis_url", "database_url", "data_dir"}
@@ -63,7 +74,7 @@ def write_scripted(settings: Settings, model_url: str, folder: Path) -> Path:
 def _priced(settings: Settings, name: str) -> dict[str, Any]:
     """A listed price is found by the provider's address, which is about to change."""
     price = price_of(settings, name)
-    rates = next(each for each in price.tariffs if each.in_force(price.clock())).tiers[0]
+    rates = price.in_force(price.clock()).rates[0]
     fixed = {
         "provider": settings.provider_name(name),
         "input_usd_per_million": float(rates.input),

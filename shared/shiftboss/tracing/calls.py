@@ -4,13 +4,13 @@ import json
 import time
 
 from shiftboss.core.money import to_usd
-from shiftboss.llm.messages import Failure, Json, Reply, Request, ToolCall
+from shiftboss.llm.types import Failure, Json, Payload, Reply, ToolCall
 from shiftboss.store.calls import Call
 from shiftboss.tracing.spans import Attributes, Span, excerpt, outlet
 from shiftboss.tracing.steps import parent_for_call
 
 
-def trace_model_call(provider: str, request: Request, outcome: Reply | Failure, call: Call) -> None:
+def trace_model_call(provider: str, request: Payload, outcome: Reply | Failure, call: Call) -> None:
     """For a request that has just ended."""
     if (step := parent_for_call()) is None:
         return
@@ -58,21 +58,24 @@ def trace_tool_call(call: ToolCall, *, known: bool, status: str, text: str, seco
 
 def _of_reply(reply: Reply) -> Attributes:
     attributes: Attributes = {
-        "gen_ai.response.model": reply.model or None,
+        "gen_ai.response.model": reply.served_by or None,
         "gen_ai.response.finish_reasons": [_finish_reason(reply)],
     }
     if usage := reply.usage:
         attributes["gen_ai.usage.input_tokens"] = usage.input_tokens
         attributes["gen_ai.usage.output_tokens"] = usage.output_tokens
         attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cached_tokens or None
+        attributes["gen_ai.usage.reasoning.output_tokens"] = usage.reasoning_tokens or None
     return attributes
 
 
 def _finish_reason(reply: Reply) -> str:
+    if reply.refused:
+        return "content_filter"
     return "length" if reply.cut_off else "tool_call" if reply.tool_calls else "stop"
 
 
-def _add_messages(span: Span, request: Request, outcome: Reply | Failure) -> None:
+def _add_messages(span: Span, request: Payload, outcome: Reply | Failure) -> None:
     """The conventions have a form of their own. Back ends draw the Chat Completions form best."""
     sent = [_shortened(message) for message in request.messages]
     span.input = json.dumps({"messages": sent})
@@ -98,7 +101,7 @@ def _shortened(message: Json) -> Json:
         for call in message.get("tool_calls") or ()
     ]
     short = message | {"content": excerpt(message.get("content") or ""), "tool_calls": calls}
-    return {key: value for key, value in short.items() if value != []}
+    return {key: value for key, value in short.items() if value != [] and key != "opaque"}
 
 
 def _in_parts(message: Json) -> Json:

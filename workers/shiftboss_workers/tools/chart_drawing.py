@@ -12,7 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
-from shiftboss.llm.messages import Json
+from shiftboss.llm.types import Json
 from shiftboss_workers.tools.chart_style import COLOURS, STYLE, Lettering
 
 LABEL_ROOM = 90  # characters that fit side by side under the plot

@@ -10,7 +10,7 @@ from functools import partial
 from shiftboss.core.text import clip, strict_object
 from shiftboss.errors import ConfigError
 from shiftboss.extras import how_to_install
-from shiftboss.llm.messages import Json
+from shiftboss.llm.types import Json
 from shiftboss_workers.tools.tool import Entry, File, Invocation, Result, Tool, ToolError
 
 MOST_SERIES = 8

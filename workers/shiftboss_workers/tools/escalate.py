@@ -1,7 +1,7 @@
 """The tool by which a specialist says that it cannot do the work. A call ends the attempt."""
 
 from shiftboss.core.text import clip, find_object, storable, strict_object
-from shiftboss.llm.messages import ToolCall
+from shiftboss.llm.types import ToolCall
 from shiftboss.settings.tools import ToolSettings
 from shiftboss_workers.tools.tool import Result, Tool
 from shiftboss_workers.tools.toolbox import Offer

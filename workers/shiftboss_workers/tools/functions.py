@@ -13,7 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaError, to_json
 
 from shiftboss.errors import ConfigError
-from shiftboss.llm.messages import Json
+from shiftboss.llm.types import Json
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import user_code
 from shiftboss_workers.tools.tool import Entry, Invocation, OutcomeUnknown, Result, Tool, ToolError

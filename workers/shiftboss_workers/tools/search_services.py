@@ -8,7 +8,8 @@ from typing import Any
 import httpx2
 
 from shiftboss.core.text import clip
-from shiftboss.llm.messages import Json
+from shiftboss.http_client import Response
+from shiftboss.llm.types import Json
 from shiftboss_workers.tools.tool import ToolError
 
 HIGHLIGHT = re.compile(r"</?strong>")
@@ -35,12 +36,12 @@ class Searxng:
         """A word that starts with ! : or < would choose an engine, a language or a redirect."""
         return {"q": re.sub(r"(?<!\S)[!:<]+", "", query), "format": "json"}
 
-    def refusal(self, response: httpx2.Response) -> str | None:
+    def refusal(self, response: Response) -> str | None:
         return {
             401: "It wants a login. Put a valid user and password in searxng_url.",
             403: "Its JSON format may be off. Add json to search.formats in its settings.yml.",
             429: "It limits requests. Try later, or let this machine pass its limiter.",
-        }.get(response.status_code)
+        }.get(response.status)
 
     def hits(self, body: Json) -> list[Hit]:
         hits = _hits(body["results"], "content")
@@ -71,15 +72,15 @@ class Brave:
             "text_decorations": "false",
         }
 
-    def refusal(self, response: httpx2.Response) -> str | None:
-        if response.status_code in (401, 403) or b"SUBSCRIPTION_TOKEN_INVALID" in response.content:
+    def refusal(self, response: Response) -> str | None:
+        if response.status in (401, 403) or b"SUBSCRIPTION_TOKEN_INVALID" in response.body:
             return "It refused the key. Check brave_api_key."
-        if b"OPTION_NOT_IN_PLAN" in response.content:
+        if b"OPTION_NOT_IN_PLAN" in response.body:
             return "The key's plan has no web search. Set brave_api_key to one that has."
         return {
             402: "The plan's usage limit is reached. Raise it in Brave's dashboard.",
             429: "The plan's rate limit or quota is reached. Try later, or raise the plan.",
-        }.get(response.status_code)
+        }.get(response.status)
 
     def hits(self, body: Json) -> list[Hit]:
         """With no results, the answer has no `web` at all."""

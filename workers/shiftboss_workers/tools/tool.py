@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from shiftboss.llm.messages import Json
+from shiftboss.llm.types import Json
 from shiftboss.settings.tools import ToolSettings
 from shiftboss.tool_context import ToolContext
 

@@ -1,15 +1,15 @@
 """The built-in tool that searches the web, through SearXNG or Brave Search."""
 
+import json
 import re
 import threading
 from collections.abc import Sequence
 
-import httpcore2
 import httpx2
 
 from shiftboss.core.text import clip, storable, strict_object
 from shiftboss.errors import ConfigError
-from shiftboss.llm.wire import NoResponse, Wire
+from shiftboss.http_client import HttpClient, NoResponse, Response, basic_auth
 from shiftboss.settings.addresses import HTTP, url_problem
 from shiftboss_workers.tools.search_services import Brave, Hit, Searxng
 from shiftboss_workers.tools.tool import Entry, Invocation, Result, Tool, ToolError
@@ -45,24 +45,20 @@ class _Searcher:
         self._count = entry.settings.max_results
         url = _parsed(entry.settings.searxng_url or entry.settings.brave_url, self._setting)
         self._url = self._service.endpoint(url.copy_with(userinfo=b""))
-        self.client = httpx2.Client(
-            transport=Wire(str(self._url)),  # bounds the time and the size of a response
-            auth=(url.username, url.password) if url.userinfo else None,
-            headers=HEADERS | self._service.headers,
-            follow_redirects=False,
-        )
+        self._headers = HEADERS | self._service.headers | basic_auth(url)
+        self.client = HttpClient()
 
     def run(self, call: Invocation) -> Result:
         words = storable(call.arguments["query"]).split()[:MOST_QUERY_WORDS]
         if not words:
             raise ToolError("The query is empty. Give a few words to search for.")
         response = self._get(" ".join(words)[:MOST_QUERY_CHARS], call.seconds)
-        if not response.is_success:
-            raise self._failure(f"answered {response.status_code}. {self._remedy(response)}")
+        if response.status >= 300:
+            raise self._failure(f"answered {response.status}. {self._remedy(response)}")
         try:
-            hits = self._service.hits(response.json())
+            hits = self._service.hits(json.loads(response.body))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            what = "a web page" if response.content.lstrip()[:1] == b"<" else "something else"
+            what = "a web page" if response.body.lstrip()[:1] == b"<" else "something else"
             raise self._failure(
                 f"sent {what} in place of results in JSON. "
                 f"Check {self._setting}, and that no login page stands before it."
@@ -70,25 +66,24 @@ class _Searcher:
         listed = [_listed(rank, hit) for rank, hit in enumerate(hits[: self._count], 1)]
         return Result("\n\n".join(listed) or "No page matches. Try other words.")
 
-    def _get(self, query: str, seconds: float) -> httpx2.Response:
+    def _get(self, query: str, seconds: float) -> Response:
         url = self._url.copy_merge_params(self._service.parameters(query, self._count))
         try:
-            return self.client.get(url, timeout=seconds)
-        except (NoResponse, httpx2.HTTPError) as error:
-            if isinstance(error, NoResponse) and error.timed_out:
+            return self.client.request("GET", str(url), self._headers, seconds=seconds)
+        except NoResponse as error:
+            if error.timed_out:
                 raise self._failure(
                     "did not answer in time. Try again, or raise the tool's timeout_seconds."
                 ) from None
-            quotes_nothing = isinstance(error.__context__, httpcore2.NetworkError | OSError)
-            cause = error if quotes_nothing else "the exchange broke"
+            cause = error if error.quotes_nothing else "the exchange broke"
             raise self._failure(
                 f"gave no usable answer ({cause}). Check that it runs at {self._setting}."
             ) from None
 
-    def _remedy(self, response: httpx2.Response) -> str:
-        if 300 <= response.status_code < 400:
+    def _remedy(self, response: Response) -> str:
+        if 300 <= response.status < 400:
             return f"Redirects are not followed. Set {self._setting} to the final address."
-        otherwise = "Try later." if response.is_server_error else f"Check {self._setting}."
+        otherwise = "Try later." if response.status >= 500 else f"Check {self._setting}."
         return self._service.refusal(response) or otherwise
 
     def _failure(self, what: str) -> ToolError:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shiftboss.core.fit import FLOOR_TOKENS
-from shiftboss.llm.messages import Json, Schema
-from shiftboss.llm.prompt import Promptable
+from shiftboss.llm.types import Json, Promptable, Schema
 
 FRAMING_TOKENS = 64  # what a chat template adds around the messages
 TOOL_FRAMING_TOKENS = 512  # what a server adds to say how tools are called
@@ -27,15 +26,21 @@ def most_tokens(
 ) -> int:
     """A bound for any tokenizer: no token is shorter than a byte."""
     framing = FRAMING_TOKENS + (TOOL_FRAMING_TOKENS if tools else 0)
-    return len(_encoded([*messages, *tools], schema)) + framing
+    return len(_encoded([*messages, *tools], schema)) + _reasoning_in(messages) + framing
+
+
+def _reasoning_in(messages: list[Json]) -> int:
+    """Reasoning that goes back in a tool loop counts as input, however short its signature is."""
+    return sum(message["opaque"]["tokens"] for message in messages if "opaque" in message)
 
 
 def likely_tokens(messages: list[Json]) -> int:
     """An estimate that errs high. By the bound alone, most of a context would go unused."""
-    text = _encoded(messages, None)
+    text = _encoded([each | {"opaque": 0} if "opaque" in each else each for each in messages], None)
     rest = text.translate(None, PROSE)
     other = len(rest.translate(None, DENSE))
-    return (len(text) - len(rest)) * 2 // 7 + (len(rest) - other) + other // 2 + FRAMING_TOKENS
+    written = (len(text) - len(rest)) * 2 // 7 + (len(rest) - other) + other // 2
+    return written + _reasoning_in(messages) + FRAMING_TOKENS
 
 
 @dataclass(frozen=True)

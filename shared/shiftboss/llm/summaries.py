@@ -8,56 +8,64 @@ from functools import partial
 
 from shiftboss.core.money import Cost
 from shiftboss.core.states import ReasonCode
-from shiftboss.llm.holding import worst_case
-from shiftboss.llm.margins import BYTES_PER_OUTPUT_TOKEN
+from shiftboss.llm.context import Fitted, fit_context, likely_tokens, most_tokens
 from shiftboss.llm.prompt import Prompt
-from shiftboss.llm.question import Answer, Margins, Question
-from shiftboss.llm.sizes import Fitted, fit_context, likely_tokens, most_tokens
+from shiftboss.llm.reserves import BYTES_PER_OUTPUT_TOKEN, worst_case
+from shiftboss.llm.types import Reply, Request, Reserves
 from shiftboss.runtime.interruptions import StepFailed
 from shiftboss.runtime.work import Work
 from shiftboss.store import summaries
 from shiftboss.store.transition import Transition
 
-Ask = Callable[[Work, str, Question], Answer]
+CallModel = Callable[[Work, str, Request], Reply]
 MOST_PARTS = 32  # of one input; each takes a call
 FEWEST_TOKENS = 64
 CHARACTERS_PER_TOKEN = 5
 
 
-def condensed(work: Work, question: Question, ask: Ask) -> Question:
+def with_summaries(work: Work, request: Request, call_model: CallModel) -> Request:
     """A summary is bought once for the job, by the first step that needs it."""
-    context = work.services.models.price(question.model).context_tokens
-    if context is None or question.role == "summary":
-        return question
-    fitted = fit_context(question.prompt, question.max_tokens, context, question.tools)
+    model = work.services.models.get(request.model)
+    context = model.price.context_tokens
+    if context is None or request.role == "summary":
+        return request
+    limit = model.output_limit(request.max_tokens, request.reasoning_effort, work.controls)
+    fitted = fit_context(request.prompt, limit, context, request.tools)
     if fitted is None or (longest := fitted.longest_material) is None:
-        return question
+        return request
     known, found = work.read(summaries.read), dict[str, str]()
-    frugal = replace(question, margins=_leaving(work, question, fitted))
-    for text in dict.fromkeys(each for each in question.prompt.inputs() if len(each) > longest):
+    frugal = replace(request, reserves=_leaving(work, request, fitted))
+    for text in dict.fromkeys(each for each in request.prompt.inputs() if len(each) > longest):
         key = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
         try:
             if key not in known:
-                known[key] = _summarise(work, frugal, ask, text, key, longest, context)
-                work.save(partial(_keep, work, question.model, text, key, known[key]))
+                known[key] = _summarise(work, frugal, call_model, text, key, longest, context)
+                work.save(partial(_keep, work, request.model, text, key, known[key]))
         except StepFailed as failure:
             if failure.reason.code != ReasonCode.BUDGET_EXCEEDED:
                 raise
             continue  # cutting is free
         found |= {text: known[key]} if known[key] else {}
-    return replace(question, prompt=question.prompt.summarised(found))
+    return replace(request, prompt=request.prompt.summarised(found))
 
 
-def _leaving(work: Work, question: Question, fitted: Fitted) -> Margins:
+def _leaving(work: Work, request: Request, fitted: Fitted) -> Reserves:
     """A summary is of no use if it takes the money for the call that was to read it."""
-    size = most_tokens(fitted.messages, question.schema, question.tools)
-    call = worst_case(work, question.model, size, fitted.output_tokens)
-    own = question.margins or Margins(Cost(), lambda _: Cost())
-    return Margins(own.reserve + call, lambda _: own.aside(fitted.output_tokens), own.defer_to)
+    size = most_tokens(fitted.messages, request.schema, request.tools)
+    call = worst_case(work, request.model, size, fitted.output_tokens)
+    its = request.reserves or Reserves(Cost(), lambda _: Cost())
+    visible = min(fitted.output_tokens, request.max_tokens)
+    return Reserves(its.synthesis + call, lambda _: its.own(visible), its.defer_to)
 
 
 def _summarise(
-    work: Work, question: Question, ask: Ask, text: str, key: str, longest: int, context: int
+    work: Work,
+    request: Request,
+    call_model: CallModel,
+    text: str,
+    key: str,
+    longest: int,
+    context: int,
 ) -> str:
     """Empty if the model wrote nothing. It is begun only if all of its parts seem affordable."""
 
@@ -72,21 +80,21 @@ def _summarise(
     )
     size = math.ceil(len(text) / count)
     tokens = max(FEWEST_TOKENS, min(longest // CHARACTERS_PER_TOKEN // count, context // 4))
-    usual = worst_case(work, question.model, around + size // BYTES_PER_OUTPUT_TOKEN, tokens)
-    assert question.margins
+    usual = worst_case(work, request.model, around + size // BYTES_PER_OUTPUT_TOKEN, tokens)
+    assert request.reserves
     pieces = []
     for n in range(count):
-        reserve = sum([usual] * (count - n - 1), question.margins.reserve)
+        reserve = sum([usual] * (count - n - 1), request.reserves.synthesis)
         asked = replace(
-            question,
+            request,
             role="summary",
             prompt=prompt(text[n * size : (n + 1) * size], f"{n + 1} of {count}", tokens),
             max_tokens=tokens,
             schema=None,
             tools=(),
-            margins=replace(question.margins, reserve=reserve),
+            reserves=replace(request.reserves, synthesis=reserve),
         )
-        reply = ask(work, f"summary {key} {n} of {count}", asked)
+        reply = call_model(work, f"summary {key} {n} of {count}", asked)
         if not reply.text.strip():
             return ""
         pieces.append(reply.text.strip() + (" […]" if reply.cut_off else ""))

@@ -1,4 +1,4 @@
-"""The synthesis reserve and the verdict's set-aside.
+"""The reserves for a job's synthesis and for each subtask's verdict.
 
 These are estimates that keep a job able to finish. The caps themselves never rest on them.
 """
@@ -9,11 +9,10 @@ from shiftboss.core.graph import Graph
 from shiftboss.core.levels import Level, parent_of, parts
 from shiftboss.core.money import Cost
 from shiftboss.core.states import SubtaskStatus
-from shiftboss.llm.holding import worst_case
 from shiftboss.llm.prompt import as_text
-from shiftboss.llm.question import Margins
+from shiftboss.llm.types import Reserves
 from shiftboss.runtime.work import Work
-from shiftboss.settings.team import Team, Validation
+from shiftboss.settings.team import Effort, Team, Validation
 from shiftboss.store import steps
 from shiftboss.store.progress import needs_synthesis
 
@@ -22,27 +21,31 @@ LABEL_BYTES = 200  # what names one subtask in a prompt
 BYTES_PER_OUTPUT_TOKEN = 4
 
 
-def attempt_margins(work: Work, evidence: object = None) -> Margins:
+def worst_case(work: Work, model: str, input_tokens: int, output_tokens: int) -> Cost:
+    return work.services.models.get(model).worst_case(input_tokens, output_tokens, work.controls)
+
+
+def attempt_reserves(work: Work, evidence: object = None) -> Reserves:
     agent = work.team.by_name[work.subtask.agent]
     brief = size_of(work.subtask.instruction, evidence, *(each.output for each in work.inputs))
 
-    def aside(output_tokens: int) -> Cost:
+    def own(output_tokens: int) -> Cost:
         size = output_tokens * BYTES_PER_OUTPUT_TOKEN
         verdict = _verdict(work, work.team, agent.validation, brief + size)
         return verdict + _part_in_synthesis(work, size)
 
-    return Margins(_reserve_by_extent(work), aside, partial(_moving, work))
+    return Reserves(_reserve_by_extent(work), own, partial(_moving, work))
 
 
-def verdict_margins(work: Work, output: str) -> Margins:
+def verdict_reserves(work: Work, output: str) -> Reserves:
     part = _part_in_synthesis(work, size_of(output))
-    return Margins(_reserve_by_extent(work), lambda _: part)
+    return Reserves(_reserve_by_extent(work), lambda _: part)
 
 
-def level_margins(work: Work, graph: Graph, *, merging: bool = False) -> Margins | None:
+def level_reserves(work: Work, graph: Graph, *, merging: bool = False) -> Reserves | None:
     """For a later plan, which leaves every reserve; or a synthesis, which leaves the others'."""
     left = reserve(work, graph) - (_reserve_of(work, work.level, graph) if merging else Cost())
-    return Margins(left, lambda _: Cost()) if graph and left != Cost() else None
+    return Reserves(left, lambda _: Cost()) if graph and left != Cost() else None
 
 
 def _moving(work: Work) -> list[str]:
@@ -78,7 +81,8 @@ def synthesis_cost(work: Work, level: Level, subtask_count: int, output_bytes: i
         return Cost()
     supervisor = level.team.supervisor
     size = common_size(work) + size_of(supervisor.prompt) + LABEL_BYTES * subtask_count
-    cost = _worst(work, supervisor.model, size + output_bytes, supervisor.max_synthesis_tokens)
+    limit, effort = supervisor.max_synthesis_tokens, supervisor.reasoning_effort
+    cost = _worst(work, supervisor.model, size + output_bytes, limit, effort)
     if supervisor.validation.final:
         answer = supervisor.max_synthesis_tokens * BYTES_PER_OUTPUT_TOKEN
         cost += _verdict(work, level.team, supervisor.validation, answer)
@@ -97,14 +101,17 @@ def _verdict(work: Work, team: Team, validation: Validation, size: int) -> Cost:
     if judge is None:
         return Cost()
     size += common_size(work) + size_of(validation.criteria)
-    return _worst(work, judge, size, validation.max_tokens)
+    return _worst(work, judge, size, validation.max_tokens, team.judge_effort(validation))
 
 
-def _worst(work: Work, model: str, size: int, output_tokens: int) -> Cost:
+def _worst(work: Work, model: str, size: int, visible: int, effort: Effort | None) -> Cost:
     """However long the material, it is made to fit the model's context."""
-    context = work.services.models.price(model).context_tokens
+    hosted = work.services.models.get(model)
+    context = hosted.price.context_tokens
     most = size if context is None else min(size, context * BYTES_PER_OUTPUT_TOKEN)
-    return worst_case(work, model, most, output_tokens)
+    return hosted.worst_case(
+        most, hosted.output_limit(visible, effort, work.controls), work.controls
+    )
 
 
 def common_size(work: Work) -> int:

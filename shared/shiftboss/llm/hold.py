@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from shiftboss.core.caps import Cap, OwnCap, batch_caps, own_caps
-from shiftboss.core.controls import Overrun
 from shiftboss.core.fit import Exhausted, Quote, largest_fit
 from shiftboss.core.money import Cost
 from shiftboss.core.states import CallState
@@ -15,7 +14,9 @@ from shiftboss.crash_points import reach
 from shiftboss.ids import inner_id
 from shiftboss.ledger.ledger import Aside, Held, Refused, Unopened
 from shiftboss.ledger.upkeep import hold_of, open_batch
-from shiftboss.llm.question import Question
+from shiftboss.llm.context import Fitted, most_tokens
+from shiftboss.llm.models import HostedModel
+from shiftboss.llm.types import Request
 from shiftboss.runtime.alerts import alert_exhausted
 from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Work
@@ -23,54 +24,41 @@ from shiftboss.store import calls
 from shiftboss.store.calls import Call
 from shiftboss.store.database import patiently
 
-NO_OVERRUN = Overrun()
 RECHECK_SHARED_CAP_SECONDS = 60  # late usage can give a little back
 
 
 @dataclass(frozen=True)
-class Ticket:
+class Hold:
     """Leave to send one request."""
 
     call: Call
+    input_tokens: int  # the most that the prompt can have
     output_limit: int
     caps: list[Cap]
 
 
-def most_billed(work: Work, model: str, input_tokens: int, output_tokens: int) -> tuple[int, int]:
-    overrun = work.controls.overruns.get(model, NO_OVERRUN)
-    return input_tokens + overrun.extra_input_tokens, math.ceil(
-        output_tokens * overrun.output_factor
-    )
-
-
-def worst_case(work: Work, model: str, input_tokens: int, output_tokens: int) -> Cost:
-    tokens = most_billed(work, model, input_tokens, output_tokens)
-    return Cost(work.services.models.price(model).worst(*tokens), sum(tokens))
-
-
-def take_ticket(
-    work: Work, question: Question, model: str, input_tokens: int, wanted: int
-) -> Ticket:
-    """Hold and record, with a smaller output limit if need be; or else park, or fail."""
+def take_hold(work: Work, request: Request, model: HostedModel, fitted: Fitted, least: int) -> Hold:
+    """Hold and record, with an output limit as low as `least` if need be; or else park, or fail."""
     time = work.now
-    caps = _caps(work, question.agent, time)
-    quote = partial(_quote, work, question, model, input_tokens)
-    limit, rivals = wanted, question.margins and question.margins.defer_to
+    input_tokens = most_tokens(fitted.messages, request.schema, request.tools)
+    caps = _caps(work, request.agent, time)
+    quote = partial(_quote, work, request, model, input_tokens)
+    limit, rivals = fitted.output_tokens, request.reserves and request.reserves.defer_to
     defer_to: Sequence[str] | None = None if rivals else ()  # all, until that proves too many
     while True:
-        call = _new_call(work, question, model, input_tokens, limit, time)
-        ceiling = quote(limit).ceiling
-        ceilings = {cap.scope: ceiling(cap) for cap in caps}
-        aside = _aside(work, question, limit, defer_to)
+        needs = quote(limit)
+        call = _new_call(work, request, model, input_tokens, needs.worst, time)
+        ceilings = {cap.scope: needs.ceiling(cap) for cap in caps}
+        aside = _aside(work, request, limit, defer_to)
         match work.services.ledger.hold(hold_of(call), ceilings, aside):
             case Held(epoch):
                 reach("after_hold_before_record")
                 _record(work, call, epoch)
-                return Ticket(call, limit, caps)
+                return Hold(call, input_tokens, limit, caps)
             case Refused() if rivals and defer_to is None:
                 defer_to = rivals()
             case Refused(spent):
-                fit = largest_fit(quote, limit, caps, spent)
+                fit = largest_fit(quote, limit, caps, spent, least)
                 if isinstance(fit, Exhausted):
                     raise _out_of_money(work, fit, time)
                 if fit == limit:
@@ -98,24 +86,29 @@ def _caps(work: Work, agent: str, time: float) -> list[Cap]:
     return [*own, *shared, *batch_caps(job.tenant, job.batch, work.batch_cap)]
 
 
-def _quote(work: Work, question: Question, model: str, input_tokens: int, limit: int) -> Quote:
-    margins = question.margins
-    spare = margins.reserve + margins.aside(limit) if margins else Cost()
-    return Quote(worst_case(work, model, input_tokens, limit), spare)
+def _quote(
+    work: Work, request: Request, model: HostedModel, input_tokens: int, limit: int
+) -> Quote:
+    worst = model.worst_case(input_tokens, limit + model.past_the_limit, work.controls)
+    if reserves := request.reserves:
+        return Quote(worst, reserves.synthesis + reserves.own(min(limit, request.max_tokens)))
+    return Quote(worst, Cost())
 
 
 def _aside(
-    work: Work, question: Question, limit: int, defer_to: Sequence[str] | None
+    work: Work, request: Request, limit: int, defer_to: Sequence[str] | None
 ) -> Aside | None:
-    margins, subtask_id = question.margins, work.step.subtask_id
-    return Aside(subtask_id, margins.aside(limit), defer_to) if margins and subtask_id else None
+    if request.reserves and work.step.subtask_id:
+        amount = request.reserves.own(min(limit, request.max_tokens))
+        return Aside(work.step.subtask_id, amount, defer_to)
+    return None
 
 
 def _new_call(
-    work: Work, question: Question, model: str, input_tokens: int, limit: int, time: float
+    work: Work, request: Request, model: HostedModel, input_tokens: int, worst: Cost, time: float
 ) -> Call:
     job = work.job
-    most_input, most_output = most_billed(work, model, input_tokens, limit)
+    most_input, _ = model.most_billed(input_tokens, 0, work.controls)
     return Call(
         id=inner_id(),
         job_id=job.id,
@@ -124,15 +117,15 @@ def _new_call(
         tenant=job.tenant,
         team=job.team,
         batch=job.batch,
-        role=question.role,
-        agent=question.agent,
-        model=model,
+        role=request.role,
+        agent=request.agent,
+        model=model.name,
         subtask_id=work.step.subtask_id,
         attempt=work.step.attempt,
         state=CallState.OPEN,
         input_tokens=most_input,
-        output_tokens=most_output,
-        micro_usd=work.services.models.price(model).worst(most_input, most_output),
+        output_tokens=worst.tokens - most_input,
+        micro_usd=worst.micro_usd,
         held_at=time,
     )
 

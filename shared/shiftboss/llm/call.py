@@ -1,0 +1,193 @@
+"""One model call, from start to end: choose, fit, hold, record, send, save, settle."""
+
+import hashlib
+import logging
+
+from shiftboss.core.controls import Overrun
+from shiftboss.core.fit import FLOOR_TOKENS
+from shiftboss.core.money import dollars, to_usd
+from shiftboss.core.states import Reason, ReasonCode
+from shiftboss.core.text import clip
+from shiftboss.crash_points import reach
+from shiftboss.errors import ConfigError
+from shiftboss.llm.availability import after_failure, after_reply, chosen_model, keep_pace, steer
+from shiftboss.llm.context import Fitted, fit_context
+from shiftboss.llm.hold import Hold, take_hold
+from shiftboss.llm.models import HostedModel
+from shiftboss.llm.profiles import REASONING_ROOM
+from shiftboss.llm.summaries import with_summaries
+from shiftboss.llm.types import Failure, Payload, Reply, Request, Usage
+from shiftboss.quick_json import encode
+from shiftboss.runtime.interruptions import Park, StepFailed
+from shiftboss.runtime.work import Work
+from shiftboss.settings.team import Effort
+from shiftboss.store.calls import Call
+from shiftboss.tracing.calls import trace_model_call
+
+log = logging.getLogger(__name__)
+
+MOST_REASONING_TOKENS = 100_000  # the room is never widened past this
+REFUSALS = "refusals"  # in the journal: the reasons, by a digest of the request
+
+
+def call_model(work: Work, name: str, request: Request) -> Reply:
+    """The reply that the step's journal has under this name, bought now if it has none."""
+    if saved := work.recall(name):
+        return Reply.from_journal(saved)
+    try:
+        request = with_summaries(work, request, call_model)
+        reply = None
+        while reply is None:
+            work.checkpoint()
+            if work.services.draining.is_set():
+                raise Park(0)
+            reach("after_claim_before_hold")
+            reply = _buy(work, name, request)
+        return reply
+    except ConfigError as error:
+        raise StepFailed(Reason(ReasonCode.PROVIDER_ERROR, str(error))) from None
+
+
+def _buy(work: Work, name: str, request: Request) -> Reply | None:
+    """None if reasoning used up the output limit, and a larger one is worth a try."""
+    too_short: int = work.recall(f"spent limit of {name}") or 0
+    refusals: dict[str, str] = work.recall(REFUSALS) or {}
+    work.recall(name)  # what follows is new, even if all before it was replayed
+    with chosen_model(work, request) as choice:
+        model = work.services.models.get(choice.model)
+        fitted = _fit(work, request, model)
+        if refusals and (known := refusals.get(_digest(model, fitted))):
+            raise StepFailed(Reason(ReasonCode.REFUSED, known))
+        keep_pace(work, model, fitted)
+        room = max(0, fitted.output_tokens - request.max_tokens)
+        least = max(FLOOR_TOKENS + room // 4, 2 * too_short)
+        hold = take_hold(work, request, model, fitted, least)
+    _note_compromises(work, fitted, hold)
+
+    outcome = _send(work, request, model, fitted, hold)
+    if isinstance(outcome, Failure):
+        work.note("provider_error", model=model.name, message=outcome.message)
+        raise after_failure(work, request, choice, outcome)
+    after_reply(work, choice)
+    if outcome.refused:
+        reason = _refusal(outcome)
+        work.remember(REFUSALS, refusals | {_digest(model, fitted): reason.message})
+        raise StepFailed(reason)
+    if _needs_more_room(work, request, model, hold, outcome):
+        work.remember(f"spent limit of {name}", hold.output_limit)
+        work.note("reasoning_cut_off", model=model.name, tokens=hold.output_limit)
+        return None
+    work.remember(name, outcome.to_journal())
+    return outcome
+
+
+def _fit(work: Work, request: Request, model: HostedModel) -> Fitted:
+    limit = model.output_limit(request.max_tokens, request.reasoning_effort, work.controls)
+    context = model.price.context_tokens
+    if fitted := fit_context(request.prompt, limit, context, request.tools):
+        return fitted
+    message = (
+        f"The prompt does not fit the {context:,}-token context of {model.name}, even "
+        "with its inputs shortened. Shorten the task, or use a model with a larger context."
+    )
+    raise StepFailed(Reason(ReasonCode.PROVIDER_ERROR, message))
+
+
+def _note_compromises(work: Work, fitted: Fitted, hold: Hold) -> None:
+    if fitted.longest_material is not None:
+        work.note("inputs_shortened", model=hold.call.model, characters=fitted.longest_material)
+    if hold.output_limit < fitted.output_tokens:
+        work.note("output_limit_shrunk", model=hold.call.model, tokens=hold.output_limit)
+
+
+def _send(
+    work: Work, request: Request, model: HostedModel, fitted: Fitted, hold: Hold
+) -> Reply | Failure:
+    """The charge is saved and settled with whatever the step commits next."""
+    payload = Payload(
+        model=model.name,
+        messages=fitted.messages,
+        max_output_tokens=hold.output_limit,
+        reasoning_tokens=_room_in(hold, request),
+        temperature=request.temperature,
+        reasoning_effort=request.reasoning_effort,
+        schema=request.schema,
+        tools=request.tools,
+        may_call_tools=request.may_call_tools,
+    )
+    reach("after_record_before_call")
+    outcome, call = model.send(payload, hold.call, seconds=request.seconds)
+    work.owe(call, hold.caps)
+    reach("after_reply_before_save")
+    trace_model_call(model.server.name, payload, outcome, call)
+    log.debug("A call to %s took %.2f s, and is %s.", model.name, call.seconds, call.state)
+    if outcome.usage:
+        _check_overrun(work, model, hold, outcome.usage, call)
+    return outcome
+
+
+def _room_in(hold: Hold, request: Request) -> int:
+    return max(0, hold.output_limit - request.max_tokens)
+
+
+def _digest(model: HostedModel, fitted: Fitted) -> str:
+    return hashlib.sha256(encode([model.name, fitted.messages])).hexdigest()[:24]
+
+
+def _refusal(reply: Reply) -> Reason:
+    words = f': "{clip(reply.text, 500)}"' if reply.text.strip() else ""
+    cause = f"{reply.model}, or its provider's filter, declined{words}"
+    return Reason(ReasonCode.REFUSED, f"{cause}. Reword the task, or use another model.")
+
+
+def _needs_more_room(
+    work: Work, request: Request, model: HostedModel, hold: Hold, reply: Reply
+) -> bool:
+    """Widens the fleet's room for this model's reasoning, if this reply needed or nearly filled it.
+
+    True if the reply was lost to reasoning, and the next call can have a larger limit.
+    """
+    effort, thought = request.reasoning_effort, reply.usage.reasoning_tokens if reply.usage else 0
+    if not reply.usage and reply.cut_off and not reply.text:
+        thought = hold.output_limit
+    if not (thought and model.profile.can_reason):
+        return False
+    lost, room = (
+        reply.cut_off and thought > _room_in(hold, request),
+        model.room(effort, work.controls),
+    )
+    if lost and thought > room:
+        _widen(work, model, effort, max(4 * thought, REASONING_ROOM["medium"]))
+    elif 4 * thought > 3 * room and model.settings.reasoning_tokens is None:
+        _widen(work, model, effort, 2 ** (2 * thought).bit_length())  # in steps, so seldom
+    return lost and _fit(work, request, model).output_tokens > hold.output_limit
+
+
+def _widen(work: Work, model: HostedModel, effort: Effort | None, tokens: int) -> None:
+    tokens = min(tokens, MOST_REASONING_TOKENS)
+    if tokens > model.room(effort, work.controls):
+        steer(work, lambda controls: controls.widen_reasoning(model.name, effort, tokens))
+
+
+def _check_overrun(work: Work, model: HostedModel, hold: Hold, usage: Usage, call: Call) -> None:
+    held = hold.call
+    in_tokens = (
+        usage.input_tokens <= held.input_tokens and usage.output_tokens <= held.output_tokens
+    )
+    if in_tokens and call.micro_usd <= held.micro_usd:
+        return
+    message = (
+        f"{model.name} billed {usage.input_tokens:,} tokens in and {usage.output_tokens:,} out, "
+        f"for {dollars(to_usd(call.micro_usd))}, where at most {held.input_tokens:,}, "
+        f"{held.output_tokens:,} and {dollars(to_usd(held.micro_usd))} were held. The call is "
+        "charged in full, and later holds allow for as much."
+    )
+    log.warning("Job %s: %s", work.job.id, message)
+    work.note("overrun", model=model.name, message=message)
+    at_our_price = model.price.worst(usage.input_tokens, usage.output_tokens)
+    seen = Overrun(
+        output_factor=usage.output_tokens / (hold.output_limit + model.past_the_limit),
+        extra_input_tokens=usage.input_tokens - hold.input_tokens,
+        price_factor=call.micro_usd / at_our_price if at_our_price else 1,
+    )
+    steer(work, lambda controls: controls.allow_for(model.name, seen))

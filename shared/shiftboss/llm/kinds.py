@@ -1,0 +1,199 @@
+"""The provider kinds, as data: each one's wire format, price list, habits and errors.
+
+Their addresses and key variables are in settings/providers.py, since they complete the settings.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Literal
+
+from shiftboss.llm.types import Fault, Json
+from shiftboss.settings.providers import Api, KindName
+
+CACHE_WRITE = Fraction(5, 4)  # times the input price, where writing the cache costs extra
+RESIDENCY = Fraction(11, 10)  # what data residency multiplies a price by
+
+
+@dataclass(frozen=True)
+class ErrorRule:
+    """An error matches if it has one of the codes, or its message opens with these words.
+
+    Words further in are never read, since an error may quote the task.
+    """
+
+    fault: Fault
+    cause: str
+    remedy: str = ""
+    codes: Collection[str] = ()
+    opening: str | None = None
+    retry_after: float | None = None
+
+    def matches(self, codes: Collection[str], message: str) -> bool:
+        by_words = self.opening and re.match(self.opening, message, re.IGNORECASE)
+        return bool(by_words) or any(code in self.codes for code in codes)
+
+
+SPENT = "the credit or the spending limit is used up"
+CHECK_BILLING = "Check the account's billing and limits. Calls go on by themselves afterwards."
+
+# Gateways pass on the errors of the providers behind them, so these hold for every kind.
+COMMON_ERRORS = (
+    ErrorRule(
+        Fault.LOCKED_OUT,
+        SPENT,
+        CHECK_BILLING,
+        codes=(
+            *("insufficient_quota", "credit_balance_exhausted", "billing_not_active"),
+            *("billing_hard_limit_reached", "organization_usage_limit_exceeded"),
+            *(f"{who}_spend_limit_exceeded" for who in ("organization", "project", "api_key")),
+            *("usage_limit_reached", "enforced_spend_limit_reached", "billing_error"),
+            *("budget_exceeded", "exceeded_current_quota_error"),
+        ),
+        opening=r"you have reached your spec|your credit balance|insufficient (balance|credit)",
+    ),
+    ErrorRule(
+        Fault.LOCKED_OUT,
+        "the key was refused",
+        "Correct {key}.",
+        codes=("invalid_api_key", "api_key_invalid"),
+        opening=r"(invalid|incorrect) api key|api key not valid|please pass a valid api key",
+    ),
+    ErrorRule(
+        Fault.LOCKED_OUT,
+        "no such model or route",
+        "Check the model's name, and {url}.",
+        codes=("model_not_found", "deploymentnotfound"),
+    ),
+    ErrorRule(
+        Fault.BAD_REQUEST,
+        "the request is larger than the rate limit",
+        "Shorten the task, or ask for a higher limit.",
+        opening="request too large",
+    ),
+    ErrorRule(
+        Fault.BAD_REQUEST,
+        "this model takes tools only on the Responses API",
+        "Give the provider `kind: openai`, or `api: responses`.",
+        opening=r"function tools\b.*/v1/responses",
+    ),
+    ErrorRule(
+        Fault.BUSY,
+        "the model wrote a malformed tool call or result",
+        "If this lasts, use another model.",
+        codes=("tool_use_failed", "json_validate_failed", "output_parse_failed"),
+        retry_after=0,
+    ),
+)
+# A 400 by which a provider's filter stops a prompt or a reply. Azure bills it.
+FILTERED = ErrorRule(
+    Fault.BAD_REQUEST,
+    "the provider's filter stopped it",
+    codes=("content_filter", "content_policy_violation", "responsibleaipolicyviolation"),
+    opening=r"output blocked by content filter|content exists risk|invalid prompt: .{0,40}flagged",
+)
+
+
+@dataclass(frozen=True)
+class Kind:
+    api: Api = "chat"
+    price_list: str | None = None  # its id in genai-prices
+    key_header: str | None = None  # in place of the wire format's own
+    limit_field: str = "max_tokens"  # on Chat Completions
+    schemas: Literal["strict", "closed", "json_object", "as_written"] = "strict"  # see schemas.py
+    errors: tuple[ErrorRule, ...] = ()
+
+    # Money
+    service_tier: str | None = None  # named in each request, lest the account choose a dearer one
+    cache_write: Fraction = Fraction(1)  # times the input price, if no price for it is known
+    list_markup: Fraction = Fraction(1)  # the most that a region adds, without the reply saying so
+    hold_markup: Fraction = Fraction(1)  # the same, where the reply does say so
+    price_ceiling: bool = False  # it takes one, and bars dearer routes
+    reports_cost: bool = False  # and that figure is the bill
+    unbounded_reasoning: bool = False  # the output limit does not count reasoning
+
+    # Reasoning and tool loops
+    reasons: bool = False  # a model that we know nothing about does so by default
+    reasoning_off: Json = field(default_factory=dict)  # what else an effort of `none` takes
+    sends_back: tuple[str, ...] = ()  # fields of a chat turn that it wants to see again
+    own_turns_only: bool = False  # it refuses tool calls that lack its signature or its ids
+    keeps_tools: bool = False  # on Chat Completions, a loop's last call must still list the tools
+    alternates_roles: bool = False  # a user's message may not follow a tool's
+
+
+KINDS: dict[KindName, Kind] = {
+    "openai": Kind(
+        api="responses",
+        price_list="openai",
+        limit_field="max_completion_tokens",
+        service_tier="default",
+        cache_write=CACHE_WRITE,
+    ),
+    "azure": Kind(
+        api="responses",
+        price_list="azure",
+        key_header="api-key",
+        limit_field="max_completion_tokens",
+        service_tier="default",
+        cache_write=CACHE_WRITE,
+        list_markup=Fraction(5, 4),
+    ),
+    "anthropic": Kind(
+        api="messages",
+        price_list="anthropic",
+        schemas="closed",
+        service_tier="standard_only",
+        cache_write=CACHE_WRITE,
+        hold_markup=RESIDENCY,
+        own_turns_only=True,
+    ),
+    "google": Kind(
+        price_list="google",
+        errors=(ErrorRule(Fault.LOCKED_OUT, SPENT, CHECK_BILLING, codes=("daily_quota",)),),
+        reasons=True,
+        sends_back=("extra_content",),
+        own_turns_only=True,
+    ),
+    "deepseek": Kind(
+        price_list="deepseek",
+        schemas="json_object",
+        reasons=True,
+        reasoning_off={"thinking": {"type": "disabled"}},
+        sends_back=("reasoning_content",),
+        own_turns_only=True,
+    ),
+    "mistral": Kind(
+        price_list="mistral",
+        sends_back=("content",),
+        own_turns_only=True,
+        alternates_roles=True,
+    ),
+    "groq": Kind(price_list="groq", limit_field="max_completion_tokens", service_tier="on_demand"),
+    "openrouter": Kind(
+        price_list="openrouter",
+        errors=(
+            ErrorRule(
+                Fault.LOCKED_OUT,
+                "no route is as cheap as the model's price",
+                "Write higher prices for the model, under models.",
+                opening=r"no endpoints found\b.{0,60}price",
+            ),
+        ),
+        cache_write=CACHE_WRITE,
+        price_ceiling=True,
+        reports_cost=True,
+        sends_back=("reasoning_details",),
+        own_turns_only=True,
+        keeps_tools=True,
+    ),
+    "xai": Kind(price_list="x-ai", reports_cost=True, unbounded_reasoning=True, reasons=True),
+    "compatible": Kind(
+        schemas="as_written",
+        sends_back=(
+            *("reasoning", "reasoning_content", "reasoning_details"),
+            *("thinking_blocks", "extra_content"),
+        ),
+        alternates_roles=True,
+    ),
+}

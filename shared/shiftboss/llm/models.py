@@ -1,0 +1,112 @@
+"""The models that a process can call: each one's server, price, and bounds on what it may bill."""
+
+import json
+import math
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cache
+
+from shiftboss.core.controls import Controls, Overrun
+from shiftboss.core.money import Cost
+from shiftboss.core.states import CallState
+from shiftboss.errors import ConfigError
+from shiftboss.llm.prices import Price, price_of
+from shiftboss.llm.profiles import Profile, profile_of
+from shiftboss.llm.provider import ModelServer
+from shiftboss.llm.types import Failure, Payload, Reply
+from shiftboss.settings.providers import Model
+from shiftboss.settings.schema import Settings
+from shiftboss.settings.team import Effort
+from shiftboss.store.calls import Call
+
+LONGEST_REASONING = 128_000  # tokens that are held where the output limit does not count them
+NO_OVERRUN = Overrun()
+
+
+@dataclass(frozen=True)
+class HostedModel:
+    name: str
+    settings: Model
+    server: ModelServer
+    price: Price
+    profile: Profile
+
+    def room(self, effort: Effort | None, controls: Controls) -> int:
+        """Tokens for reasoning: as the settings or the effort have it, or more if learnt."""
+        written = self.settings.reasoning_tokens
+        room = self.profile.reasoning_room(effort) if written is None else written
+        return max(room, controls.reasoning_room(self.name, effort))
+
+    def output_limit(self, visible: int, effort: Effort | None, controls: Controls) -> int:
+        """The room gives way to the longest limit that the server takes."""
+        limit = visible + self.room(effort, controls)
+        return max(visible, min(limit, self.server.quirks(self.name).longest_output or limit))
+
+    @property
+    def past_the_limit(self) -> int:
+        """Tokens that it may bill beyond any output limit."""
+        if not self.profile.unbounded_reasoning:
+            return 0
+        return min(LONGEST_REASONING, self.price.context_tokens or LONGEST_REASONING)
+
+    def most_billed(
+        self, input_tokens: int, output_tokens: int, controls: Controls
+    ) -> tuple[int, int]:
+        overrun = controls.overruns.get(self.name, NO_OVERRUN)
+        extra_body = self.server.settings.extra_body  # a server may put it in the prompt
+        extra = overrun.extra_input_tokens + (len(json.dumps(extra_body)) if extra_body else 0)
+        return input_tokens + extra, math.ceil(output_tokens * overrun.output_factor)
+
+    def worst_case(self, input_tokens: int, output_tokens: int, controls: Controls) -> Cost:
+        tokens = self.most_billed(input_tokens, output_tokens, controls)
+        factor = controls.overruns.get(self.name, NO_OVERRUN).price_factor
+        return Cost(math.ceil(self.price.worst(*tokens) * factor), sum(tokens))
+
+    def send(self, payload: Payload, held: Call, *, seconds: float) -> tuple[Reply | Failure, Call]:
+        """The outcome, and the call as it is to be charged."""
+        ceiling = self.price.ceiling(held.input_tokens) if self.server.kind.price_ceiling else None
+        started = time.monotonic()
+        outcome = self.server.send(payload, seconds=seconds, ceiling=ceiling)
+        seconds = time.monotonic() - started
+        call = replace(held.unconfirmed(), seconds=seconds)
+        if usage := outcome.usage:
+            call = replace(
+                call,
+                state=CallState.CONFIRMED,
+                input_tokens=usage.input_tokens,
+                output_tokens=usage.output_tokens,
+                micro_usd=self.price.charge(usage, seconds),
+            )
+        if isinstance(outcome, Reply):
+            return replace(
+                outcome, model=self.name, seconds=seconds, micro_usd=call.micro_usd
+            ), call
+        call = replace(call, fault=outcome.fault.value)
+        return outcome, call if outcome.maybe_billed else call.freed()
+
+
+class Models:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._servers = {name: ModelServer(name, each) for name, each in settings.providers.items()}
+        self.get = cache(self._find)
+        self.failures_in_a_row: Counter[str] = Counter()
+
+    def _find(self, name: str) -> HostedModel:
+        """A running job may still name a model that has since left the settings."""
+        server = self._servers.get(self._settings.provider_name(name))
+        if server is None:
+            raise ConfigError(
+                f"The settings name no provider for {name}. Resume the job to use today's team."
+            )
+        price, profile = price_of(self._settings, name), profile_of(name, server.kind)
+        return HostedModel(name, self._settings.model(name), server, price, profile)
+
+    def close(self) -> None:
+        for server in self._servers.values():
+            server.close()
+
+    def choices(self, model: str) -> list[str]:
+        """The model, then those that stand in while it is down."""
+        return [model, *self._settings.model(model).failover]

@@ -1,0 +1,76 @@
+"""Small requests of our own, which belong to no job. They are held and billed like any other."""
+
+from contextlib import suppress
+
+from redis import RedisError
+
+from shiftboss.core.states import Blocker, CallState, Holdup
+from shiftboss.core.targets import DEFAULT, EVERYTHING, target
+from shiftboss.ids import inner_id
+from shiftboss.ledger.ledger import Held
+from shiftboss.ledger.upkeep import hold_of
+from shiftboss.llm.context import most_tokens
+from shiftboss.llm.types import Failure, Payload, Reply
+from shiftboss.runtime.services import Services
+from shiftboss.settings.team import SUPERVISOR
+from shiftboss.store import calls, fleet
+from shiftboss.store.calls import Call
+from shiftboss.store.database import patiently
+
+NO_JOB = ""
+NO_ROOM = Holdup(Blocker.BUDGET, "The fleet's caps leave no room for it.")
+
+
+def probe(services: Services, payload: Payload, *, seconds: float) -> Reply | Failure | Holdup:
+    """It counts as the supervisor's spend, under the fleet's caps, and a pause stops it.
+
+    It has no lease that would keep a hold alive, so it is recorded first and held afterwards.
+    """
+    with services.db.read() as conn:
+        state = fleet.read_state(conn)
+    if pause := state.controls.pause_of(target(model=payload.model)):
+        return pause
+    model = services.models.get(payload.model)
+    size = most_tokens(payload.messages, payload.schema, payload.tools)
+    most_input, _ = model.most_billed(size, 0, state.controls)
+    worst = model.worst_case(size, payload.max_output_tokens + model.past_the_limit, state.controls)
+    call = Call(
+        id=inner_id(),
+        job_id=NO_JOB,
+        round=0,
+        lease="",
+        tenant=DEFAULT,
+        team=DEFAULT,
+        batch=None,
+        role="probe",
+        agent=SUPERVISOR,
+        model=model.name,
+        subtask_id=None,
+        attempt=None,
+        state=CallState.OPEN,
+        input_tokens=most_input,
+        output_tokens=worst.tokens - most_input,
+        micro_usd=worst.micro_usd,
+        held_at=state.now,
+    )
+    targets = EVERYTHING, target(agent=call.agent), target(tenant=call.tenant)
+    caps = services.shared_caps(state.controls, state.now, targets)
+    with services.db.write() as conn:
+        calls.add(conn, call)
+    charged = call.freed()
+    try:
+        held = services.ledger.hold(hold_of(call), {cap.scope: cap.room for cap in caps})
+        if not isinstance(held, Held):
+            return NO_ROOM
+        charged = call.unconfirmed()
+        outcome, charged = model.send(payload, call, seconds=seconds)
+        return outcome
+    finally:
+        patiently(lambda: _settle(services, charged))
+
+
+def _settle(services: Services, call: Call) -> None:
+    with services.db.write() as conn:
+        calls.save(conn, call)
+    with suppress(RedisError):  # the sweeper settles it from the saved row
+        services.ledger.settle(call.id, call.cost)

@@ -1,0 +1,135 @@
+"""What goes to a model and what comes back, in the same terms for every provider."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
+from typing import Any, Protocol, Self
+
+from shiftboss.core.money import Cost
+from shiftboss.settings.team import SUPERVISOR, Effort
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A JSON Schema that the reply should fit, under the name that the server sees."""
+
+    name: str
+    definition: Json
+
+
+class Promptable(Protocol):
+    """Gives messages in the Chat Completions form. A model's own turn may also have `opaque`."""
+
+    def messages(self, longest_material: int | None = None) -> list[Json]: ...
+    def inputs(self) -> list[str]: ...
+    def summarised(self, summaries: Mapping[str, str]) -> Self: ...
+
+
+@dataclass(frozen=True)
+class Reserves:
+    """What a subtask's call must leave in the job's budget, so that its output gets used."""
+
+    synthesis: Cost  # as things stand
+    own: Callable[[int], Cost]  # for this subtask's next calls, by the size of this call's output
+    defer_to: Callable[[], Sequence[str]] | None = None  # finds the subtasks whose own come first
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a step asks of a model."""
+
+    role: str
+    model: str
+    prompt: Promptable
+    max_tokens: int  # of visible output
+    temperature: float | None = None
+    reasoning_effort: Effort | None = None
+    agent: str = SUPERVISOR
+    schema: Schema | None = None
+    tools: Sequence[Json] = ()  # each with a name, a description and parameters
+    may_call_tools: bool = True  # false for a tool loop's last call
+    reserves: Reserves | None = None
+    seconds: float = float("inf")  # the provider's own limit also holds
+
+
+@dataclass(frozen=True)
+class Payload:
+    """A request as it is sent to one model, before a wire format spells it."""
+
+    model: str
+    messages: list[Json]
+    max_output_tokens: int
+    reasoning_tokens: int = 0  # the part of that limit which is room for reasoning
+    temperature: float | None = None
+    reasoning_effort: Effort | None = None
+    schema: Schema | None = None
+    tools: Sequence[Json] = ()
+    may_call_tools: bool = True
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int  # cached ones included
+    output_tokens: int  # reasoning included
+    cached_tokens: int = 0  # input read from the provider's cache
+    cache_write_tokens: int = 0  # input written to it
+    hour_write_tokens: int = 0  # the part of those that is kept for an hour, at a higher price
+    reasoning_tokens: int = 0
+    service_tier: str = ""
+    regional: bool = False  # served under data residency, which has a surcharge
+    micro_usd: int | None = None  # what the provider says that it billed
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str  # never empty, and unique in its reply
+    name: str
+    arguments: str  # JSON text, as the model wrote it
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A reply that the provider has billed. Without `usage`, its true cost is unknown."""
+
+    text: str  # never reasoning; in a refusal, the model's or the filter's words
+    cut_off: bool = False
+    usage: Usage | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    refused: bool = False
+    # What the provider wants back with this turn in a tool loop, such as signed reasoning.
+    opaque: Json | None = field(default=None, compare=False)
+    served_by: str = field(default="", compare=False)  # the model, as the server names it
+    model: str = ""  # as the settings name it; it may be a failover
+    seconds: float = 0
+    micro_usd: int = 0
+
+    def to_journal(self) -> Json:
+        kept = ("text", "cut_off", "model", "opaque", "seconds", "micro_usd")
+        calls = [asdict(call) for call in self.tool_calls]
+        return {name: getattr(self, name) for name in kept} | {"tool_calls": calls}
+
+    @classmethod
+    def from_journal(cls, saved: Json) -> Self:
+        calls = tuple(ToolCall(**each) for each in saved["tool_calls"])
+        return replace(cls(**saved), tool_calls=calls)
+
+
+class Fault(StrEnum):
+    """Why a request brought no reply, sorted by what should be done about it."""
+
+    BUSY = "busy"  # wait, then ask again
+    DOWN = "down"  # unreachable, timed out or broken: back off, or fail over
+    LOCKED_OUT = "locked_out"  # wrong key, spent limit or no such model: a person must act
+    BAD_REQUEST = "bad_request"  # this request will never pass, though others may
+
+
+@dataclass(frozen=True)
+class Failure:
+    fault: Fault
+    message: str  # names cause and remedy, and holds no key
+    maybe_billed: bool = False
+    timed_out: bool = False  # here or at a gateway, after the model had begun
+    retry_after: float | None = None  # seconds; 0 if the fault says nothing about the provider
+    usage: Usage | None = None
