@@ -67,10 +67,16 @@ def test_fault_does_not_repeat_a_huge_name():
 
 
 @pytest.mark.parametrize(
-    "reply", [WRITTEN, f"```json\n{WRITTEN}\n```", f'A draft: {{"subtasks": []}} Better: {WRITTEN}']
+    "reply", [WRITTEN, f"```json\n{WRITTEN}\n```", f"By [1] and {{x}}: {WRITTEN} Done."]
 )
 def test_plan_is_read_from_whatever_surrounds_it(reply):
     assert read_plan(reply, cut_off=False) == [step("a")]
+
+
+def test_slips_and_the_spelling_of_keys_lose_nothing_of_a_plan():
+    reply = "{Subtasks: [{ID: 'b', Agent: 'writer', Instruction: 'Go.', dependsOn: ['a',]},]}"
+
+    assert read_plan(reply, cut_off=False) == [step("b", "a", instruction="Go.")]
 
 
 def test_numeric_ids_extra_fields_and_unstorable_characters_are_forgiven():
@@ -85,6 +91,7 @@ def test_numeric_ids_extra_fields_and_unstorable_characters_are_forgiven():
     ("reply", "words"),
     [
         ("", "not a JSON object"),
+        (f'{WRITTEN} Or else: {{"subtasks": []}}', "Write exactly one"),
         (WRITTEN[:-2], "not a JSON object"),
         ('{"subtasks": "none"}', "subtasks: "),
         ('{"subtasks": [{"id": "a", "agent": "writer"}]}', "subtasks.0.instruction: "),

@@ -1,6 +1,6 @@
 import pytest
 
-from shiftboss.core.text import clip, find_object, storable
+from shiftboss.core.text import clip, count_words, find_object, storable
 from shiftboss.logs import harmless
 
 
@@ -40,19 +40,40 @@ def test_clipped_text_is_one_line_within_its_width(text, line):
     [
         ('{"n": 1}', {"n": 1}),
         ('Here:\n```json\n{\n  "n": 1\n}\n```\nDone.', {"n": 1}),
-        ('{"n": 1} or rather {"n": 2} and {"other": 3}', {"n": 2}),
-        ('{"broken": {"n": 1}', {"n": 1}),
+        ('{"n": 1} or rather {"n": 2}', None),
+        ('{"n": 1}, I repeat: {"n": 1.0}, and {"other": 3}', {"n": 1}),
+        ('{"broken": {"n": 1}', None),
+        ('As [1] and {this} say: [{"N": 0.5, "Why": None,}]', {"n": 0.5, "why": None}),
+        ('{"n": 1, "N": 2}', None),
         ('{"n": 1, "inner": {"n": 2}}', {"n": 1, "inner": {"n": 2}}),
         ('{"n": "a } and a\nnew line"}', {"n": "a } and a\nnew line"}),
-        ("{n: 1}", None),
+        ("{n: 1}", {"n": 1}),
         ('{"other": 1}', None),
         ("", None),
     ],
 )
-def test_last_whole_object_with_the_key_is_found(text, found):
+def test_the_one_whole_object_with_the_key_is_found(text, found):
     assert find_object(text, "n") == found
 
 
-@pytest.mark.parametrize("opening", ["{", '{"n":', '{"n":['])
+@pytest.mark.parametrize("opening", ["{", '{"n":', '{"n":[', "[", "[/*", "{'", "[ #", '["\\'])
 def test_reply_made_of_openings_holds_no_object(opening):
     assert find_object(opening * 50_000, "n") is None
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", 0),
+        ("It's a well-known fact, really.", 5),
+        ("Größe über alles", 3),
+        ("한국어는 띄어쓰기를 합니다", 3),
+        ("利马是秘鲁的首都。" * 25, 200),
+        ("コーヒーを飲む。", 7),
+        ("用Python写 2 个", 5),
+        ("ฉันชอบกินข้าวผัด", 4),
+        ("ຂ້ອຍມັກກິນເຂົ້າ", 4),
+    ],
+)
+def test_words_are_counted_with_or_without_spaces(text, words):
+    assert count_words(text) == words

@@ -38,6 +38,11 @@ def test_turn_builds_on_the_accepted_turns_before_it(form):
     )
 
 
+def test_slips_and_capitals_are_forgiven():
+    assert read_turn("{Next: 'B', Instruction: 'Go.',}", LEVEL, []).agent == "b"
+    assert read_turn("{'next': 'Finish'}", LEVEL, [turn("t1")]) is None
+
+
 def test_turn_takes_no_id_that_a_plan_used_before_the_mode_was_changed():
     assert read_turn(choice("b"), LEVEL, [turn("t2")]).id == "t3"
 
@@ -50,6 +55,7 @@ def test_finish_needs_no_instruction_and_may_follow_the_last_turn():
     ("reply", "words"),
     [
         ("Let a do it.", "not a whole JSON object"),
+        (choice("a") + choice("b"), "Write exactly one"),
         (choice("astrologer"), "'astrologer' cannot be next"),
         (choice(["a"]), "cannot be next"),
         (choice("a", " "), "no instruction"),

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from shiftboss.core.reading import respelled
 from shiftboss.core.text import clip, find_object, storable, strict_object
 from shiftboss.settings.team import Team
 
@@ -50,12 +51,20 @@ def read_plan(reply: str, *, cut_off: bool) -> Plan:
         raise UnsoundPlan(["The plan was cut off at the output limit. Write a shorter one."])
     found = find_object(reply, "subtasks")
     if found is None:
-        raise UnsoundPlan(['The reply is not a JSON object with a "subtasks" list.'])
+        raise UnsoundPlan(['The reply is not a JSON object with "subtasks". Write exactly one.'])
     try:
-        return SUBTASKS.validate_python(found["subtasks"])
+        return SUBTASKS.validate_python(_respelled(found["subtasks"]))
     except ValidationError as error:
         places = ((".".join(map(str, ("subtasks", *e["loc"]))), e["msg"]) for e in error.errors())
         raise UnsoundPlan([f"{place}: {fault}." for place, fault in places][:10]) from None
+
+
+def _respelled(entries: Any) -> Any:
+    """So that `dependsOn` is not dropped as an unknown field."""
+    if not isinstance(entries, list):
+        return entries
+    names = PlannedSubtask.model_fields
+    return [respelled(each, names) if isinstance(each, dict) else each for each in entries]
 
 
 def check_plan(plan: Plan, team: Team, done: Collection[str] = ()) -> Plan:

@@ -1,13 +1,16 @@
 """Reading and trimming text that a user or a model wrote."""
 
-import json
 import re
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from shiftboss.core.reading import Found, Unreadable, dump, load, scan
+
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # PostgreSQL refuses NUL; UTF-8, lone surrogates
-OBJECT_START = re.compile(r'\{\s*"')
 FENCED = re.compile(r"```[ \t]*([\w+-]*)[ \t]*\r?\n(.*?)(?:```|\Z)", re.DOTALL)
-MOST_STARTS_TRIED = 200  # keeps a reply made of braces from costing quadratic time
+BY_CHARACTER = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\u30fc\uff70]"
+BY_ESTIMATE = r"[\p{Line_Break=Complex_Context}\p{Tibetan}\p{Javanese}\p{Balinese}]"  # as Thai
 
 
 def storable(text: str) -> str:
@@ -35,20 +38,47 @@ def code_in(text: str, language: str) -> str:
     return str((named or [code for label, code in blocks if not label] or [text])[-1]).strip()
 
 
+def count_words(text: str) -> int:
+    """As word processors do, each Chinese or Japanese character is a word. In the other scripts
+    without spaces, whose words only a dictionary can tell apart, every four characters are one.
+    """
+    if text.isascii():
+        return len(text.split())
+    import regex
+
+    count = 0
+    for piece in text.split():
+        unspaced = regex.findall(f"{BY_CHARACTER}|{BY_ESTIMATE}{{1,4}}", piece)
+        between = regex.split(f"{BY_CHARACTER}|{BY_ESTIMATE}", piece)
+        count += len(unspaced) + sum(any(map(str.isalnum, s)) for s in between) if unspaced else 1
+    return count
+
+
 def find_object(text: str, key: str) -> dict[str, Any] | None:
-    """The last JSON object in a reply that has `key`, whatever fence or reasoning is around it."""
-    found, position = None, 0
-    for _ in range(MOST_STARTS_TRIED):
-        start = OBJECT_START.search(text, position)
-        if start is None:
-            break
-        try:
-            value, position = json.JSONDecoder(strict=False).raw_decode(text, start.start())
-        except (ValueError, RecursionError):
-            position = start.end()
-        else:
-            found = value if key in value else found
-    return found
+    """The one object in a reply that has `key`, whatever is around it. Keys come in lower case."""
+    with suppress(Unreadable):
+        found = scan(text)
+        if chosen := objects_with(key, found.values):
+            return dict(load(dump(found.only(chosen))))
+    return None
+
+
+def objects_with(key: str, values: list[Found]) -> list[Found]:
+    """With their keys in lower case. An array counts as its items."""
+    objects = []
+    for each in values:
+        for item in each.value if isinstance(each.value, list) else [each.value]:
+            if isinstance(item, dict) and key in map(str.lower, item):
+                objects.append(replace(each, value=lower_keys(item)))
+    return objects
+
+
+def lower_keys(members: dict[str, Any]) -> dict[str, Any]:
+    """Raises Unreadable if two keys that differ only in case disagree."""
+    lowered = {key.lower(): value for key, value in members.items()}
+    if any(lowered[key.lower()] != value for key, value in members.items()):
+        raise Unreadable("a key has two values")
+    return lowered
 
 
 def strict_object(**properties: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from shiftboss.core.answer import Subtask
 from shiftboss.core.grafting import same_words
 from shiftboss.core.levels import Level
 from shiftboss.core.plan import PlannedSubtask
+from shiftboss.core.reading import spelled_as
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip, find_object, storable, strict_object
 
@@ -32,8 +33,11 @@ def read_turn(reply: str, level: Level, turns: Sequence[Subtask]) -> PlannedSubt
     """None for FINISH. A turn sees the outputs of all accepted turns before it."""
     found = find_object(reply, "next")
     if found is None:
-        raise BadTurn('The reply is not a whole JSON object with "next" and "instruction".')
-    agent, instruction = storable(str(found["next"])), storable(str(found.get("instruction") or ""))
+        raise BadTurn(
+            'The reply is not a whole JSON object with "next" and "instruction". Write exactly one.'
+        )
+    agent = spelled_as(storable(str(found["next"])), [*level.team.by_name, FINISH])
+    instruction = storable(str(found.get("instruction") or ""))
     if agent == FINISH and turns:
         return None
     if agent == FINISH:
