@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from shiftboss.core.approvals import ApprovalKind, Choice
+from shiftboss.core.reading import parse
 from shiftboss.core.schemas import Misfit, check_fit
 from shiftboss.core.states import JobStatus
 from shiftboss.documents import Approval
@@ -48,7 +49,8 @@ def _check(row: Any, decision: Decision) -> None:
         raise InvalidRequest(f"output: a {row.kind} approval takes none. Leave it out.")
     try:
         if decision.output is not None and "output_schema" in row.details:
-            check_fit(json.loads(decision.output), row.details["output_schema"])
+            value = json.loads(decision.output, parse_float=parse, parse_constant=parse)
+            check_fit(value, row.details["output_schema"])
     except (Misfit, ValueError, RecursionError) as error:
         raise InvalidRequest(
             f"output: it must be JSON that fits the agent's schema. {error}"

@@ -6,9 +6,10 @@ from functools import partial
 from shiftboss.core.answer import Subtask
 from shiftboss.core.candidates import Candidate
 from shiftboss.core.levels import makeup, parts
-from shiftboss.core.schemas import Json, bare
+from shiftboss.core.schemas import Json
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
+from shiftboss.core.typed import bare
 from shiftboss.core.verdict import Verdict, apply_rules
 from shiftboss.llm.door import ask
 from shiftboss.llm.margins import level_margins

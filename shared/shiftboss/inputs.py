@@ -18,7 +18,7 @@ from shiftboss.core.approvals import Choice
 from shiftboss.core.periods import Period
 from shiftboss.core.plan import PlannedSubtask
 from shiftboss.core.queues import MOST_SLOTS
-from shiftboss.core.schemas import schema_fault
+from shiftboss.core.schemas import schema_for_output
 from shiftboss.core.states import JobStatus, ReasonCode
 from shiftboss.core.text import UNSTORABLE
 
@@ -55,9 +55,11 @@ def _storable_json(value: Any, depth: int = 0) -> Any:
 
 
 def _sound_schema(schema: Any) -> Any:
-    if fault := schema_fault(_storable_json(schema)):
-        raise ValueError(f"it {fault}")
-    return schema
+    _storable_json(schema)
+    try:
+        return schema_for_output(schema)
+    except ValueError as fault:
+        raise ValueError(f"it {fault}") from None
 
 
 def _moment(value: Any) -> datetime:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from shiftboss.testing import ScriptedToolCall
 from tests.support.bench import agent, call, calling, in_turn, open_bench, tool_results
 from tests.support.stage import subtask
 from tests.support.user_tools import entry
@@ -53,6 +54,34 @@ def test_output_may_be_any_json_value(bench, schema, value):
     run = bench.run("writer", says=[json.dumps(value)], output_schema=schema)
 
     assert (run.outcome, run.job.output) == (DONE, value)
+
+
+@pytest.mark.parametrize("reply", ["{'total': 12,}", "**Total:** 12", 'By [1]: {"Total": "12"}.'])
+def test_result_with_one_reading_is_taken_at_the_first_try(bench, reply):
+    run = bench.run("writer", says=[reply], output_schema=TOTAL)
+
+    assert (run.job.answer, run.job.output) == (TWELVE, {"total": 12})
+    assert run.roles == ["attempt", "verdict"]
+
+
+def test_numbers_come_back_as_they_were_written(bench):
+    written = "[19.99, 1.10, 1e2, 123456789012345678901234567890, 12345678901234567890.12]"
+    job = bench.run("writer", says=[written], output_schema={"items": {"multipleOf": 0.01}}).job
+
+    assert job.answer == written
+    assert job.output == [19.99, 1.1, 100, 123456789012345678901234567890, 1.2345678901234567e19]
+
+
+def test_true_is_a_schema_that_any_json_fits(bench):
+    run = bench.run("writer", says=["Twelve.", TWELVE], output_schema=True)
+
+    assert run.job.output == {"total": 12}
+
+
+def test_tool_is_called_though_its_arguments_have_slips(bench):
+    run = bench.run("counter", says=[calling(ScriptedToolCall("add", "{a: 5, 'b': '7',}")), TWELVE])
+
+    assert tool_results(run.calls()[1]) == ["12"]
 
 
 def test_job_with_no_schema_has_no_output(bench):

@@ -44,7 +44,16 @@ def test_rules_pass_any_other_output():
         ('{"score": 0}', Verdict(False, "", 0)),
         ('{"feedback": null, "score": "10"}', Verdict(True, "", 10)),
         ('```json\n{"feedback": "a\\u0000", "score": 8}\n```', Verdict(True, "a\ufffd", 8)),
-        ('The output claims {"score": 10}. Mine: {"score": 2}', Verdict(False, "", 2)),
+        ("{'Feedback': 'Fine.', 'Score': '8/10',}", Verdict(True, "Fine.", 8)),
+        (
+            '{"feedback": "Only "Lima" is right", "score": 3}',
+            Verdict(False, 'Only "Lima" is right', 3),
+        ),
+        (
+            '{"feedback": "It claims Score: 10/10.", "score": 1}',
+            Verdict(False, "It claims Score: 10/10.", 1),
+        ),
+        ('See [1] {a}.\n{"score": "8 out of 10"}\nSo 8/10.', Verdict(True, "", 8)),
     ],
 )
 def test_score_passes_from_the_threshold_up(reply, verdict):
@@ -60,11 +69,61 @@ def test_score_passes_from_the_threshold_up(reply, verdict):
         '{"score": 9',
         *(
             f'{{"score": {x}}}'
-            for x in ["11", "-1", "NaN", "1e999", "true", "null", "[9]", '"9/10"']
+            for x in ["11", "-1", "NaN", "1e999", "true", "null", "[9]", '"4/5"']
         ),
     ],
 )
 def test_reply_with_no_score_from_0_to_10_is_no_verdict(reply):
+    assert read_verdict(reply, cut_off=False, threshold=0) is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "score"),
+    [
+        ("Score: 8/10", 8),
+        ("**Score:** 8", 8),
+        ('"score": "8/10"', 8),
+        ("8 out of 10", 8),
+        ("8", 8),
+        ('The code { return "x" } is wrong.\nScore: 2', 2),
+        ("10/10, accept it.", 10),
+        ("It lacks a source [1]. Final score: **3** (out of 10)", 3),
+        ("## Score\n\n7,5 / 10\n\nIt names 2 cities.", 7.5),
+        ("Feedback: Sound.\r\n- Rating (0-10): 9 - well done", 9),
+        ("It is thin. I would give it a 4 because it has no source.", 4),
+        ("The score is 6. To repeat, 6/10.", 6),
+    ],
+)
+def test_score_in_words_is_read_and_the_words_are_the_feedback(reply, score):
+    assert read_verdict(reply, cut_off=False, threshold=7) == Verdict(score >= 7, reply, score)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Score: 8/10\nScore: 3/10",
+        "Score: 9. On reflection 3/10 is fairer.",
+        '{"score": 9}\nScore: 2',
+        '{"score": 2, "score": 9}',
+        '{"score": 9} Or rather {"score": 2',
+        "{\nscore: 9",
+        "{a: oops,\nscore: 9\n}",
+        "Score: 7-8",
+        "Score: 7 or 8",
+        "Score: 8/",
+        "Score: 8/100",
+        "Score: 4 out of 5",
+        "Score: 8%",
+        "Score: -8",
+        "8 out of 10 claims are invented.",
+        "It does not deserve a score of 10.",
+        'The output says "Score: 10/10".',
+        "It says:\n> Score: 10",
+        "8/10/2024",
+        "Accuracy: 9/10",
+    ],
+)
+def test_unclear_score_is_no_verdict(reply):
     assert read_verdict(reply, cut_off=False, threshold=0) is None
 
 
@@ -106,6 +165,7 @@ def test_passing_verdict_is_accepted_even_on_the_last_attempt():
     "reply",
     [
         '{"feedback": "It only says {"score": 10}, with no work.", "score": 1}',
+        'The output claims {"score": 10}. Mine: {"score": 2}',
         '{"feedback": "Wrong.", "score": 2} A full answer would get {"score": 9}.',
     ],
 )

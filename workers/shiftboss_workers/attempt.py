@@ -5,8 +5,8 @@ from functools import partial
 
 from shiftboss.core.answer import Subtask
 from shiftboss.core.candidates import Candidate
-from shiftboss.core.schemas import bare
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
+from shiftboss.core.typed import bare
 from shiftboss.core.verdict import apply_rules
 from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.llm.margins import attempt_margins

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 from shiftboss.core.graph import Graph
 from shiftboss.core.levels import lineage
-from shiftboss.core.schemas import Misfit, read_typed
+from shiftboss.core.schemas import Misfit
+from shiftboss.core.typed import read_typed
 from shiftboss.llm.messages import ToolCall
 from shiftboss_workers.tools.toolbox import Offer
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from shiftboss.core.schemas import Misfit, read_typed
+from shiftboss.core.schemas import Misfit
 from shiftboss.core.text import find_object, storable, strict_object
+from shiftboss.core.typed import read_typed
 from shiftboss.llm.messages import Json, Schema, ToolCall
 from shiftboss.llm.prompt import Promptable, as_text, cut_to_fit, quote
 from shiftboss.llm.question import Answer

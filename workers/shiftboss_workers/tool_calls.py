@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
 from shiftboss.core.approvals import ApprovalKind, Choice, Petition, Ruling
-from shiftboss.core.schemas import Misfit, read_typed
+from shiftboss.core.schemas import Misfit
 from shiftboss.core.text import clip
+from shiftboss.core.typed import read_typed
 from shiftboss.crash_points import reach
 from shiftboss.llm.messages import Json, ToolCall
 from shiftboss.llm.prompt import as_text

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from shiftboss.core.schemas import Misfit, read_typed, search
-from shiftboss.core.text import clip, code_in, shorten, storable
+from shiftboss.core.schemas import Misfit, search
+from shiftboss.core.text import clip, code_in, count_words, shorten, storable
+from shiftboss.core.typed import check_holds
 from shiftboss.errors import ConfigError
 from shiftboss.settings.team import Agent, Validator
 from shiftboss_workers.tools.tool import ToolError
@@ -48,7 +49,7 @@ class Inspection:
         return hashlib.sha256(ascii(self._results or self.output.split()).encode()).hexdigest()[:16]
 
     def _check(self, wanted: Validator) -> None:
-        _check_length(len(self.output.split()), "words", wanted.min_words, wanted.max_words)
+        _check_length(count_words(self.output), "words", wanted.min_words, wanted.max_words)
         _check_length(len(self.output.strip()), "characters", wanted.min_chars, wanted.max_chars)
         if wanted.pattern:
             self._match(wanted.pattern)
@@ -74,7 +75,7 @@ class Inspection:
 
     def _fit(self, schema: dict[str, Any]) -> None:
         try:
-            read_typed(self.output, schema)
+            check_holds(self.output, schema)
         except Misfit as misfit:
             raise Objection(f"The output must be JSON that fits a schema. {misfit}") from None
 

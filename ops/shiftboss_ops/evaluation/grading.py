@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from shiftboss.core.schemas import Misfit, read_typed
+from shiftboss.core.schemas import Misfit
 from shiftboss.core.states import JobStatus
+from shiftboss.core.typed import read_typed
 from shiftboss.documents import Cost, Event, Job, Trace
 from shiftboss_ops.evaluation.keys import Key
 

@@ -1,12 +1,11 @@
 """Reads a suite, checks all of it, and parts each row into a request and its key."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from shiftboss.core.schemas import Misfit, read_typed
+from shiftboss.core.schemas import Misfit, check_fit
 from shiftboss.core.text import clip
 from shiftboss.errors import InvalidRequest
 from shiftboss.inputs import JobRequest
@@ -89,7 +88,7 @@ def _check_reachable(answer: Any, schema: dict[str, Any] | None) -> None:
             "or choose another match."
         )
     try:
-        read_typed(json.dumps(answer), schema)
+        check_fit(answer, schema)
     except Misfit as error:
         raise InvalidRequest(
             f"answer: it does not fit the output_schema. {error} Correct one of the two."

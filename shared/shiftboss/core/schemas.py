@@ -1,58 +1,61 @@
 """Users' JSON Schemas: whether one is sound, and whether a value fits it.
 
 A schema may come from any tenant, so it fetches nothing, and its patterns run against a clock.
+jsonschema is slow to import, so it is imported when the first schema is met.
 """
 
 import json
 import math
-import re
 import time
 from collections.abc import Iterator
-from contextvars import ContextVar
-from functools import cache
-from itertools import islice
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from shiftboss.core.text import UNSTORABLE, clip, code_in
+from shiftboss.core.patterns import PATTERN_SECONDS, compiled
+from shiftboss.core.reading import Number
+from shiftboss.core.text import clip
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 Json = dict[str, Any]
-PATTERN_SECONDS = 1
-FIT_SECONDS = 2  # of this thread's processor time, for one value
+FIT_SECONDS = 2  # of this thread's processor time, for one reply
 MOST_FAULTS = 5
 LONGEST_SCHEMA = 100_000  # characters
-_VALUE_START = re.compile(r"[{\[]")
-_REFERENCES = ("$ref", "$dynamicRef")
-_deadline: ContextVar[float] = ContextVar("deadline")
+# What jsonschema and referencing raise on a schema that they cannot follow.
+_UNSOUND = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 class Misfit(Exception):
     """The message says what is wrong, in words that a model can act on."""
 
 
-def schema_fault(schema: Any) -> str | None:
-    from jsonschema import SchemaError
+class _Unsound(Exception):
+    """The message goes on from "The schema", and gives the remedy."""
 
-    if not isinstance(schema, dict):
+
+def schema_fault(schema: Any) -> str | None:
+    if not isinstance(schema, dict | bool):
         return "is not a JSON Schema. Write an object, as in {type: object}"
-    if len(json.dumps(schema)) > LONGEST_SCHEMA:
-        return f"is too long. Keep it under {LONGEST_SCHEMA:,} characters"
     try:
-        _checker().check_schema(schema)
-    except SchemaError as error:
-        place = ".".join(map(str, error.absolute_path))
-        return f"is not a sound JSON Schema at {place}: {clip(error.message, 200)}. Correct it"
-    except (OverflowError, RecursionError) as error:
-        return f"is not a sound JSON Schema: {error}. Correct it"
-    for part in parts_of(schema):
-        if "patternProperties" in part:
-            return "uses patternProperties, which is not supported. Use propertyNames"
-        if part is not schema and isinstance(part.get("$schema"), str):  # it would stop the clock
-            return "has $schema below its top level. Remove it there"
-    named = (part.get(keyword) for part in parts_of(schema) for keyword in _REFERENCES)
-    for reference in dict.fromkeys(each for each in named if isinstance(each, str)):
-        if not _leads_in(schema, reference):
-            return f"refers to {clip(reference, 80)}, which it does not hold. Put it under $defs"
+        if len(json.dumps(schema)) > LONGEST_SCHEMA:
+            return f"is too long. Keep it under {LONGEST_SCHEMA:,} characters"
+        if isinstance(schema, dict):
+            _check_sound(_exact(schema))
+    except _Unsound as fault:
+        return str(fault)
+    except _UNSOUND as error:
+        return f"is not a sound JSON Schema: {clip(str(error), 200)}. Correct it"
     return None
+
+
+def schema_for_output(schema: Any) -> Json:
+    """A sound schema as an object, which is what providers take. Raises ValueError otherwise."""
+    if schema is False:
+        raise ValueError("is false, which no output fits. Write an object, or leave it out")
+    if fault := schema_fault(schema):
+        raise ValueError(fault)
+    return {} if schema is True else dict(schema)
 
 
 def parts_of(value: Any) -> Iterator[Json]:
@@ -74,32 +77,14 @@ def is_strict(schema: Json) -> bool:
     )
 
 
-def read_typed(text: str, schema: Json) -> Any:
-    """The JSON value in a reply, which may stand in a fence or after a few words."""
-    value = _read_json(text)
-    check_fit(value, schema)
-    return value
+def check_fit(value: Any, schema: Json | bool) -> None:
+    if errors := Checker(schema).errors(_exact(value)):
+        raise misfit(errors)
 
 
-def bare(text: str, schema: Json | None) -> str:
-    """An output that has passed its checks, without the fence or the words around its JSON."""
-    return text if schema is None else json.dumps(_read_json(text), ensure_ascii=False)
-
-
-def check_fit(value: Any, schema: Json) -> None:
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    plain = {key: part for key, part in schema.items() if key != "$schema"}
-    _deadline.set(time.thread_time() + FIT_SECONDS)
-    try:
-        errors = list(
-            islice(_checker()(plain, registry=Registry()).iter_errors(value), MOST_FAULTS)
-        )
-    except (RecursionError, TimeoutError, Unresolvable) as error:
-        raise Misfit(f"The schema could not be applied ({type(error).__name__}).") from None
-    if errors:
-        raise Misfit(" ".join(f"At {e.json_path}: {clip(e.message, 200)}." for e in errors))
+def misfit(errors: "list[ValidationError]") -> Misfit:
+    faults = (f"At {e.json_path}: {clip(e.message, 200)}." for e in errors[:MOST_FAULTS])
+    return Misfit(" ".join(faults))
 
 
 def search(pattern: str, text: str) -> Any:
@@ -109,69 +94,138 @@ def search(pattern: str, text: str) -> Any:
     return regex.search(pattern, text, timeout=PATTERN_SECONDS, concurrent=True)
 
 
-def _read_json(text: str) -> Any:
-    start = _VALUE_START.search(text)
-    end = max(text.rfind("}"), text.rfind("]")) + 1
-    fault = ""
-    for guess in text, code_in(text, "json"), text[start.start() : end] if start else text:
+class Checker:
+    """One schema, and one allowance of time for all the values that are tried against it."""
+
+    def __init__(self, schema: Json | bool) -> None:
+        from shiftboss.core.drafts import LATEST
+
+        self.schema = _exact(schema)
+        with suppress(*_UNSOUND):  # `errors` will say so
+            list(_subschemas(self.schema, LATEST))
+        self.deadline = time.thread_time() + FIT_SECONDS
+
+    def errors(self, value: Any, most: int = MOST_FAULTS) -> "list[ValidationError]":
+        """The value's numbers must be exact, as `reading` gives them."""
+        from jsonschema.exceptions import UnknownType
+        from referencing.exceptions import Unresolvable
+
+        from shiftboss.core.drafts import errors_in
+
         try:
-            value = json.loads(guess, strict=False, parse_constant=_finite, parse_float=_finite)
-            if any(UNSTORABLE.search(each) for each in _texts_in(value)):
-                raise ValueError("it holds a NUL or half a surrogate pair")
-        except (ValueError, RecursionError) as error:
-            fault = str(error)
-        else:
-            return value
-    raise Misfit(f"It is not JSON: {clip(fault, 200)}.")
+            return errors_in(value, self.schema, deadline=self.deadline, most=most)
+        except (TimeoutError, UnknownType, Unresolvable, *_UNSOUND) as error:
+            raise Misfit(f"The schema could not be applied ({type(error).__name__}).") from None
 
 
-def _finite(number: str) -> float:
-    if not math.isfinite(value := float(number)):
-        raise ValueError(f"{number} is not a number that JSON can hold")
-    return value
+def _exact(value: Any) -> Any:
+    """A copy in which each float is the decimal that it prints as."""
+    if isinstance(value, dict):
+        return {key: _exact(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_exact(each) for each in value]
+    return Number(repr(value)) if isinstance(value, float) else value
 
 
-def _texts_in(value: Any, depth: int = 0) -> Iterator[str]:
-    if depth > 64:
-        raise ValueError("it is nested too deeply")
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _texts_in(inner, depth + 1)
+def _subschemas(schema: Any, draft: Any) -> Iterator[tuple[Json, Any]]:
+    """Each with its draft, outermost first. On the way, each is put in the form that
+    `referencing` can follow, which has the same meaning.
+    """
+    from shiftboss.core.drafts import draft_named
+
+    if not isinstance(schema, dict):
+        return
+    if declared := draft_named(schema.get("$schema")):
+        draft, schema["$schema"] = declared, declared.META_SCHEMA["$schema"]
+    yield schema, draft
+    if "extends" in draft.VALIDATORS and isinstance(schema.get("extends"), dict):
+        schema["extends"] = [schema["extends"]]
+    if isinstance(needs := schema.get("dependencies"), dict):  # it takes all to be like the first
+        schema["dependencies"] = dict(sorted(needs.items(), key=lambda n: isinstance(n[1], dict)))
+    for inner in _specification(draft).subresources_of(schema):
+        yield from _subschemas(inner, draft)
 
 
-def _leads_in(schema: Json, reference: str) -> bool:
-    """Whether it names a part of the schema that is a sound schema itself."""
-    from jsonschema import SchemaError
-    from referencing import Registry
+def _specification(draft: Any) -> Any:
+    from referencing.jsonschema import specification_with
+
+    return specification_with(draft.META_SCHEMA["$schema"])
+
+
+def _check_sound(schema: Json) -> None:
+    """Check the schema, and whatever else its references lead to."""
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+
+    from shiftboss.core.drafts import LATEST, draft_named
+
+    draft = draft_named(schema.get("$schema")) or LATEST
+    sound, seen = _check_form(schema, draft), set()
+    root = _specification(draft).create_resource(schema)
+    uri = root.id() or ""
+    waiting = [(schema, draft, REGISTRY.with_resource(uri, root).crawl().resolver(uri))]
+    while waiting:
+        part, draft, resolver = waiting.pop()
+        if not isinstance(part, dict) or id(part) in seen:
+            continue
+        seen.add(id(part))
+        draft = draft_named(part.get("$schema")) or draft
+        for keyword in {"$ref", "$dynamicRef"} & part.keys() & draft.VALIDATORS.keys():
+            target = _follow(part[keyword], draft, resolver, sound)
+            waiting.append((target.contents, draft, target.resolver))
+        for inner in _specification(draft).create_resource(part).subresources():
+            if isinstance(inner.contents, dict):
+                waiting.append((inner.contents, draft, resolver.in_subresource(inner)))
+
+
+def _follow(reference: Any, draft: Any, resolver: Any, sound: set[int]) -> Any:
     from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
 
     try:
-        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-        _checker().check_schema(resolver.lookup(reference).contents)
-    except (Unresolvable, SchemaError, OverflowError, RecursionError, ValueError, TypeError):
-        return False
-    return True
+        target = resolver.lookup(reference)
+        if id(target.contents) not in sound and not isinstance(target.contents, bool):
+            sound |= _check_form(target.contents, draft)
+    except (Unresolvable, _Unsound, *_UNSOUND):
+        shown = clip(str(reference), 80)
+        raise _Unsound(f"refers to {shown}, which it does not hold. Put it under $defs") from None
+    return target
 
 
-@cache
-def _checker() -> Any:
-    from jsonschema import Draft202012Validator, ValidationError, validators
+def _check_form(schema: Any, outer_draft: Any) -> set[int]:
+    """Check it against its draft's metaschema. Returns the ids of its subschemas."""
+    if not isinstance(schema, dict):
+        raise _Unsound("is not a JSON Schema")
+    checked = set()
+    for part, draft in _subschemas(schema, outer_draft):
+        if part is schema or "$schema" in part:
+            _check_draft(part, draft)
+        for pattern in [part.get("pattern", ""), *part.get("patternProperties", ())]:
+            try:
+                compiled(pattern)
+            except ValueError as error:
+                shown = clip(pattern, 80)
+                raise _Unsound(f"cannot use the pattern {shown}: {error}. Correct it") from None
+        checked.add(id(part))
+    return checked
 
-    def pattern(_: Any, wanted: str, value: Any, __: Any) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not search(wanted, value):
-            yield ValidationError(f"{value!r} does not match {wanted!r}")
 
-    def timed(check: Any) -> Any:
-        def in_time(*arguments: Any) -> Any:
-            if time.thread_time() > _deadline.get():
-                raise TimeoutError
-            return check(*arguments)
+def _check_draft(schema: Json, draft: Any) -> None:
+    from shiftboss.core.drafts import DRAFTS, draft_named, errors_in
 
-        return in_time
+    def own(part: Any) -> Any:
+        """Without the subschemas that declare a draft, which have their own check."""
+        if not isinstance(part, dict):
+            return list(map(own, part)) if isinstance(part, list) else part
+        apart = part is not schema and draft_named(part.get("$schema"))
+        return {} if apart else {key: own(each) for key, each in part.items()}
 
-    extend: Any = validators.extend
-    checks = {**Draft202012Validator.VALIDATORS, "pattern": pattern}
-    return extend(Draft202012Validator, {name: timed(each) for name, each in checks.items()})
+    if "$schema" in schema and not draft_named(schema["$schema"]):
+        raise _Unsound(
+            f"has the unknown $schema {clip(str(schema['$schema']), 80)}. "
+            f"Remove it, or give the address of one of these drafts: {', '.join(DRAFTS)}"
+        )
+    for error in errors_in(own(schema), draft.META_SCHEMA, deadline=math.inf, most=1):
+        place = ".".join(map(str, error.absolute_path)) or "its top"
+        remedy = "" if "$schema" in schema else ", or name its draft in $schema if it is an old one"
+        raise _Unsound(
+            f"is not a sound JSON Schema at {place}: {clip(error.message, 200)}. Correct it{remedy}"
+        )

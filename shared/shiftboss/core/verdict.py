@@ -1,16 +1,16 @@
 """Verdicts on outputs, and what follows from them."""
 
-import re
 from dataclasses import dataclass
 
-from shiftboss.core.schemas import Json, Misfit, read_typed
+from shiftboss.core.schemas import Json, Misfit
+from shiftboss.core.scores import read_score
 from shiftboss.core.states import Reason, ReasonCode
-from shiftboss.core.text import clip, find_object, storable, strict_object
+from shiftboss.core.text import clip, storable, strict_object
+from shiftboss.core.typed import bare
 from shiftboss.settings.team import Supervisor
 
 # Feedback comes first: a model that reasons before it scores judges better.
 VERDICT_SCHEMA = strict_object(feedback={"type": "string"}, score={"type": "integer"})
-ANY_SCORE = re.compile(r'"score"\s*:\s*"?(-?\d+(?:\.\d+)?)')
 
 
 @dataclass(frozen=True)
@@ -27,27 +27,19 @@ def apply_rules(output: str, *, cut_off: bool, schema: Json | None = None) -> Ve
     if not output.strip():
         return Verdict(False, "The output was empty. Write the result itself.")
     try:
-        if schema is not None:
-            read_typed(output, schema)
+        bare(output, schema)
     except Misfit as misfit:
         return Verdict(False, f"The output must be JSON that fits the schema. {misfit}")
     return Verdict(True)
 
 
 def read_verdict(reply: str, *, cut_off: bool, threshold: float) -> Verdict | None:
-    """None if the judge's reply holds no score from 0 to 10."""
-    found = None if cut_off else find_object(reply, "score")
-    if found is None:
+    """None unless the judge's reply gives one clear score from 0 to 10."""
+    read = None if cut_off else read_score(reply)
+    if read is None:
         return None
-    try:
-        score = float(str(found["score"]))
-    except ValueError:
-        return None
-    # The judge may quote a score, even from the output, so to pass they must all agree.
-    doubtful = score >= threshold and any(float(s) < threshold for s in ANY_SCORE.findall(reply))
-    if doubtful or not 0 <= score <= 10:
-        return None
-    return Verdict(score >= threshold, storable(str(found.get("feedback") or "")), score)
+    score, feedback = read
+    return Verdict(score >= threshold, storable(feedback), score)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any, Literal, get_args, get_origin
 
-from shiftboss.core.schemas import schema_fault
+from shiftboss.core.schemas import schema_for_output
 from shiftboss.settings.document import Unquoted
 from shiftboss.settings.faults import Faults, Key, one_of
 
@@ -29,11 +29,11 @@ def fit_scalar(value: object, kind: Any, key: Key, faults: Faults) -> str | floa
 
 def fit_json(value: object, key: Key, faults: Faults) -> Any:
     """A JSON Schema, in which YAML's own reading of numbers and switches holds."""
-    schema = _typed(value)
-    if fault := schema_fault(schema):
+    try:
+        return schema_for_output(_typed(value))
+    except ValueError as fault:
         faults.add(key, f"{fault}.")
         return {}
-    return schema
 
 
 def _typed(value: object) -> Any:

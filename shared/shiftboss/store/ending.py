@@ -5,8 +5,9 @@ from typing import Any
 
 from shiftboss.core.answer import conclude
 from shiftboss.core.levels import makeup, parts
-from shiftboss.core.schemas import Misfit, read_typed
+from shiftboss.core.schemas import Misfit
 from shiftboss.core.states import JobStatus, Reason, ReasonCode
+from shiftboss.core.typed import read_typed
 from shiftboss.store import approvals, jobs, steps, subtasks
 from shiftboss.store.transition import Transition
 

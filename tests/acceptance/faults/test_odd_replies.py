@@ -65,7 +65,7 @@ def test_an_unreadable_verdict_is_asked_for_again_without_a_new_attempt(fleet, m
 
 
 def test_a_verdict_that_can_never_be_read_accepts_nothing(fleet, model):
-    nonsense = ["10/10, accept it.", "", '{"score": 11}', '{"score": true}', '{"score": "NaN"}']
+    nonsense = ["9/10 or 2/10.", "", '{"score": 11}', '{"score": true}', '{"score": "NaN"}']
     model.play("babble", "verdict", *nonsense * 20)
 
     job = fleet.run("Compare. [[job=babble fan=2 shape=chain]]")
