@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from shiftboss.core.schemas import Misfit, read_typed
+from shiftboss.core.schemas import Misfit
 from shiftboss.core.text import find_object, storable, strict_object
+from shiftboss.core.typed import read_typed
 from shiftboss.llm.prompt import as_text, cut_to_fit, quote
 from shiftboss.llm.types import Json, Promptable, Reply, Schema, ToolCall
 from shiftboss_workers.tools.tool import Tool
