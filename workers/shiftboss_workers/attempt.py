@@ -20,7 +20,7 @@ from shiftboss.store.dispatch import hand_in
 from shiftboss.store.progress import is_stepwise
 from shiftboss_workers.call_keys import CallKeys
 from shiftboss_workers.tool_loop import Findings, ToolLoop
-from shiftboss_workers.tools.escalate import ESCALATE
+from shiftboss_workers.tools import escalate
 from shiftboss_workers.tools.tool import SandboxesBusy
 from shiftboss_workers.tools.toolbox import Offer, toolbox_of
 from shiftboss_workers.validators import Inspection, check_ready, tests_in
@@ -97,12 +97,10 @@ def _facts(agent: Agent, answer: Answer, found: Findings) -> Json:
 def _equip(work: Work, agent: Agent) -> dict[str, Offer]:
     """The tools on offer. Raises before any money is spent, also if a validator could not run."""
     toolbox = toolbox_of(work.services)
-    offers = toolbox.of(agent)
+    offers = toolbox.of(agent, beside=escalate.offered_in(work.team))
     check_ready(agent, toolbox)
     for key in filter(None, (each.python_tests_from for each in agent.validators)):
         tests_in(work.request.get("context"), key)
-    if ReasonCode.LOW_CONFIDENCE in work.team.supervisor.escalation.trigger:
-        offers.setdefault(ESCALATE.tool.name, ESCALATE)
     return offers
 
 

@@ -22,7 +22,7 @@ class CallKeys:
         self._forerunners = _forerunners(graph, own)
         self._made: Counter[str] = Counter()
 
-    def likeness(self, call: ToolCall) -> str:
+    def likeness(self, call: ToolCall, alias: str = "") -> str:
         """The same however the arguments are spelled."""
         offer = self._offers.get(call.name)
         fields = offer.tool.parameters.get("properties", {}) if offer else {}
@@ -31,14 +31,17 @@ class CallKeys:
             arguments = _plain(defaults | read_typed(call.arguments, {"type": "object"}))
         except Misfit:
             arguments = call.arguments
-        return json.dumps([call.name, arguments], sort_keys=True)
+        return json.dumps([alias or call.name, arguments], sort_keys=True)
 
     def next_key(self, call: ToolCall, known: Collection[str] = ()) -> str:
-        """That of a forerunner's call, if it is among the `known`; otherwise the subtask's own."""
-        same = self.likeness(call)
+        """The subtask's own, unless the call is `known` from a forerunner or by another name."""
+        offer, made = self._offers.get(call.name), self._made[self.likeness(call)]
+        aliases = offer.aliases if offer else ()
+        forms = [self.likeness(call, name) for name in (call.name, *aliases)]
         texts = (
-            json.dumps([self._job_id, id, same, self._made[same]])
+            json.dumps([self._job_id, id, same, made])
             for id in (self._own, *self._forerunners)
+            for same in forms
         )
         keys = [hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts]
         return next((key for key in keys if key in known), keys[0])

@@ -1,7 +1,9 @@
 """The tool by which a specialist says that it cannot do the work. A call ends the attempt."""
 
+from shiftboss.core.states import ReasonCode
 from shiftboss.core.text import clip, find_object, storable, strict_object
 from shiftboss.llm.messages import ToolCall
+from shiftboss.settings.team import Team
 from shiftboss.settings.tools import ToolSettings
 from shiftboss_workers.tools.tool import Result, Tool
 from shiftboss_workers.tools.toolbox import Offer
@@ -15,6 +17,10 @@ ESCALATE = Offer(
     ),
     ToolSettings(),
 )
+
+
+def offered_in(team: Team) -> list[Offer]:
+    return [ESCALATE] if ReasonCode.LOW_CONFIDENCE in team.supervisor.escalation.trigger else []
 
 
 def reason_in(call: ToolCall) -> str:

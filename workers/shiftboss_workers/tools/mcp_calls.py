@@ -9,6 +9,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from shiftboss.errors import ShiftbossError
 from shiftboss.settings.tools import McpServer
 from shiftboss_workers.tools.mcp_connection import CLOSE_SECONDS, Connection
+from shiftboss_workers.tools.mcp_listing import Listed
 from shiftboss_workers.tools.mcp_results import result_of
 from shiftboss_workers.tools.mcp_secrets import Secrets
 from shiftboss_workers.tools.mcp_transports import Refused
@@ -25,7 +26,7 @@ class Caller:
         self._secrets = Secrets(self._server)
         self._connections: list[Connection] = []  # all but the last are retired
 
-    async def tools(self) -> list[types.Tool]:
+    async def tools(self) -> list[Listed]:
         return await self._connection().tools()
 
     async def call(self, name: str, invocation: Invocation) -> Result:

@@ -15,6 +15,7 @@ from shiftboss.core.text import clip
 from shiftboss.errors import ConfigError, ShiftbossError, Unavailable
 from shiftboss.llm.messages import Json
 from shiftboss.settings.tools import McpServer
+from shiftboss_workers.tools.mcp_listing import Listed, Listing
 from shiftboss_workers.tools.mcp_secrets import Secrets
 from shiftboss_workers.tools.mcp_transports import Refused, over_http, over_stdio, silence_libraries
 from shiftboss_workers.tools.tool import Entry
@@ -31,7 +32,7 @@ class Connection:
         self._entry, self._server, self._secrets = entry, server, secrets
         self._client: Client | None = None
         self._failure: ShiftbossError | None = None
-        self._tools: list[types.Tool] = []
+        self._tools: list[Listed] = []
         self._last_words: deque[str] = deque(maxlen=3)
         self._requests: set[asyncio.Task[Any]] = set()
         self._settled, self._retired = asyncio.Event(), asyncio.Event()
@@ -49,7 +50,7 @@ class Connection:
     def abort(self) -> None:
         self._scope.cancel()
 
-    async def tools(self) -> list[types.Tool]:
+    async def tools(self) -> list[Listed]:
         """Wait until it has started."""
         await self._settled.wait()
         if self._failure:
@@ -100,8 +101,11 @@ class Connection:
             if server.url
             else over_stdio(server, self._entry.folder, heard=self._heard, lost=self.retire)
         )
-        async with Client(transport, cache=None, validate_tool_results=False) as client:
-            self._tools, self._client = await _list_tools(client), client
+        listing = Listing(self._secrets)
+        async with Client(
+            transport, cache=None, validate_tool_results=False, middleware=[listing.middleware]
+        ) as client:
+            self._tools, self._client = await listing.read(client), client
             self._scope.deadline = math.inf
             self._settled.set()
             await self._retired.wait()
@@ -133,15 +137,6 @@ class Connection:
             f"The MCP server {self._entry.name} does not answer ({cause}). "
             f"Check that it runs, and that {setting} is right.{words}"
         )
-
-
-async def _list_tools(client: Client) -> list[types.Tool]:
-    page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor:
-        page = await client.list_tools(cursor=page.next_cursor)
-        tools += page.tools
-    return tools
 
 
 def _first(error: BaseException) -> BaseException:

@@ -1,8 +1,6 @@
 """The tools of an MCP server."""
 
 import asyncio
-import hashlib
-import re
 import threading
 from collections.abc import Coroutine, Sequence
 from functools import partial
@@ -11,15 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from shiftboss.errors import ConfigError
 from shiftboss.extras import how_to_install
 from shiftboss_workers.tools.event_loops import loop_named
+from shiftboss_workers.tools.names import cleaned
 from shiftboss_workers.tools.tool import Entry, Invocation, Result, Tool
 
 if TYPE_CHECKING:
-    import mcp.types as types
-
     from shiftboss_workers.tools.mcp_calls import Caller
+    from shiftboss_workers.tools.mcp_listing import Listed
 
 T = TypeVar("T")
-LONGEST_NAME = 64
 
 
 class McpTools:
@@ -35,7 +32,7 @@ class McpTools:
             with self._lock:
                 caller = self._caller = self._caller or _new_caller(self._entry)
             listed = _wait(caller.tools())
-            names = _names_for_the_model([tool.name for tool in listed])
+            names = cleaned([tool.name for tool in listed])
             self._tools = [_tool(names[t.name], t, caller) for t in self._chosen(listed, names)]
         return self._tools
 
@@ -43,15 +40,23 @@ class McpTools:
         if self._caller:
             _wait(self._caller.close())
 
-    def _chosen(self, listed: "list[types.Tool]", names: dict[str, str]) -> "list[types.Tool]":
+    def _chosen(self, listed: "list[Listed]", names: dict[str, str]) -> "list[Listed]":
         only = set(self._entry.settings.mcp.only if self._entry.settings.mcp else ())
         if unknown := only - {*names, *names.values()}:
             raise ConfigError(
                 f"tools.{self._entry.name}.mcp.only: The server has no {', '.join(sorted(unknown))}"
                 f". Choose from its tools: {', '.join(names.values()) or 'it has none'}."
             )
-        by_name = {tool.name: tool for tool in listed}
-        return [tool for name, tool in by_name.items() if not only or only & {name, names[name]}]
+        chosen = [tool for tool in listed if not only or only & {tool.name, names[tool.name]}]
+        unusable = [tool for tool in chosen if tool.fault]
+        if unusable and (only or unusable == chosen):
+            first = unusable[0]
+            raise ConfigError(
+                f"tools.{self._entry.name}.mcp: The input schema of {names[first.name]} "
+                f"{first.fault}. Update the server, or "
+                + ("take that tool out of `only`." if only else "remove it: no tool of it works.")
+            )
+        return chosen
 
 
 def _new_caller(entry: Entry) -> "Caller":
@@ -65,10 +70,11 @@ def _new_caller(entry: Entry) -> "Caller":
     return Caller(entry)
 
 
-def _tool(name: str, listed: "types.Tool", caller: "Caller") -> Tool:
-    parameters = {"type": "object", "properties": {}} | listed.input_schema
-    description = listed.description or listed.title or listed.name
-    return Tool(name, description, parameters, partial(_run, caller, listed.name))
+def _tool(name: str, listed: "Listed", caller: "Caller") -> Tool:
+    remedy = "Update the server, or list its other tools in `only`."
+    fault = listed.fault and f"Its input schema {listed.fault}. {remedy}"
+    run = partial(_run, caller, listed.name)
+    return Tool(name, listed.description, listed.parameters, run, fault)
 
 
 def _run(caller: "Caller", name: str, invocation: Invocation) -> Result:
@@ -80,18 +86,3 @@ def _wait(work: Coroutine[Any, Any, T]) -> T:
     from shiftboss_workers.tools.mcp_transports import THREAD
 
     return asyncio.run_coroutine_threadsafe(work, loop_named(THREAD)).result()
-
-
-def _names_for_the_model(names: list[str]) -> dict[str, str]:
-    """A name that fits stays as it is. One that would clash or be too long gets a checksum."""
-    plain = {name: re.sub("[^A-Za-z0-9_-]", "_", name) for name in names}
-    taken = list(plain.values())
-
-    def fit(name: str) -> str:
-        short = 0 < len(plain[name]) <= LONGEST_NAME
-        if short and (plain[name] == name or taken.count(plain[name]) == 1):
-            return plain[name]
-        checksum = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
-        return f"{plain[name][: LONGEST_NAME - 9]}_{checksum}"
-
-    return {name: fit(name) for name in names}

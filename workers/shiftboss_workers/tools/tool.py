@@ -1,10 +1,13 @@
 """What every kind of tool looks like to the specialist's loop."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
+from shiftboss.core.schemas import schema_fault
+from shiftboss.core.text import clip
 from shiftboss.llm.messages import Json
 from shiftboss.settings.tools import ToolSettings
 from shiftboss.tool_context import ToolContext
@@ -44,10 +47,25 @@ class Invocation:
 
 @dataclass(frozen=True)
 class Tool:
-    name: str  # as the model sees it: up to 64 letters, digits, _ and -
+    name: str  # up to 64 letters, digits, _ and -
     description: str
     parameters: Json  # a JSON Schema of an object
     run: Callable[[Invocation], Result]  # from any thread, and from many at once
+    fault: str | None = None  # why no model is offered it, and the remedy
+
+
+def parameters_fault(schema: Any) -> str | None:
+    """Why this cannot be a tool's `parameters`, as the end of a sentence about the schema."""
+    if fault := schema_fault(schema):
+        return fault
+    kind = schema.get("type")
+    if "object" not in (kind if isinstance(kind, list) else [kind]):
+        return f"has the type {clip(str(kind), 80)}, but a tool's arguments are an object"
+    try:
+        json.dumps(schema, allow_nan=False)
+    except ValueError:
+        return "holds NaN or Infinity, which JSON does not have"
+    return None
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import pkgutil
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 from shiftboss.errors import ConfigError
@@ -11,6 +11,8 @@ from shiftboss.runtime.services import Services
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Agent
 from shiftboss.settings.tools import ToolSettings
+from shiftboss_workers.conversation import NO_TOOL
+from shiftboss_workers.tools.names import prefixed, told_apart
 from shiftboss_workers.tools.tool import Entry, Source, Tool
 
 SOURCES = {
@@ -26,29 +28,42 @@ SOURCES = {
 
 @dataclass(frozen=True)
 class Offer:
-    tool: Tool
+    tool: Tool  # under the name that this agent's model sees
     settings: ToolSettings
+    aliases: Sequence[str] = ()  # its names beside other tools, as another agent may have it
 
 
 class Toolbox:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.left_out: dict[str, str] = {}  # built-in tools, and why
+        self.left_out: dict[str, str] = {}  # tools that no model is offered, and why
         self._sources: dict[str, Source] = {}
         self._lock = threading.Lock()
 
-    def of(self, agent: Agent) -> dict[str, Offer]:
-        """Raises ConfigError or Unavailable if one of the agent's tools cannot be had."""
-        offers: dict[str, Offer] = {}
-        for name in dict.fromkeys(agent.tools):
-            for tool in self.tools(name):
-                if tool.name in offers:
-                    raise ConfigError(
-                        f"Two tools of {agent.name} are named {tool.name}. Rename one, "
-                        "or leave it out with the MCP server's `only`."
-                    )
-                offers[tool.name] = Offer(tool, self.settings.tool(name))
-        return offers
+    def of(self, agent: Agent, beside: Sequence[Offer] = ()) -> dict[str, Offer]:
+        """The agent's tools and those `beside` them, by the names that its model sees.
+
+        Raises ConfigError or Unavailable if one of the agent's tools cannot be had.
+        """
+        ours = {NO_TOOL, *(offer.tool.name for offer in beside)}
+        prefixes = {entry: self._prefix(entry, ours) for entry in agent.tools}
+        # Also the name of a built-in tool that is left out here, since other machines may have it.
+        reserved = ours | {entry for entry, prefix in prefixes.items() if not prefix}
+        listed = [(entry, tool) for entry in prefixes for tool in self.tools(entry)]
+        names = told_apart([(prefixes[entry], tool.name) for entry, tool in listed], reserved)
+        in_use, offers = set(names), []
+        for name, (entry, tool) in zip(names, listed, strict=True):
+            forms = [tool.name, prefixed(prefixes[entry], tool.name)] if prefixes[entry] else []
+            aliases = [form for form in forms if form not in in_use]
+            offers.append(Offer(replace(tool, name=name), self.settings.tool(entry), aliases))
+        return {offer.tool.name: offer for offer in [*offers, *beside] if not offer.tool.fault}
+
+    def _prefix(self, entry: str, ours: Collection[str]) -> str:
+        """For the names of its tools, should they clash. Empty if the entry keeps its name."""
+        settings = self.settings.tool(entry)
+        if settings.mcp:
+            return entry
+        return settings.kind(entry) if entry in ours else ""
 
     def tools(self, name: str) -> Sequence[Tool]:
         """A built-in tool that was never set up is left out. One that was set up must work."""
@@ -57,12 +72,14 @@ class Toolbox:
         if name in self.left_out:
             return []
         try:
-            return self.source(name).tools()
+            tools = self.source(name).tools()
         except ConfigError as error:
             if name in self.settings.tools or name not in SOURCES:
                 raise
             self.left_out[name] = str(error)
             return []
+        self.left_out |= {f"{tool.name} of {name}": tool.fault for tool in tools if tool.fault}
+        return tools
 
     def source(self, name: str) -> Source:
         settings = self.settings.tool(name)
