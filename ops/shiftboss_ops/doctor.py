@@ -20,6 +20,7 @@ from shiftboss.store import schema
 from shiftboss.store.database import Database
 from shiftboss.tracing.backends import find_backend
 from shiftboss_ops.embedded.redis_server import embedded_redis
+from shiftboss_workers.tools import escalate
 from shiftboss_workers.tools.toolbox import Toolbox
 from shiftboss_workers.validators import check_ready
 
@@ -56,7 +57,7 @@ def examine(config: Path | None, *, offline: bool) -> Iterator[Finding]:
 
 def _equipment(settings: Settings) -> Iterator[Finding]:
     def tool(name: str) -> str:
-        offered = ", ".join(each.name for each in toolbox.tools(name))
+        offered = ", ".join(each.name for each in toolbox.tools(name) if not each.fault)
         if name in toolbox.left_out:
             return f"LEFT OUT. {toolbox.left_out[name]}"
         return "ready" if offered == name else f"offers {offered or 'no tools'}"
@@ -67,8 +68,19 @@ def _equipment(settings: Settings) -> Iterator[Finding]:
 
     agents = settings.specialists
     with closing(Toolbox(settings)) as toolbox:
+        entries: dict[str, Finding] = {}
         for name in dict.fromkeys(name for agent in agents.values() for name in agent.tools):
-            yield _try(f"tool {name}", partial(tool, name))
+            entries[name] = _try(f"tool {name}", partial(tool, name))
+            yield entries[name]
+        for name, why in toolbox.left_out.items():
+            if name not in entries:
+                yield Finding(f"tool {name}", f"LEFT OUT. {why}")
+        for team in settings.all_teams.values():
+            for agent in team.agents:
+                if agent.tools and not any(entries[name].exit_status for name in agent.tools):
+                    seen = ", ".join(toolbox.of(agent, beside=escalate.offered_in(team)))
+                    subject = f"tools of {team.full_name(agent.name)}"
+                    yield Finding(subject, f"its model sees {seen or 'no tools'}")
         for name, agent in agents.items():
             if agent.validators:
                 yield _try(f"validators of {name}", partial(validators, agent))

@@ -13,6 +13,7 @@ from shiftboss.store import keys, schema
 from tests.support import user_tools
 from tests.support.bench import agent, call, calling, in_turn, score, tool_results
 from tests.support.fleet import Fleet, micro_usd, team_settings
+from tests.support.mcp_listing_server import server
 from tests.support.pdf import pdf
 from tests.support.search_stand_in import KEY, SearchStandIn, reply
 from tests.support.servers import RedisServer
@@ -23,6 +24,7 @@ from tests.support.user_tools import entry
 PASSWORD, CLOCK_KEY = "warehouse-pw-5d1c", "clock-key-93ab07"
 CLOCK = [str(Path(sys.executable).with_name("mcp-server-time")), "--local-timezone=UTC"]
 TOTAL = {"type": "object", "properties": {"total": {"type": "integer"}}, "required": ["total"]}
+TYPO = {"name": "typo", "inputSchema": {"type": "object", "properties": {"q": {"type": "str"}}}}
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +58,7 @@ def fleet(tmp_path_factory, postgres, meter, search):
         "whoami": entry("whoami"),
         "whoami_later": entry("whoami_later"),
         "clock": {"mcp": {"command": CLOCK, "env": {"CLOCK_KEY": CLOCK_KEY}}},
+        "desk": server("D", "search", TYPO),
     }
     agents = [
         agent("clerk", tools=[*tools, "chart_gen", "web_search"]),
@@ -195,6 +198,10 @@ def test_built_in_tool_that_lacks_its_settings_is_left_out_with_a_warning(fleet)
     assert "The tool web_search is left out. Set tools.web_search.searxng_url" in fleet.log
 
 
+def test_servers_tool_with_an_unusable_schema_is_left_out_with_a_warning(fleet):
+    assert "The tool typo of desk is left out. Its input schema is not a sound" in fleet.log
+
+
 def test_no_password_or_key_of_a_tool_is_stored_logged_or_sent_to_a_model(
     use, fleet, meter, search
 ):
@@ -271,6 +278,22 @@ def test_doctor_reports_on_each_tool_and_validator(ill_equipped):
     assert "ready" in line("tool add") and "ready" in line("validators of clerk")
     assert "has no send_mail" in line("tool mail")
     assert "LEFT OUT. Set tools.sql_query.database_url" in line("tool sql_query")
+
+
+def test_doctor_shows_the_names_that_each_model_sees_and_why_a_tool_is_left_out(new_fleet):
+    fleet = new_fleet(
+        tools={"docs": server("D", "search", TYPO), "shop": server("S", "search", "escalate")},
+        supervisor={"escalation": {"trigger": ["low_confidence"]}},
+        agents=[agent("clerk", tools=["docs", "shop"]), agent("reader", tools=["docs"])],
+    )
+    done = fleet.command("doctor", "--json")
+
+    said = {each["subject"]: each["message"] for each in json.loads(done.stdout)["checks"]}
+    assert said["tools of clerk"].endswith("sees docs_search, shop_search, shop_escalate, escalate")
+    assert said["tools of reader"].endswith("sees search, escalate")
+    assert said["tool docs"] == "offers search"
+    assert said["tool typo of docs"].startswith("LEFT OUT. Its input schema is not a sound")
+    assert done.returncode == 0
 
 
 def test_worker_does_not_start_with_a_tool_that_cannot_work(ill_equipped):
