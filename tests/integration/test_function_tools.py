@@ -1,6 +1,9 @@
 import json
+import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import jsonschema
 import pytest
@@ -15,8 +18,9 @@ from shiftboss_workers.tools.tool import Entry, Invocation, OutcomeUnknown, Tool
 CONTEXT = ToolContext(job_id="j1", tenant="acme", metadata={"plan": "gold"}, key="k1")
 SHOP = '''
 from __future__ import annotations
-import asyncio, datetime, enum, functools, sys, threading
-from typing import Annotated, Literal
+import asyncio, dataclasses, datetime, enum, functools, math, sqlite3, sys, threading
+from decimal import Decimal
+from typing import Annotated, Callable, Literal
 from pydantic import BaseModel, Field
 from shiftboss import ToolContext
 
@@ -43,6 +47,38 @@ def order(
     It is sent at once.
     """
     return [lines[0], day + datetime.timedelta(1), speed.name, schema, seconds, context.tenant]
+
+@dataclasses.dataclass
+class Leg:
+    to: tuple[float, float]
+    leaves: datetime.datetime
+    load: Line
+
+trips = []
+
+def travel(
+    start: tuple[float, float] = (0, 0),
+    speeds: frozenset[Speed] = frozenset(),
+    stops: set[int] | None = None,
+    legs: list[Leg] = [],
+    fare: Decimal = Decimal(0),
+    day: datetime.date | None = None,
+    most_km: float = math.inf,
+):
+    """Book a trip."""
+    trips.append(locals())
+
+def cursor():
+    """Query."""
+    return sqlite3.connect(":memory:").execute("VALUES (1, 'tea'), (2, NULL)")
+
+async def squares():
+    """Count."""
+    return {"squares": (n * n for n in range(3))}
+
+def shares():
+    """Divide."""
+    return (1 / n for n in (1, 0))
 
 def logged(function):
     @functools.wraps(function)
@@ -86,6 +122,11 @@ def no_docstring(a: int): ...
 def no_hint(a): "Text."
 def unknown_hint(a: Missing): "Text."
 def odd_hint(a: threading.Thread): "Text."
+def callback(fine: int, a: list[Callable]): "Text."
+def a_class(a: type[int]): "Text."
+class Half(BaseModel): part: Undefined
+def half_defined(a: Half): "Text."
+def unsound(a: Annotated[int, Field(json_schema_extra={"minimum": "one"})]): "Text."
 def any_number(*a: int): "Text."
 def generator(): "Text."; yield
 LIMIT = 3
@@ -131,7 +172,58 @@ def test_arguments_arrive_as_their_types_and_the_result_leaves_as_json(tool):
     result = json.loads(run(tool("shop:order"), arguments))
     assert result == [{"item": "tea", "count": 1}, "2030-02-01", "FAST", "a", 3, "acme"]
     with pytest.raises(ToolError, match=r"do not fit\. day: .*valid date"):
-        run(tool("shop:order"), arguments | {"day": "soon"})
+        run(tool("shop:order"), arguments | {"day": "2030-02-31"})
+
+
+def test_tuples_sets_decimals_and_dates_arrive_as_such_at_any_depth(tool):
+    leg = {"to": [3, 4.5], "leaves": "2030-01-31T08:00:00Z", "load": {"item": "tea"}}
+    arguments = {"start": [51, 3.7], "speeds": ["fast"], "stops": [2, 1], "legs": [leg]}
+    run(tool("shop:travel"), arguments | {"fare": 19.99, "day": "2030-01-31"})
+
+    shop = sys.modules["shop"]
+    expected = {
+        "start": (51.0, 3.7),
+        "speeds": frozenset({shop.Speed.FAST}),
+        "stops": {1, 2},
+        "legs": [shop.Leg((3, 4.5), datetime(2030, 1, 31, 8, tzinfo=UTC), shop.Line(item="tea"))],
+        "fare": Decimal("19.99"),
+        "day": date(2030, 1, 31),
+        "most_km": math.inf,
+    }
+    assert shop.trips == [expected]
+    assert list(map(type, shop.trips[0].values())) == list(map(type, expected.values()))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "where"),
+    [
+        ({"start": [51]}, "start"),
+        ({"start": [51, 3, 0]}, "start"),
+        ({"start": [51, "3"]}, r"start\[1\]"),
+        ({"stops": [1, 1]}, "stops"),
+        ({"speeds": ["FAST"]}, "speeds"),
+        ({"fare": "a lot"}, "fare"),
+        ({"day": "86400"}, "day"),
+        ({"legs": [{"to": [0, 0], "leaves": "20300131", "load": {"item": "tea"}}]}, "leaves"),
+    ],
+)
+def test_wrong_argument_is_refused_by_name_and_the_function_does_not_run(tool, arguments, where):
+    with pytest.raises(ToolError, match=f"do not fit.*{where}"):
+        tool("shop:travel").run(Invocation(arguments, CONTEXT, 60))
+    assert sys.modules["shop"].trips == []
+
+
+def test_schema_is_exact_and_holds_only_json(tool):
+    fields = tool("shop:travel").parameters["properties"]
+    assert fields["start"]["prefixItems"] == [{"type": "number"}] * 2
+    assert fields["most_km"] == {"type": "number"}
+
+
+def test_lazy_result_is_read_where_it_was_made(tool):
+    assert run(tool("shop:cursor")) == '[[1,"tea"],[2,null]]'
+    assert run(tool("shop:squares")) == '{"squares":[0,1,4]}'
+    with pytest.raises(ToolError, match="ran, but reading its result raised ZeroDivisionError"):
+        run(tool("shop:shares"))
 
 
 def test_any_result_is_json(tool):
@@ -179,6 +271,10 @@ def test_time_limit_leaves_the_outcome_unknown_and_cancels_what_it_can(tool):
         ("shop:no_hint", "parameter a of no_hint has no type hint"),
         ("shop:unknown_hint", "'Missing' is not defined"),
         ("shop:odd_hint", "cannot write as JSON.*Thread"),
+        ("shop:callback", "parameter a of callback .*cannot write as JSON"),
+        ("shop:a_class", "parameter a of a_class .*cannot write as JSON"),
+        ("shop:half_defined", "parameter a of half_defined .*'Undefined' is not defined"),
+        ("shop:unsound", "parameter a of unsound .*minimum"),
         ("shop:any_number", "any number of arguments"),
         ("shop:generator", "Make it return"),
     ],

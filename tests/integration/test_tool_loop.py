@@ -19,6 +19,8 @@ TOOLS = {
     "add": entry("add"),
     "echo": entry("echo", max_result_chars=400),
     "explode": entry("explode"),
+    "numbers": entry("count_to"),
+    "distance": entry("distance"),
     "look": entry("append"),
     "stall": entry("append_and_wait", timeout_seconds=0.2),
     "browse": entry("append_and_wait"),
@@ -123,6 +125,7 @@ def test_tool_call_after_the_last_round_is_not_run(bench):
         ("append", {}, "'line' is a required property"),
         ("append", {"line": "x", "context": {"tenant": "other"}}, "'context' was unexpected"),
         ("append", '{"line": "a\\u0000b"}', "NUL"),
+        ("distance", {"to": [3, 4, 5]}, "At $.to: [3, 4, 5] is too long"),
         ("apend", {"line": "x"}, "There is no tool 'apend'. Your tools: add, echo,"),
         ("sql_query", {"query": "SELECT 1"}, "There is no tool 'sql_query'"),
         ("explode", {}, "LookupError: The shelf is empty."),
@@ -160,6 +163,15 @@ def test_long_result_is_shortened_for_the_model_the_judge_and_the_trace(bench):
     assert "9,600 characters left out" in shown
     assert len(shown) < 500
     assert shown in run.calls("verdict")[0].prompt
+
+
+def test_array_reaches_the_model_whole_or_with_our_mark(bench):
+    run = bench.run("clerk", says=[calling(call("numbers", end=1200), call("numbers", end=9000))])
+
+    whole, cut = results(run)
+    assert json.loads(whole) == list(range(1200))
+    assert cut.startswith("[0,1,2,3,") and cut.endswith(",8998,8999]")
+    assert "35,891 characters left out" in cut
 
 
 def test_agent_out_of_time_starts_no_more_tools_and_is_asked_for_its_answer(bench):

@@ -1,6 +1,7 @@
 """Tools and validators as a user would write them. `equip` puts them beside a settings file."""
 
 import asyncio
+import math
 import shutil
 import time
 from pathlib import Path
@@ -61,6 +62,18 @@ def add(a: int, b: int) -> int:
 def echo(text: str, times: int = 1) -> str:
     """Say it again."""
     return text * times
+
+
+def count_to(end: int) -> object:
+    """List the numbers below this one."""
+    import numpy
+
+    return numpy.arange(end)
+
+
+def distance(to: tuple[float, float]) -> float:
+    """Say how far a point is from the shop."""
+    return math.hypot(*to)
 
 
 def explode() -> str:

@@ -8,15 +8,27 @@ from inspect import Parameter
 from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import SchemaError, to_json
 
+from shiftboss.core.schemas import Misfit, check_fit
+from shiftboss.core.text import clip
 from shiftboss.errors import ConfigError
 from shiftboss.llm.messages import Json
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import user_code
-from shiftboss_workers.tools.tool import Entry, Invocation, OutcomeUnknown, Result, Tool, ToolError
+from shiftboss_workers.tools.function_results import as_text
+from shiftboss_workers.tools.tool import (
+    Entry,
+    Invocation,
+    OutcomeUnknown,
+    Result,
+    Tool,
+    ToolError,
+    parameters_fault,
+)
+
+_DATE = r"^\d{4}-"
 
 
 class Function:
@@ -51,19 +63,16 @@ class _TypedFunction:
         self._function, self._signature = function, inspect.signature(function)
         typed = [_with_type(each, plain) for each in self._signature.parameters.values()]
         self._hidden = [each.name for each in typed if _is_context(each.annotation)]
-        try:
-            self._converter = _converter([each for each in typed if each.name not in self._hidden])
-            self.parameters = self._converter.json_schema(schema_generator=_WithoutTitles)
-        except (PydanticUserError, SchemaError, TypeError) as error:
-            cause = str(error).splitlines()[0].partition(". ")[0]
-            raise ConfigError(
-                f"{plain.__name__} has a parameter that a model cannot write as JSON ({cause}). "
-                "Use plain types, dataclasses or pydantic models."
-            ) from None
+        shown = [each for each in typed if each.name not in self._hidden]
+        for each in shown:
+            _check_json_form(each, plain)
+        self._converter = _converter(shown)
+        self.parameters = self._converter.json_schema(schema_generator=_Schemas)
+        self._with_dates = self._converter.json_schema(schema_generator=_WithDatePatterns)
 
     def run(self, invocation: Invocation) -> Result:
         try:
-            value = user_code.call(self._bound(invocation), seconds=invocation.seconds)
+            value = user_code.call(_call, self._bound(invocation), seconds=invocation.seconds)
         except user_code.TimedOut:
             raise OutcomeUnknown(f"No result came within {invocation.seconds:g} s.") from None
         except ToolError:
@@ -74,7 +83,10 @@ class _TypedFunction:
 
     def _bound(self, invocation: Invocation) -> Callable[[], Any]:
         try:
+            check_fit(invocation.arguments, self._with_dates)
             values = self._converter.validate_json(json.dumps(invocation.arguments))
+        except Misfit as misfit:
+            raise ToolError(f"The arguments do not fit. {misfit}") from None
         except ValidationError as error:
             flaws = (f"{'.'.join(map(str, flaw['loc']))}: {flaw['msg']}" for flaw in error.errors())
             raise ToolError(f"The arguments do not fit. {'; '.join(flaws)}") from None
@@ -83,11 +95,46 @@ class _TypedFunction:
         return partial(self._function, *bound.args, **bound.kwargs)
 
 
-class _WithoutTitles(GenerateJsonSchema):
+def _call(function: Callable[[], Any]) -> Any:
+    """The result is read on the function's own thread, as a SQLite cursor must be."""
+    value = function()
+    return value if inspect.isawaitable(value) else _text(value)
+
+
+def _text(value: Any) -> str:
+    try:
+        return as_text(value)
+    except Exception as error:
+        cause = user_code.describe(error)
+        raise ToolError(f"The tool ran, but reading its result raised {cause}") from None
+
+
+class _Schemas(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False  # a title repeats the name, and is paid for in every call
+
+    def default_schema(self, schema: Any) -> Json:
+        described = super().default_schema(schema)
+        try:
+            json.dumps(described.get("default"), allow_nan=False)
+        except ValueError:  # such as math.inf, which the function still gets
+            del described["default"]
+        return described
+
+    def is_subclass_schema(self, schema: Any) -> Json:
+        return self.handle_invalid_for_json_schema(schema, "a class")
+
+
+class _WithDatePatterns(_Schemas):
+    """Pydantic would read "20300131" as seconds since 1970. Models are shown only the format."""
+
+    def date_schema(self, schema: Any) -> Json:
+        return super().date_schema(schema) | {"pattern": _DATE}
+
+    def datetime_schema(self, schema: Any) -> Json:
+        return super().datetime_schema(schema) | {"pattern": _DATE}
 
 
 def _plain(function: Callable[..., Any]) -> Any:
@@ -117,6 +164,22 @@ def _with_type(parameter: Parameter, function: Any) -> Parameter:
     return parameter.replace(annotation=hint, kind=Parameter.KEYWORD_ONLY)
 
 
+def _check_json_form(parameter: Parameter, function: Any) -> None:
+    it = f"The parameter {parameter.name} of {function.__name__}"
+    try:
+        converter = _converter([parameter])
+        converter.rebuild()  # to learn which name is not defined
+        schema = converter.json_schema(schema_generator=_Schemas)
+    except Exception as error:  # a user's type may raise anything
+        cause = clip(str(error).partition("\n\n")[0].partition(". ")[0], 200).rstrip(".")
+        raise ConfigError(
+            f"{it} has a type that a model cannot write as JSON ({cause}). "
+            "Use plain types, dataclasses or pydantic models."
+        ) from None
+    if fault := parameters_fault(schema):
+        raise ConfigError(f"{it} has a schema that {fault}.")
+
+
 def _is_context(hint: Any) -> bool:
     hint = get_args(hint)[0] if get_origin(hint) is Annotated else hint
     return hint in (ToolContext, ToolContext | None)
@@ -132,12 +195,3 @@ def _converter(parameters: list[Parameter]) -> TypeAdapter[Json]:
     stand_in.__signature__ = inspect.Signature(parameters)
     stand_in.__annotations__ = {each.name: each.annotation for each in parameters}
     return TypeAdapter(stand_in)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    try:
-        return to_json(value, fallback=str, inf_nan_mode="strings").decode()
-    except ValueError:  # the call has had its effect, so it must not count as failed
-        return json.dumps(repr(value))
