@@ -1,13 +1,12 @@
 # One specialist answers from a folder of documents, and must say from which.
 supervisor:
-  model: gpt-4o-mini
-  temperature: 0
+  model: gpt-6-luna
   max_subtasks: 1  # nothing is merged, so the answer is the very text that passed the checks
 
 agents:
   - name: librarian
     description: Answers questions from the bicycle hire's handbook.
-    model: gpt-4o-mini
+    model: gpt-6-luna
     prompt: >-
       Search the documents for each part of the question, and answer from the passages alone.
       After each fact, name its file, as in [source: prices.md]. If several searches find

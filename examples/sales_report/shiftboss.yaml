@@ -1,7 +1,6 @@
 # An analyst queries the database and draws a chart; a writer turns the findings into a report.
 supervisor:
-  model: gpt-4o-mini
-  temperature: 0
+  model: gpt-6-luna
   prompt: >-
     Give all work on figures and charts to the analyst, as one subtask. Keep the name of each
     chart's file in the answer.
@@ -9,7 +8,7 @@ supervisor:
 agents:
   - name: analyst
     description: Queries the sales database, calculates, and draws charts.
-    model: gpt-4o-mini
+    model: gpt-6-luna
     prompt: >-
       Take every figure from a tool. Add up in SQL, and work out shares and growth in Python.
       Draw one chart of the main finding. Give the figures, and the name of the chart's file.
@@ -21,7 +20,7 @@ agents:
 
   - name: writer
     description: Turns the analyst's findings into a short report. Has no tools.
-    model: gpt-4o-mini
+    model: gpt-6-luna
     prompt: Lead with the main finding. Keep the figures and the chart's name as they are.
     validators:
       - max_words: 250

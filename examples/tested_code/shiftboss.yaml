@@ -1,15 +1,14 @@
 # Three candidates write the function side by side, and tests in the sandbox decide.
 supervisor:
-  model: gpt-4o-mini
+  model: gpt-6-luna
   max_subtasks: 1  # nothing is merged, so the answer is the very code that passed
   validation: {method: rules}  # no judge is paid
 
 agents:
   - name: coder
     description: Writes Python functions.
-    model: gpt-4o-mini
+    model: gpt-6-luna
     prompt: Reply with one block of Python, which uses the standard library only.
-    temperature: 0.8  # so that the candidates differ
     candidates: 3
     validators:
       # The model does not see the tests, only what they print when they fail.

@@ -37,8 +37,8 @@ class Response:
 class NoResponse(Exception):
     """A request ended with neither a whole response nor an error status."""
 
-    def __init__(self, cause: Exception, *, sent: bool) -> None:
-        super().__init__(str(cause) or type(cause).__name__)
+    def __init__(self, cause: Exception, *, sent: bool, proxied: bool) -> None:
+        super().__init__(f"{'through the proxy: ' * proxied}{str(cause) or type(cause).__name__}")
         self.sent = sent  # the server may have acted on it
         self.timed_out = isinstance(cause, httpcore2.TimeoutException)
         self.quotes_nothing = isinstance(cause, httpcore2.NetworkError | OSError)
@@ -54,6 +54,7 @@ class HttpClient:
     def __init__(self) -> None:
         self._dialer = Dialer()
         self._lock = threading.Lock()
+        self._proxy: httpcore2.Proxy | None = None
         self._pool: httpcore2.ConnectionPool | None = None
 
     def request(
@@ -87,9 +88,10 @@ class HttpClient:
                 response.body = _read(raw)
         except Exception as error:
             if response.status < 300:
-                raise NoResponse(error, sent=sent or response.status > 0) from None
+                sent = sent or response.status > 0
+                raise NoResponse(error, sent=sent, proxied=bool(self._proxy)) from None
         if response.status == 407:  # the server has not seen the request
-            raise NoResponse(httpcore2.ProxyError("the proxy answered 407"), sent=False)
+            raise NoResponse(httpcore2.ProxyError("407"), sent=False, proxied=True)
         return response
 
     def close(self) -> None:
@@ -99,13 +101,15 @@ class HttpClient:
     def _pool_for(self, url: httpx2.URL) -> httpcore2.ConnectionPool:
         """Certificates are slow to load, so requests that start together wait for the same ones."""
         with self._lock:
-            self._pool = self._pool or httpcore2.ConnectionPool(
-                ssl_context=_tls(url),
-                proxy=_proxy_for(url),
-                max_connections=None,
-                keepalive_expiry=IDLE_SECONDS,
-                network_backend=self._dialer,
-            )
+            if self._pool is None:
+                self._proxy = _proxy_for(url)
+                self._pool = httpcore2.ConnectionPool(
+                    ssl_context=_tls(url),
+                    proxy=self._proxy,
+                    max_connections=None,
+                    keepalive_expiry=IDLE_SECONDS,
+                    network_backend=self._dialer,
+                )
             return self._pool
 
 

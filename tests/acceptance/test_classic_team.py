@@ -15,7 +15,8 @@ from tests.support.waiting import wait_for
 
 CLASSIC = Path(__file__).parents[2] / "examples" / "classic-team.yaml"
 WRITTEN = YAML(typ="safe", pure=True).load(CLASSIC)
-LISTED = {"gpt-4o": (2.5, 10), "gpt-4o-mini": (0.15, 0.6)}  # dollars per million, in and out
+LISTED = {"gpt-6-sol": (2, 10), "gpt-6-luna": (0.1, 0.5)}  # dollars per million, in and out
+ROOM = 8000  # for reasoning
 KEY = "lsv2-key-77d0c3"
 
 
@@ -66,12 +67,12 @@ def test_it_runs_a_job_at_listed_prices_and_traces_it_to_langsmith(fleet, meter)
     limits = [e.request.get("max_completion_tokens") or e.request["max_tokens"] for e in calls]
     asked = {(e.role, e.model, limit) for e, limit in zip(calls, limits, strict=True)}
     assert {
-        ("plan", "gpt-4o-mini", 2000),
-        ("attempt", "gpt-4o", 4000),
-        ("attempt", "gpt-4o-mini", 6000),
-        ("verdict", "gpt-4o-mini", 1000),
+        ("plan", "gpt-6-luna", ROOM + 2000),
+        ("attempt", "gpt-6-sol", ROOM + 4000),
+        ("attempt", "gpt-6-luna", ROOM + 6000),
+        ("verdict", "gpt-6-luna", ROOM + 1000),
     } <= asked
-    assert {e.request["temperature"] for e in calls} == {0}
+    assert not any("temperature" in e.request for e in calls)  # these models refuse it
     assert micro_usd(job) == sum(
         math.ceil(round(e.input_tokens * rate_in + e.output_tokens * rate_out, 6))
         for e in calls

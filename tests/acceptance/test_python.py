@@ -3,8 +3,6 @@
 import logging
 import os
 import re
-import subprocess
-import sys
 import tempfile
 import threading
 from collections import defaultdict
@@ -195,17 +193,6 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
-
-
-def test_the_types_of_openai_are_left_unloaded_until_a_users_own_code_asks_for_them():
-    program = """
-import sys, shiftboss.llm.sdk, openai
-assert "openai.types.responses.response" not in sys.modules
-from openai.types.responses import Response
-assert openai.types.Batch and not hasattr(openai.types, "Nothing")
-assert openai.OpenAI(api_key="none").responses.create
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_fleet_that_cannot_start_raises_with_its_log(scratch, monkeypatch):

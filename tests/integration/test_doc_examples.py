@@ -55,9 +55,9 @@ def example(tmp_path, meter, redis_server):
     """Lays a section's settings over the least that a team needs."""
     settings = {
         "providers": {"meter": {"base_url": meter.url}},
-        "models": {"gpt-4o": PRICES, "gpt-4o-mini": PRICES},
-        "supervisor": {"model": "gpt-4o-mini", "retry_policy": {"backoff_seconds": [0]}},
-        "agents": [{"name": name, "model": "gpt-4o-mini"} for name in ("analyst", "writer")],
+        "models": {"gpt-6-sol": PRICES, "gpt-6-luna": PRICES},
+        "supervisor": {"model": "gpt-6-luna", "retry_policy": {"backoff_seconds": [0]}},
+        "agents": [{"name": name, "model": "gpt-6-luna"} for name in ("analyst", "writer")],
         "fleet": {"redis_url": redis_server.url},
     }
 

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 
 import pytest
 from redis import RedisError
-from shiftboss.llm.holding import take_ticket
 from sqlalchemy import event
 
 from shiftboss import crash_points
@@ -17,7 +16,9 @@ from shiftboss.core.states import Blocker, CallState
 from shiftboss.inputs import JobRequest
 from shiftboss.ledger.ledger import Account, NoLedger
 from shiftboss.ledger.upkeep import books, rebuild_if_stale, reconcile
-from shiftboss.llm.types import Question
+from shiftboss.llm.context import FRAMING_TOKENS, Fitted
+from shiftboss.llm.hold import take_hold
+from shiftboss.llm.types import Request
 from shiftboss.runtime.interruptions import Park, Superseded
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Work
@@ -36,7 +37,8 @@ EVENING = datetime(2030, 3, 14, 23, 50, tzinfo=UTC).timestamp()
 TODAY, TOMORROW, MONTH = "day:2030-03-14:fleet", "day:2030-03-15:fleet", "month:2030-03:fleet"
 LEASE_SECONDS = 1200
 HOLD, USAGE, NOTHING = Cost(11_000, 1400), Cost(2250, 300), Cost()
-QUESTION = Question("plan", "sim-supervisor", prompt=None, max_tokens=1000, temperature=None)
+REQUEST = Request("plan", "sim-supervisor", prompt=None, max_tokens=1000)
+FITTED = Fitted(["x" * (400 - FRAMING_TOKENS - len('[""]'))], 1000)
 
 
 class Died(Exception):
@@ -83,7 +85,8 @@ class Bench:
 
     def start_call(self, work=None):
         work = work or self.claim()
-        return work, take_ticket(work, QUESTION, QUESTION.model, 400, 1000).call
+        model = work.services.models.get(REQUEST.model)
+        return work, take_hold(work, REQUEST, model, FITTED, least=256).call
 
     def end_call(self, work, call):
         work.owe(confirmed(call), [])

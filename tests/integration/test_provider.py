@@ -14,13 +14,13 @@ import pytest
 
 from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.llm.provider import ModelServer
-from shiftboss.llm.types import Fault, Reply, Request, Schema, ToolCall, Usage
+from shiftboss.llm.types import Fault, Payload, Reply, Schema, ToolCall, Usage
 from shiftboss.settings.providers import Provider
 from shiftboss.testing import ScriptedModel
 
 KEY = "a-very-secret-key"
 SCHEMA = Schema("answer", {"type": "object", "additionalProperties": False})
-ASK = Request("m1", [{"role": "user", "content": "Hi."}], 50, temperature=0.5, schema=SCHEMA)
+ASK = Payload("m1", [{"role": "user", "content": "Hi."}], 50, temperature=0.5, schema=SCHEMA)
 HELLO = Reply("Hello.", False, Usage(3, 2))
 CHAT = {
     "choices": [{"message": {"content": "Hello."}, "finish_reason": "stop"}],
@@ -138,6 +138,7 @@ def test_responses_request_has_a_limit_and_is_not_stored(provider, raw):
         "input": ASK.messages,
         "max_output_tokens": 50,
         "store": False,
+        "service_tier": "default",
         "text": {"format": wanted},
     }
 
@@ -147,7 +148,7 @@ def test_schema_that_strict_mode_would_refuse_is_not_sent_as_strict(provider, ra
     assert raw.seen[0].body["response_format"]["json_schema"]["strict"] is False
 
 
-ADD = {"name": "add", "description": "Add two numbers.", "parameters": {"type": "object"}}
+ADD = {"name": "add", "description": "Add.", "parameters": {"type": "object", "properties": {}}}
 FIRST, NEXT = ({"name": "add", "arguments": json.dumps({"a": n})} for n in (1, 2))
 IN_A_LOOP = replace(
     ASK,
@@ -234,7 +235,7 @@ def test_request_that_was_never_wholly_sent_is_not_billed(provider, raw, deaf_po
 
 
 def test_connection_is_reused_until_the_server_closes_it(provider, raw, monkeypatch):
-    monkeypatch.setattr("shiftboss.llm.wire.IDLE_SECONDS", 600)
+    monkeypatch.setattr("shiftboss.http_client.IDLE_SECONDS", 600)
     server = provider(OK, OK, OK)
     assert [server.send(ASK, seconds=30) for _ in range(2)] == [HELLO, HELLO]
     raw.seen[1].by.shutdown(socket.SHUT_RDWR)
@@ -267,6 +268,80 @@ def test_one_invalid_schema_does_not_switch_off_the_others(provider, raw):
     assert ["response_format" in seen.body for seen in raw.seen] == [True, False, True]
 
 
+@pytest.mark.parametrize("complaint", ["Bad response_format.", "json_schema: oneOf is not allowed"])
+def test_no_complaint_about_one_schema_switches_off_the_others(provider, raw, complaint):
+    server = provider(refuse(complaint), OK)
+    server.send(ASK, seconds=30)
+    server.send(replace(ASK, schema=Schema("answer", {"type": "array"})), seconds=30)
+    assert "response_format" in raw.seen[1].body
+
+
+def test_refused_effort_is_left_out_and_other_efforts_are_not(provider, raw):
+    server = provider(
+        refuse("This model does not support effort level 'xhigh'."), OK, OK, api="messages"
+    )
+    for effort in "xhigh", "xhigh", "low":
+        server.send(replace(ASK, schema=None, reasoning_effort=effort), seconds=30)
+    assert [seen.body.get("output_config") for seen in raw.seen] == [
+        *({"effort": "xhigh"}, None, {"effort": "low"})
+    ]
+
+
+def test_tools_go_without_reasoning_where_chat_takes_them_only_so(provider, raw):
+    complaint = refuse("Function tools need /v1/responses, or reasoning_effort 'none'.")
+    server = provider(complaint, OK, OK, complaint)
+    assert server.send(IN_A_LOOP, seconds=30).retry_after == 0
+    for payload in IN_A_LOOP, ASK:
+        server.send(payload, seconds=30)
+    assert [seen.body.get("reasoning_effort") for seen in raw.seen] == [None, "none", None]
+    wanted = server.send(replace(IN_A_LOOP, reasoning_effort="high"), seconds=30)
+    assert wanted.fault is Fault.BAD_REQUEST and "kind: openai" in wanted.message
+
+
+def test_error_that_quotes_a_task_teaches_nothing_that_lasts(provider, raw):
+    quoting = refuse("Cannot answer: is this temperature unsupported?")
+    server = provider(quoting, quoting, OK)
+    assert [server.send(ASK, seconds=30).fault for _ in range(2)] == [Fault.BUSY, Fault.BAD_REQUEST]
+    server.send(ASK, seconds=30)
+    assert raw.seen[2].body["temperature"] == 0.5
+
+
+def test_openai_is_always_told_the_tier(provider, raw):
+    server = provider(refuse("Unsupported service_tier."), OK, kind="openai", api="chat")
+    assert server.send(ASK, seconds=30).fault is Fault.BAD_REQUEST
+    server.send(ASK, seconds=30)
+    assert raw.seen[1].body["service_tier"] == "default"
+
+
+def test_headers_and_extra_body_go_with_every_request_and_no_header_is_quoted(provider, raw):
+    extra = {"provider": {"sort": "price"}, "temperature": 1}
+    headers = {"X-Title": "Reports", "X-Token": "Bearer gateway-secret"}
+    server = provider(
+        refuse("Who is gateway-secret?", 401),
+        OK,
+        kind="openrouter",
+        headers=headers,
+        extra_body=extra,
+    )
+    assert "Who is [hidden]?" in server.send(ASK, seconds=30, ceiling={"prompt": 1}).message
+    server.check()
+    assert [seen.headers["x-title"] for seen in raw.seen] == ["Reports", "Reports"]
+    assert raw.seen[0].body["provider"] == {"sort": "price", "max_price": {"prompt": 1}}
+    assert raw.seen[0].body["temperature"] == 1
+
+
+def test_reply_that_streams_unasked_is_no_reply_and_may_have_been_billed(provider, raw):
+    def stream(handler):
+        events = b'data: {"choices": [{"delta": {"content": "Hel"}}]}\n\ndata: [DONE]\n\n'
+        handler.wfile.write(
+            b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%s" % (len(events), events)
+        )
+
+    failure = provider(stream).send(ASK, seconds=30)
+    assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, True)
+    assert "stream" not in raw.seen[0].body
+
+
 def test_the_output_limit_is_never_given_up(provider):
     both = refuse("max_tokens and max_completion_tokens are not supported.")
     server = provider(refuse("max_tokens above 16 is not supported."), both, both)
@@ -291,7 +366,7 @@ def test_login_and_query_in_the_address_reach_the_server(provider, raw):
 
 
 def test_proxy_that_refuses_the_tunnel_leaves_the_call_unbilled(provider, raw, monkeypatch):
-    monkeypatch.setattr("shiftboss.llm.route._LOOPBACK", ())
+    monkeypatch.setattr("shiftboss.http_client.NEVER_PROXIED", ())
     monkeypatch.setenv("https_proxy", f"http://{raw.host}")
     monkeypatch.setenv("no_proxy", "")
     failure = provider(respond(403, {}), base_url=f"https://{raw.host}/v1").send(ASK, seconds=30)
@@ -305,9 +380,7 @@ def test_half_a_surrogate_pair_in_a_prompt_is_replaced(provider, raw):
     assert raw.seen[0].body["messages"][0]["content"] == "é?"
 
 
-@pytest.mark.parametrize(
-    "settings", [{"base_url": "no-scheme/v1"}, {"base_url": "http://["}, {"api_key": "se\ncret"}]
-)
+@pytest.mark.parametrize("settings", [{"api_key": "se\ncret"}, {"api_key": "s\u00e9cret"}])
 def test_unusable_setting_is_named_and_nothing_is_sent(provider, raw, settings):
     server, setting = provider(**settings), f"providers.acme.{next(iter(settings))}"
     assert server.send(ASK, seconds=30).fault is Fault.LOCKED_OUT
@@ -333,7 +406,10 @@ def test_hundreds_of_threads_have_their_calls_open_at_once(provider):
 @pytest.mark.parametrize(
     ("act", "models"),
     [
-        (respond(200, {"data": [{"id": "a"}, {"id": "b"}, 7]}), {"a", "b"}),
+        (
+            respond(200, {"data": [{"id": "a"}, {"id": "b"}, 7]}),
+            {"a": {"id": "a"}, "b": {"id": "b"}},
+        ),
         (respond(200, {"data": []}), None),
         (respond(200, "Welcome"), None),
         (refuse("No such route.", 404), None),

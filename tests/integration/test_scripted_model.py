@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from shiftboss.llm.provider import ModelServer
-from shiftboss.llm.types import Fault, Reply, Request, Schema, Usage
+from shiftboss.llm.types import Fault, Payload, Reply, Schema, Usage
 from shiftboss.settings.providers import Provider
 from shiftboss.testing import ScriptedModel, ScriptedReply, ScriptedToolCall
 from tests.support.meter import FEEDBACK, Meter
@@ -26,7 +26,7 @@ TOOLS = [
 
 def ask(server, text="Twelve bytes", *, system=None, schema=None, limit=500, model="m1"):
     messages = [{"role": "system", "content": system}] if system else []
-    request = Request(model, [*messages, {"role": "user", "content": text}], limit, schema=schema)
+    request = Payload(model, [*messages, {"role": "user", "content": text}], limit, schema=schema)
     with closing(ModelServer("scripted", Provider(base_url=server.url))) as provider:
         return provider.send(request, seconds=60)
 

@@ -107,7 +107,7 @@ def endless(handler):
         (reply(200, [KEY]), "something else in place of results"),
         (reply(200, KEY, **{"content-encoding": "gzip"}), "the exchange broke"),
         (lambda handler: handler.wfile.write(f"{KEY}\r\n\r\n".encode()), "the exchange broke"),
-        (endless, r"over \d+ bytes"),
+        (endless, r"over [\d,]+ bytes"),
     ],
 )
 def test_bad_answer_gives_cause_and_remedy_and_no_secret(web, search, service, answer, message):

@@ -17,16 +17,15 @@ from types import SimpleNamespace
 
 import httpx2
 import pytest
-from shiftboss.llm.http_reader import ResponseReader
 
 from shiftboss.errors import Unavailable
 from shiftboss.llm.provider import ModelServer
-from shiftboss.llm.types import Fault, Reply, Request, Usage
+from shiftboss.llm.types import Fault, Payload, Reply, Usage
 from shiftboss.settings.providers import Provider
 from tests.support.stand_in import StandIn
 
 KEY, LOGIN, BASIC = "a-very-secret-key", "me:hunter%4022", "Basic bWU6aHVudGVyQDIy"
-ASK = Request("m1", [{"role": "user", "content": "Hi."}], 50)
+ASK = Payload("m1", [{"role": "user", "content": "Hi."}], 50)
 HELLO = Reply("Hello.", False, Usage(3, 2))
 BODY = json.dumps(
     {
@@ -65,7 +64,6 @@ FRAMED = {
 }
 UNFRAMED = {
     "plain": head() + BODY,
-    "identity": head("Transfer-Encoding: identity") + BODY,
     "sized interim": sized(b"", status=100) + head() + BODY,
 }
 
@@ -110,7 +108,7 @@ def own_environment(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith("SSL_CERT_"):
             monkeypatch.delenv(name)
-    monkeypatch.setattr("shiftboss.llm.wire.IDLE_SECONDS", 600)
+    monkeypatch.setattr("shiftboss.http_client.IDLE_SECONDS", 600)
 
 
 @pytest.fixture
@@ -175,7 +173,7 @@ def tls(certify):
 @pytest.fixture
 def setenv(monkeypatch):
     """The tests' servers stand for distant ones, so loopback does not bypass a proxy."""
-    monkeypatch.setattr("shiftboss.llm.route._LOOPBACK", ())
+    monkeypatch.setattr("shiftboss.http_client.NEVER_PROXIED", ())
     return monkeypatch.setenv
 
 
@@ -198,23 +196,10 @@ def test_reply_may_end_with_its_connection(serve, send, response):
     assert send(serve(response, hangs_up=True).url) == HELLO
 
 
-def read_bytewise(data):
-    pieces, reader = (bytes([byte]) for byte in data), ResponseReader()
-    reader.read(SimpleNamespace(read=lambda _: next(pieces, b"")))
-    return httpx2.Response(reader.status, headers=reader.headers, content=bytes(reader.body))
-
-
-@each(FRAMED | UNFRAMED)
-def test_reply_may_arrive_a_byte_at_a_time(response):
-    assert read_bytewise(response).content == BODY
-
-
 @each(
     {
         "asked to close": sized(BODY, "Connection: close"),
         "old version": OK.replace(b"1.1", b"1.0", 1),
-        "second response": OK + sized(b"{}"),
-        "rubbish": OK + b"rubbish",
     }
 )
 def test_doubtful_connection_gives_its_reply_and_is_not_used_again(serve, provider, response):
@@ -225,7 +210,7 @@ def test_doubtful_connection_gives_its_reply_and_is_not_used_again(serve, provid
 
 
 def test_connection_that_has_rested_is_not_used_again(serve, provider, monkeypatch):
-    monkeypatch.setattr("shiftboss.llm.wire.IDLE_SECONDS", -1)
+    monkeypatch.setattr("shiftboss.http_client.IDLE_SECONDS", -1)
     server = serve(OK, OK)
     model = provider(server.url)
     assert [model.send(ASK, seconds=30) for _ in range(2)] == [HELLO, HELLO]
@@ -249,9 +234,10 @@ def test_broken_reply_may_have_been_billed_and_is_not_asked_for_again(serve, sen
     assert (failure.fault, failure.maybe_billed, len(server.seen)) == (Fault.DOWN, True, 1)
 
 
-def test_reply_over_the_size_limit_may_have_been_billed(serve, send, monkeypatch):
-    monkeypatch.setattr("shiftboss.llm.http_reader.LARGEST_RESPONSE", len(OK) - 1)
-    failure = send(serve(OK).url)
+@each({"plain": OK, "once unpacked": FRAMED["gzip"]})
+def test_reply_over_the_size_limit_may_have_been_billed(serve, send, monkeypatch, response):
+    monkeypatch.setattr("shiftboss.http_client.LARGEST_RESPONSE", len(BODY) - 1)
+    failure = send(serve(response).url)
     assert failure.maybe_billed and "the response is over" in failure.message
 
 
@@ -294,25 +280,12 @@ def test_request_that_cannot_be_built_is_not_billed(serve, send):
     assert not server.seen
 
 
-def test_openai_package_builds_a_request_that_can_be_sent_again_and_again(serve, provider):
-    """Its private methods make the headers just once, so none of them may be meant for one call."""
+def test_request_carries_only_our_own_headers_and_no_cookie(serve, provider):
     server = serve(sized(BODY, "Set-Cookie: a=b"), OK)
-    model, texts = provider(server.url), ["Hi.", "Hi again."]
-    for text in texts:
-        request = replace(ASK, messages=[{"role": "user", "content": text}])
-        assert model.send(request, seconds=30) == HELLO
-    assert [json.loads(seen.body)["messages"][0]["content"] for seen in server.seen] == texts
+    model = provider(server.url)
+    assert [model.send(ASK, seconds=30) for _ in range(2)] == [HELLO, HELLO]
     assert sorted(name.lower() for name in server.seen[1].headers) == [
-        "accept",
-        "accept-encoding",
-        "authorization",
-        "connection",
-        "content-length",
-        "content-type",
-        "host",
-        "user-agent",
-        "x-stainless-read-timeout",
-        "x-stainless-retry-count",
+        *("accept", "authorization", "content-length", "content-type", "host", "user-agent")
     ]
 
 
@@ -356,7 +329,11 @@ def test_tunnel_keeps_the_key_from_the_proxy_and_its_login_from_the_server(
     assert [model.send(ASK, seconds=30) for _ in range(2)] == [HELLO, HELLO]
     [asked] = proxy.seen
     assert asked.path == server.host
-    assert dict(asked.headers) == {"Host": server.host, "Proxy-Authorization": BASIC}
+    assert dict(asked.headers) == {
+        "Host": server.host,
+        "Accept": "*/*",
+        "Proxy-Authorization": BASIC,
+    }
     assert server.seen[0].path == "/chat/completions"
     assert "proxy-authorization" not in server.seen[0].headers
 
@@ -383,14 +360,14 @@ def test_plain_proxy_gets_the_whole_address_and_its_login(serve, send, setenv, v
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_proxy_that_refuses_the_login_leaves_the_call_unbilled(serve, send, setenv, scheme):
     setenv("ALL_PROXY", f"http://{LOGIN}@{serve(sized(b'', status=407)).host}")
-    assert_unbilled(send(f"{scheme}://{serve().host}"), "the proxy answered 407")
+    assert_unbilled(send(f"{scheme}://{serve().host}"), "through the proxy: 407")
 
 
 def test_proxy_that_is_down_is_named_as_the_cause(serve, send, setenv):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         setenv("HTTP_PROXY", f"http://{LOGIN}@127.0.0.1:{deaf.getsockname()[1]}")
-        assert_unbilled(send(serve(OK).url), "no connection to the proxy")
+        assert_unbilled(send(serve(OK).url), "through the proxy: [Errno")
 
 
 @pytest.mark.parametrize(

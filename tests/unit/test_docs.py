@@ -29,8 +29,8 @@ VARIABLES = {
     "WEBHOOK_SECRET": "whsec_" + "c2VjcmV0" * 4,
 }
 LEAST = {
-    "supervisor": {"model": "gpt-4o-mini"},
-    "agents": [{"name": "writer", "model": "gpt-4o-mini"}],
+    "supervisor": {"model": "gpt-6-luna"},
+    "agents": [{"name": "writer", "model": "gpt-6-luna"}],
 }
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 

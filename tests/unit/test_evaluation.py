@@ -13,7 +13,7 @@ from shiftboss.core.states import JobStatus
 from shiftboss.documents import Event, Job, Trace
 from shiftboss.errors import ConfigError, Conflict, InvalidRequest
 from shiftboss.inputs import JobRequest
-from shiftboss.settings.loader import BUILT_IN, load_settings
+from shiftboss.settings.loader import load_built_in, load_settings
 from shiftboss.store.transition import transition
 from shiftboss_ops.evaluation.arms import lone_arm, team_arm
 from shiftboss_ops.evaluation.bench import open_bench
@@ -171,7 +171,7 @@ def test_request_holds_nothing_of_the_key_or_of_spare_columns(read):
 def test_example_suite_suits_the_built_in_team():
     example = Path(__file__).parents[2] / "examples" / "suite.jsonl"
 
-    tasks = read_suite(example, [load_settings(BUILT_IN)], lambda _: None)
+    tasks = read_suite(example, [load_built_in()], lambda _: None)
 
     assert {task.key.match for task in tasks} == {"number", "text", "contains", "json"}
 

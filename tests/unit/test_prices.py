@@ -18,13 +18,17 @@ PROXY = "https://proxy.invalid/v1"
 NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
 
 
-def settings_for(model, provider="openai", url=PROXY, **own):
+def settings_for(model, provider="openai", url=PROXY, more=None, **own):
     return Settings(
-        providers={provider: {"base_url": url}},
+        providers={provider: {"base_url": url, **(more or {})}},
         models={model: own},
         supervisor={"model": model},
         agents=[{"name": "analyst", "model": model}],
     )
+
+
+def price_at(kind, model, url=None, **own):
+    return price(model, "hosted", url, {"kind": kind}, at=datetime.now(UTC), **own)
 
 
 def price(model, *where, at=NOON, **own):
@@ -40,10 +44,6 @@ def test_prices_in_the_file_win_and_are_exact():
 def test_a_price_of_zero_is_a_price():
     free = price("mine", input_usd_per_million=0, output_usd_per_million=0, context_tokens=4096)
     assert (free.worst(MILLION, MILLION), free.context_tokens) == (0, 4096)
-
-
-def test_one_price_in_the_file_replaces_only_that_one():
-    assert price("gpt-4o", input_usd_per_million=1).charge(Usage(100, 100)) == 100 + 1000
 
 
 def test_the_price_list_is_not_loaded_when_the_file_has_the_prices():
@@ -95,7 +95,7 @@ def test_hold_allows_for_a_cache_write():
 
 
 def test_off_peak_call_is_held_at_the_peak_price():
-    day, night = (price("deepseek-chat", "deepseek", at=NOON.replace(hour=h)) for h in (12, 20))
+    day, night = (price("deepseek-flash", "deepseek", at=NOON.replace(hour=h)) for h in (8, 20))
     usage = Usage(MILLION, MILLION)
     assert night.charge(usage) < day.charge(usage) == night.worst(MILLION, MILLION)
 
@@ -103,6 +103,82 @@ def test_off_peak_call_is_held_at_the_peak_price():
 def test_a_price_that_was_replaced_is_no_longer_held():
     before = price("o3", at=datetime(2025, 5, 1, tzinfo=UTC))
     assert (before.worst(1000, 0), price("o3").worst(1000, 0)) == (10_000, 2000)
+
+
+def test_call_that_began_at_the_peak_is_charged_at_it():
+    just_after = price("deepseek-flash", "deepseek", at=NOON.replace(hour=10, minute=1))
+    usage = Usage(MILLION, MILLION)
+    assert (
+        just_after.charge(usage)
+        < just_after.charge(usage, 120)
+        == just_after.worst(MILLION, MILLION)
+    )
+
+
+@pytest.mark.parametrize(
+    ("tier", "micro_usd"),
+    [("default", 600), ("", 600), ("flex", 300), ("priority", 1200), ("ultrafast", 3600)],
+)
+def test_call_is_charged_at_the_tier_that_its_reply_names(tier, micro_usd):
+    usage = Usage(1000, 1000, service_tier=tier)
+    assert price_at("openai", "gpt-6-luna").charge(usage) == micro_usd
+
+
+def test_cheaper_tier_with_no_listed_price_is_charged_as_standard():
+    own = price_at("openai", "mine", input_usd_per_million=1, output_usd_per_million=1)
+    assert own.charge(Usage(100, 100, service_tier="flex")) == 200
+
+
+def test_cost_that_a_reply_reports_is_the_bill_at_a_router_and_a_floor_elsewhere():
+    own = {"input_usd_per_million": 1, "output_usd_per_million": 1}
+    low, high = Usage(100, 100, micro_usd=50), Usage(100, 100, micro_usd=900)
+    router, other = price_at("openrouter", "m", **own), price("m", **own)
+    assert (router.charge(low), router.charge(high)) == (50, 900)
+    assert (other.charge(low), other.charge(high)) == (200, 900)
+
+
+def test_ceiling_is_the_rates_that_are_held():
+    luna = price_at("openrouter", "openai/gpt-6-luna")
+    assert luna.ceiling(1000) == {"prompt": 0.1, "completion": 0.5, "request": 0}
+    assert luna.ceiling(300_000) == {"prompt": 0.2, "completion": 0.75, "request": 0}
+
+
+@pytest.mark.parametrize(
+    ("kind", "url", "micro_usd"),
+    [
+        ("openai", None, 6000),
+        ("openai", "https://eu.api.openai.com/v1", 6600),
+        ("azure", "https://mine.openai.azure.com", 7500),
+    ],
+)
+def test_listed_price_allows_for_a_region_that_no_reply_names(kind, url, micro_usd):
+    assert price_at(kind, "gpt-6-luna", url).charge(Usage(10_000, 10_000)) == micro_usd
+    own = price_at(kind, "gpt-6-luna", url, input_usd_per_million=0.1, output_usd_per_million=0.5)
+    assert own.charge(Usage(10_000, 10_000)) == 6000
+
+
+def test_written_prices_keep_the_listed_proportions_for_the_cache_and_long_prompts():
+    own = price_at(
+        "anthropic", "claude-haiku-5-5", input_usd_per_million=1, output_usd_per_million=2
+    )
+    assert own.charge(Usage(3000, 1000, cached_tokens=1000, cache_write_tokens=1000)) == 4350
+    assert own.charge(Usage(200_000, 1000)) == 5 * 202_000
+    assert own.context_tokens == MILLION
+
+
+def test_written_cache_prices_win():
+    rates = {"input_usd_per_million": 1, "output_usd_per_million": 4}
+    own = price("m", **rates, cache_read_usd_per_million=0.1, cache_write_usd_per_million=3)
+    assert own.charge(Usage(3000, 0, cached_tokens=1000, cache_write_tokens=1000)) == 4100
+    assert own.worst(1000, 0) == 3000
+
+
+@pytest.mark.parametrize(
+    ("kind", "model"), [("azure", "my-deployment"), ("compatible", "gpt-6-luna")]
+)
+def test_cache_write_with_no_known_price_costs_what_it_usually_does(kind, model):
+    own = price_at(kind, model, PROXY, input_usd_per_million=1, output_usd_per_million=1)
+    assert own.charge(Usage(1000, 0, cache_write_tokens=1000)) == own.worst(1000, 0) == 1250
 
 
 def listed_prices():

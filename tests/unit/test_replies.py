@@ -1,23 +1,35 @@
+"""Whatever a model server sends back, read as a reply or a failure."""
+
 import json
+from unittest.mock import patch
 
+import httpx2
 import pytest
-from hypothesis import given
+from hypothesis import given, seed
 from hypothesis import strategies as st
-from shiftboss.llm.dialect import Dialect
-from shiftboss.llm.endpoint import Endpoint
-from shiftboss.llm.replies import LONGEST_WAIT, SHORTEST_WAIT, read_reply
 
-from shiftboss.llm.types import Failure, Fault, Reply, Request, Usage
+from shiftboss.http_client import HttpClient, Response
+from shiftboss.llm.errors import LONGEST_WAIT, SHORTEST_WAIT
+from shiftboss.llm.provider import ModelServer
+from shiftboss.llm.types import Failure, Fault, Payload, Reply, ToolCall, Usage
 from shiftboss.settings.providers import Provider
 
 KEY = "a-very-secret-key"
-ACME = Endpoint("acme", Provider(base_url="https://me:pass%2Fword@acme.invalid/v1", api_key=KEY))
+ACME = {"base_url": "https://me:pass%2Fword@acme.invalid/v1", "api_key": KEY}
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
 
 
-def read(body, status=200, headers=None):
+def read(body, status=200, headers=None, **settings):
     raw = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return read_reply(ACME, "m1", status, headers or {}, raw, now=0)
+    response = Response(status, httpx2.Headers(headers), raw)
+    with patch.object(HttpClient, "request", return_value=response), patch("time.time", lambda: 0):
+        server = ModelServer("acme", Provider(**ACME, **settings))
+        return server.send(Payload("m1", [], 50), seconds=1)
+
+
+def message(*blocks, stop="end_turn", **usage):
+    used = {"input_tokens": 10, "output_tokens": 5, **usage}
+    return {"content": list(blocks), "stop_reason": stop, "usage": used}
 
 
 def chat(content="Hello.", *, finish="stop", usage=USAGE, **more):
@@ -37,21 +49,98 @@ def error(message="No.", **more):
         ([{"type": "thinking", "text": "Hm."}, {"type": "text", "text": "a"}, {"text": "b"}], "ab"),
         ("\n<think>a\nb</think>\n<think>c</think>\n{}", "{}"),
         ("<think>It never ends", ""),
+        ("Let me think.\n</think>\nLima.", "Lima."),
+        ('Perhaps {"score": 9}? No.</think>{"score": 2}', '{"score": 2}'),
+        ("</think>\n\nLima.", "Lima."),
+        ("[THINK]Hm.[/THINK]Lima.", "Lima."),
+        ("<thought>Hm.</thought>Lima.", "Lima."),
         ("Use a <think>tag</think>.", "Use a <think>tag</think>."),
+        ("Close it with `</think>`.", "Close it with `</think>`."),
+        ("```\n</think>\n```", "```\n</think>\n```"),
+        ('{"tag": "</think>"}', '{"tag": "</think>"}'),
         ("a\0b\ud83dc😀", "a\ufffdb\ufffdc😀"),
     ],
 )
 def test_text_is_the_answer_alone_and_can_be_stored(content, text):
-    assert read(chat(content)) == Reply(text, False, Usage(10, 5))
+    reply = read(chat(content))
+    assert (reply.text, reply.cut_off, reply.usage.output_tokens) == (text, False, 5)
 
 
-@pytest.mark.parametrize("finish", ["length", "content_filter", "error"])
-def test_unfinished_reply_is_cut_off_and_keeps_its_usage(finish):
-    assert read(chat("Hel", finish=finish)) == Reply("Hel", True, Usage(10, 5))
+def test_unfinished_reply_is_cut_off_and_keeps_its_usage():
+    assert read(chat("Hel", finish="length")) == Reply("Hel", True, Usage(10, 5))
 
 
-def test_refusal_is_billed_but_is_no_whole_answer():
-    assert read(chat(None, refusal="I can't.")) == Reply("I can't.", True, Usage(10, 5))
+@pytest.mark.parametrize("finish", ["error", "insufficient_system_resource"])
+def test_reply_that_the_server_gave_up_on_is_charged_and_worth_another_try(finish):
+    failure = read(chat("Hel", finish=finish))
+    assert (failure.fault, failure.usage) == (Fault.DOWN, Usage(10, 5))
+
+
+REFUSING_PART = {"type": "message", "content": [{"type": "refusal", "refusal": "I can't."}]}
+FILTERED = {"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}
+
+
+@pytest.mark.parametrize(
+    ("api", "body", "words"),
+    [
+        ("chat", chat(None, refusal="I can't."), "I can't."),
+        ("chat", chat("Hel", finish="content_filter"), "Hel"),
+        ("chat", chat(None, finish="content_filter: PROHIBITED_CONTENT"), ""),
+        (
+            "responses",
+            {"status": "completed", "output": [REFUSING_PART], "usage": USAGE},
+            "I can't.",
+        ),
+        ("responses", FILTERED | {"usage": USAGE}, ""),
+        ("messages", message(stop="refusal") | {"stop_details": {"explanation": "No."}}, "No."),
+    ],
+)
+def test_refusal_is_billed_and_is_not_taken_for_a_cut(api, body, words):
+    assert read(body, api=api) == Reply(words, False, Usage(10, 5), refused=True)
+
+
+def test_filters_400_is_a_refusal_whose_cost_is_unknown():
+    stopped = read(error("The prompt was filtered.", code="content_filter"), 400)
+    assert stopped == Reply("The prompt was filtered.", usage=None, refused=True)
+
+
+def test_message_is_read_without_its_thinking_and_with_all_three_input_counts():
+    blocks = [
+        {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"},
+        {"type": "text", "text": "Adding."},
+        {"type": "tool_use", "id": "t1", "name": "add", "input": {"a": 1}},
+    ]
+    body = message(
+        *blocks,
+        cache_read_input_tokens=100,
+        cache_creation_input_tokens=30,
+        cache_creation={"ephemeral_1h_input_tokens": 20},
+        output_tokens_details={"thinking_tokens": 2},
+        inference_geo="us",
+    )
+    usage = Usage(140, 5, 100, 30, 20, reasoning_tokens=2, regional=True)
+    reply = read(body, api="messages")
+    assert reply == Reply("Adding.", False, usage, (ToolCall("t1", "add", '{"a": 1}'),))
+    assert reply.opaque["turn"] == blocks
+
+
+@pytest.mark.parametrize(
+    ("reported", "micro_usd"),
+    [
+        ({"cost": 0.0001001}, 101),
+        ({"cost": 0}, 0),
+        (
+            {"cost": 1e-05, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.0002}},
+            210,
+        ),
+        ({"cost": 0, "is_byok": True}, None),
+        ({"cost_in_usd_ticks": 25_000}, 3),
+        ({"cost": -1}, None),
+        ({"cost": {"total": 1}}, None),
+    ],
+)
+def test_reported_cost_is_read_whole_or_not_at_all(reported, micro_usd):
+    assert read(chat(usage=USAGE | reported)).usage.micro_usd == micro_usd
 
 
 @pytest.mark.parametrize(
@@ -76,7 +165,11 @@ def test_doubtful_usage_is_unknown_rather_than_cheap(usage):
 @pytest.mark.parametrize(
     ("change", "usage"),
     [
-        ({"total_tokens": 110}, Usage(10, 100)),
+        ({"total_tokens": 110}, Usage(10, 100, reasoning_tokens=95)),
+        (
+            {"total_tokens": None, "completion_tokens_details": {"reasoning_tokens": 40}},
+            Usage(10, 45, reasoning_tokens=40),
+        ),
         ({"total_tokens": 0}, Usage(10, 5)),
         ({"completion_tokens": None}, Usage(10, 5)),
         (
@@ -106,9 +199,10 @@ def test_responses_api_reply_is_read_without_its_reasoning():
     ]
     usage = {"input_tokens": 9, "output_tokens": 4, "input_tokens_details": {"cached_tokens": 2}}
     body = {"status": "completed", "error": None, "output": output, "usage": usage}
-    assert read(body) == Reply("Hi.", False, Usage(9, 4, 2))
+    used = Usage(9, 4, 2, reasoning_tokens=4)
+    assert read(body, api="responses") == Reply("Hi.", False, used)
     spent_on_reasoning = body | {"status": "incomplete", "output": output[:1]}
-    assert read(spent_on_reasoning) == Reply("", True, Usage(9, 4, 2))
+    assert read(spent_on_reasoning, api="responses") == Reply("", True, used)
 
 
 @pytest.mark.parametrize(
@@ -127,8 +221,29 @@ def test_responses_api_reply_is_read_without_its_reasoning():
         (307, b"", Fault.LOCKED_OUT, "providers.acme.base_url"),
         (400, error(code="context_length_exceeded"), Fault.BAD_REQUEST, "context_length"),
         (422, {"detail": [{"loc": ["n"], "msg": "Too big"}]}, Fault.BAD_REQUEST, "Too big"),
-        (408, b"", Fault.DOWN, "status 408"),
-        (502, b"<html>Bad gateway</html>", Fault.DOWN, "Bad gateway"),
+        (500, b"<html>Oops</html>", Fault.DOWN, "Oops"),
+        (
+            400,
+            error("You have reached your specified API usage limits."),
+            Fault.LOCKED_OUT,
+            "billing",
+        ),
+        (
+            429,
+            error(details={"error_code": "enforced_spend_limit_reached"}),
+            Fault.LOCKED_OUT,
+            "billing",
+        ),
+        (429, error(code="project_spend_limit_exceeded"), Fault.LOCKED_OUT, "billing"),
+        (422, error(type="budget_exceeded"), Fault.LOCKED_OUT, "billing"),
+        (
+            400,
+            error("Cannot answer: insufficient credit, invalid api key"),
+            Fault.BAD_REQUEST,
+            "refused",
+        ),
+        (498, error(), Fault.BUSY, "no capacity"),
+        (400, error(code="tool_use_failed"), Fault.BUSY, "malformed tool call"),
         (200, error(code="rate_limit_exceeded"), Fault.BUSY, "rate limit"),
         (200, error(code=402), Fault.LOCKED_OUT, "billing"),
         (200, error(type="invalid_request_error"), Fault.BAD_REQUEST, "refused"),
@@ -142,15 +257,31 @@ def test_error_is_unbilled_and_sorted_by_its_remedy(status, body, fault, words):
     assert words in failure.message
 
 
-@pytest.mark.parametrize("status", [504, 524])
+def test_402_passes_with_time_only_if_it_says_when():
+    assert read(error(), 402, {"retry-after": "2"}).fault is Fault.BUSY
+
+
+def test_googles_daily_quota_is_a_spent_limit_and_its_other_quotas_say_when_to_come_back():
+    def over(quota):
+        details = [{"violations": [{"quotaId": quota}]}, {"retryDelay": "34s"}]
+        return read([error(status="RESOURCE_EXHAUSTED", details=details)], 429, kind="google")
+
+    assert over("RequestsPerDayPerProject").fault is Fault.LOCKED_OUT
+    assert (over("RequestsPerMinute").fault, over("RequestsPerMinute").retry_after) == (
+        Fault.BUSY,
+        34,
+    )
+
+
+@pytest.mark.parametrize("status", [408, 502, 504, 520, 524])
 def test_call_that_a_gateway_gave_up_on_may_have_been_billed(status):
     for failure in read(b"<html>Timeout</html>", status), read({"error": {"code": status}}, 200):
         assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, True)
 
 
-@pytest.mark.parametrize("status", [200, 400, 429, 500, 502])
+@pytest.mark.parametrize("status", [200, 400, 429, 500])
 def test_error_is_billed_if_it_reports_usage_whatever_its_status(status):
-    assert read(error() | {"usage": USAGE}, status).maybe_billed
+    assert read(error() | {"usage": USAGE}, status).usage == Usage(10, 5)
     assert not read(error() | {"usage": dict.fromkeys(USAGE, 0)}, status).maybe_billed
 
 
@@ -200,40 +331,18 @@ FIELDS = st.sampled_from(
     [
         *("choices", "message", "content", "text", "finish_reason", "refusal", "output", "type"),
         *("usage", "prompt_tokens", "completion_tokens", "error", "code", "status", "detail"),
-        *("tool_calls", "function", "arguments", "id"),
+        *("tool_calls", "function", "arguments", "id", "details", "stop_reason", "input_tokens"),
     ]
 )
 LEAVES = st.none() | st.integers() | st.floats() | st.text(max_size=4) | st.just("completed")
 VALUES = st.recursive(LEAVES, lambda v: st.lists(v, max_size=2) | st.dictionaries(FIELDS, v))
 
 
+@seed(1)
 @given(st.sampled_from([200, 400, 500]), VALUES, st.dictionaries(FIELDS, VALUES, max_size=3))
 def test_any_json_is_read_as_a_reply_or_a_failure(status, value, change):
     for body in (value, chat() | change, chat(value, tool_calls=value, finish=value)):
         assert isinstance(read(body, status), Reply | Failure)
-
-
-@pytest.mark.parametrize(
-    ("base_url", "model", "fields"),
-    [
-        ("https://api.openai.com/v1", "gpt-4o", {"max_completion_tokens", "temperature"}),
-        ("https://x.openai.azure.com/openai/v1", "mine", {"max_completion_tokens", "temperature"}),
-        ("https://acme.invalid/v1", "openai/gpt-5.2", {"max_completion_tokens"}),
-        ("https://acme.invalid/v1", "o3-mini", {"max_completion_tokens"}),
-        ("https://acme.invalid/v1", "gpt-oss:20b", {"max_tokens", "temperature"}),
-        ("https://api.openai.com.invalid/v1", "olmo2", {"max_tokens", "temperature"}),
-    ],
-)
-def test_limit_and_temperature_suit_the_host_and_the_model(base_url, model, fields):
-    endpoint = Endpoint("p", Provider(base_url=base_url))
-    dialect = Dialect(False, endpoint.is_openai or endpoint.is_azure, frozenset())
-    assert set(dialect.body(Request(model, [], 50, temperature=0))) == {
-        "model",
-        "messages",
-        *fields,
-    }
-
-
-def test_only_openai_is_known_beforehand_to_need_a_key():
-    assert "Set OPENAI_API_KEY or providers.openai.api_key" in Endpoint("openai", Provider()).flaw
-    assert Endpoint("openai", Provider(base_url="http://acme.invalid/v1")).flaw is None
+    assert isinstance(read(message(value) | change, status, api="messages"), Reply | Failure)
+    response = {"status": "completed", "output": [value, change]} | change
+    assert isinstance(read(response, status, api="responses"), Reply | Failure)

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from shiftboss.core import drafts
-from shiftboss.core.schemas import Misfit, check_fit, is_strict, schema_fault, schema_for_output
+from shiftboss.core.schemas import Misfit, check_fit, schema_fault, schema_for_output
 from shiftboss.core.typed import bare, read_typed
 
 DRAFT = "https://json-schema.org/draft/2020-12/schema"
@@ -256,13 +256,3 @@ def test_output_that_nothing_could_fit_is_refused_before_it_is_paid_for():
 def test_field_may_be_named_like_a_keyword():
     with pytest.raises(Misfit, match="not of type 'string'"):
         read_typed('{"$schema": 1}', {"properties": {"$schema": {"type": "string"}}})
-
-
-def test_only_a_closed_object_with_no_optional_field_is_strict():
-    closed = TOTAL | {"additionalProperties": False}
-
-    assert is_strict(closed)
-    assert not is_strict(TOTAL)
-    assert not is_strict(closed | {"required": []})
-    assert not is_strict(closed | {"properties": {"total": TOTAL}})
-    assert not is_strict({"type": "array", "items": closed})

@@ -8,8 +8,10 @@ import pytest
 from sqlalchemy import make_url
 
 from shiftboss.errors import ConfigError
-from shiftboss.settings.loader import BUILT_IN, find_settings_file, load_settings
+from shiftboss.settings.loader import find_settings_file, load_settings
 from shiftboss.settings.schema import Settings
+from shiftboss.settings.starter import built_in_team
+from tests.support.fleet import KEYS
 
 TEAM = "supervisor: {model: big}\nagents: [{name: writer, model: small}]\n"
 LOCAL = "providers: {local: {base_url: 'http://localhost:1/v1'}}\n"
@@ -18,7 +20,7 @@ LOCAL = "providers: {local: {base_url: 'http://localhost:1/v1'}}\n"
 @pytest.fixture(autouse=True)
 def clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("SHIFTBOSS_CONFIG", "OPENAI_API_KEY", "OPENAI_BASE_URL", "UNSET"):
+    for name in ("SHIFTBOSS_CONFIG", *KEYS, "UNSET"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -52,7 +54,7 @@ def test_built_in_team_needs_no_key_and_keeps_its_data_in_the_current_folder(tmp
 
 
 def test_starter_file_is_the_built_in_team():
-    assert load(BUILT_IN.read_bytes()).team == load_settings().team
+    assert load(built_in_team()).team == load_settings().team
 
 
 def test_child_process_gets_the_same_team_and_keys(monkeypatch):

@@ -93,9 +93,12 @@ def action_schema(tools: Sequence[Tool]) -> Schema:
     """One tool with its arguments, or none: what a small model chooses from."""
     choices, definitions = [], Json()
     for tool in tools:
-        text = json.dumps(tool.parameters).replace('"#/$defs/', f'"#/$defs/{tool.name}.')
-        parameters = json.loads(text)
-        definitions |= {f"{tool.name}.{k}": v for k, v in parameters.pop("$defs", {}).items()}
+        parameters = {key: each for key, each in tool.parameters.items() if key != "$schema"}
+        text = json.dumps(parameters)
+        if '"$ref": "#' in text:  # its references must go on leading into it
+            home = f"#/$defs/{tool.name}"
+            definitions[tool.name] = json.loads(text.replace('"$ref": "#', f'"$ref": "{home}'))
+            parameters = {"$ref": home}
         choices.append(strict_object(tool=_exactly(tool.name), arguments=parameters))
     schema = strict_object(action={"anyOf": [*choices, strict_object(tool=_exactly(NO_TOOL))]})
     return Schema("action", schema | ({"$defs": definitions} if definitions else {}))

@@ -144,7 +144,10 @@ class Caller:
 
 
 def _arguments(offer: Offer, call: ToolCall) -> Json:
-    return dict(read_typed(call.arguments, offer.tool.parameters | {"type": "object"}))
+    arguments = read_typed(call.arguments, offer.tool.parameters | {"type": "object"})
+    if not isinstance(arguments, dict):  # before 2019, a `$ref` hides the type beside it
+        raise Misfit("They must be a JSON object.")
+    return arguments
 
 
 def _petition(name: str, tool: str, arguments: Json) -> Petition:

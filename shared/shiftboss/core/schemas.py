@@ -58,25 +58,6 @@ def schema_for_output(schema: Any) -> Json:
     return {} if schema is True else dict(schema)
 
 
-def parts_of(value: Any) -> Iterator[Json]:
-    """Every object in a schema, itself included."""
-    if isinstance(value, dict):
-        yield value
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from parts_of(inner)
-
-
-def is_strict(schema: Json) -> bool:
-    """Whether providers' strict mode takes it: no object has an optional or unnamed field."""
-    objects = [part for part in parts_of(schema) if part.get("type") == "object"]
-    return schema.get("type") == "object" and all(
-        part.get("additionalProperties") is False
-        and set(part.get("properties", ())) == set(part.get("required", ()))
-        for part in objects
-    )
-
-
 def check_fit(value: Any, schema: Json | bool) -> None:
     if errors := Checker(schema).errors(_exact(value)):
         raise misfit(errors)

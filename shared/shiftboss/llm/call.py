@@ -150,7 +150,9 @@ def _needs_more_room(
     effort, thought = request.reasoning_effort, reply.usage.reasoning_tokens if reply.usage else 0
     if not reply.usage and reply.cut_off and not reply.text:
         thought = hold.output_limit
-    if not (thought and model.profile.can_reason):
+    # A whole reply that is billed at its limit says nothing about what it needed.
+    padded = not reply.cut_off and reply.usage and reply.usage.output_tokens >= hold.output_limit
+    if padded or not (thought and model.profile.can_reason):
         return False
     lost, room = (
         reply.cut_off and thought > _room_in(hold, request),

@@ -64,7 +64,7 @@ def read(data: Json) -> Reply | None:
         "".join(a_string(part.get("text")) for part in parts if part.get("type") == "output_text"),
         [(call.get("call_id"), call.get("name"), call.get("arguments")) for call in calls],
         usage(data),
-        cut_off=data["status"] == "incomplete",
+        cut_off=data["status"] == "incomplete" and not filtered,
         refusal=refusal if refusal or filtered else None,
         reasoned=any(item.get("type") == "reasoning" for item in items),
         opaque=_as_input(items),
