@@ -226,8 +226,8 @@ def _ask(services: Services, agent: Agent, messages: list[Json]) -> Reply | str:
         controls = fleet.read_state(conn).controls
     model, effort = services.models.get(agent.model), agent.reasoning_effort
     for _ in range(MOST_TRIES):
-        limit = model.output_limit(TOOL_CALL_TOKENS, effort, controls)
-        room = limit - TOOL_CALL_TOKENS
+        room = model.least_room(effort, controls)
+        limit = TOOL_CALL_TOKENS + room
         payload = Payload(model.name, messages, limit, room, agent.temperature, effort, tools=[ADD])
         outcome = probe(services, payload, seconds=agent.timeout_seconds)
         if not isinstance(outcome, Failure) or outcome.retry_after != 0:

@@ -58,7 +58,7 @@ def test_doctor_makes_a_tool_call_that_is_on_the_books_and_under_the_caps(shell,
     with Hosted(meter) as hosted:
         shell.configure(hosted.settings(kind))
         done = shell.run("doctor")
-        shell.configure(hosted.settings(kind) | {"budget": {"day": {"max_cost_usd": 0.002}}})
+        shell.configure(hosted.settings(kind) | {"budget": {"day": {"max_cost_usd": 0.0018}}})
         capped = shell.run("doctor")
 
     assert done.returncode == 0, done.stdout

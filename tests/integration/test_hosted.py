@@ -180,7 +180,25 @@ def test_room_gives_way_to_a_models_longest_output(on, hosted):
     too_long = Refusal("Invalid max_tokens value, the valid range is [1, 8192].")
     hosted.refuse = lambda body: body["max_tokens"] > 8192 and too_long
     job = run(on("deepseek"))
-    assert (job.outcome, len(hosted.refusals)) == (("succeeded", None), 1)
+    assert (job.outcome, max(limits(hosted))) == (("succeeded", None), 8000)
+
+
+def test_one_long_prompt_takes_no_room_from_later_jobs(on, hosted):
+    too_long = Refusal(
+        "You requested 19000 tokens (7000 in the messages, 12000 in the completion)."
+    )
+    hosted.refuse = lambda body: not hosted.refusals and too_long
+    bench = on("deepseek", supervisor=WITHOUT_A_JUDGE)
+    for _ in range(2):
+        run(bench, plan=ONE)
+    assert limits(hosted) == [8000, 12_000]
+
+
+def test_room_that_one_hard_job_needed_does_not_price_out_an_easy_one(on, hosted):
+    bench, hosted.reasoning = on("openai"), 30_000
+    run(bench, plan=ONE)
+    hosted.reasoning = 200
+    assert run(bench, budget={"max_cost_usd": 0.01}).outcome == ("succeeded", None)
 
 
 def test_reasoning_past_the_output_limit_is_within_the_hold(on, hosted):

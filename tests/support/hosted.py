@@ -56,7 +56,8 @@ def model_of(kind):
 class Hosted(StandIn):
     def __init__(self, meter):
         super().__init__(_Handler)
-        self.meter = meter
+        unlimited = httpx2.Limits(max_connections=None)
+        self._to_meter = httpx2.Client(base_url=meter.url, timeout=None, limits=unlimited)
         self.reasoning = 1500  # tokens that a reply thinks at medium effort
         self.greedy = False  # bill every call at its whole output limit
         self.project_tier = "default"  # OpenAI's, for a request that names none
@@ -67,6 +68,10 @@ class Hosted(StandIn):
         self.refuse = None  # a function from a request's body to a Refusal or None
         self.charges, self.refusals = [], []
         self._cache, self._random, self._lock = set(), random.Random(1), threading.Lock()
+
+    def server_close(self):
+        super().server_close()
+        self._to_meter.close()
 
     def url_of(self, kind):
         return f"{self.url}/{kind}" if kind == "anthropic" else f"{self.url}/{kind}/v1"
@@ -101,9 +106,7 @@ class Hosted(StandIn):
             return refusal.status, [refusal.body] if kind == "google" else refusal.body
         prompt = json.dumps(chat["messages"])
         tokens_in, cached = len(prompt) // 4, prompt in self._cache
-        response = httpx2.post(
-            f"{self.meter.url}/chat/completions", json=_for_meter(chat), timeout=None
-        )
+        response = self._to_meter.post("chat/completions", json=_for_meter(chat))
         if not response.is_success:
             return response.status_code, response.json()
         self._cache.add(prompt)  # only now can others read it

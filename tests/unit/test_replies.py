@@ -104,6 +104,15 @@ def test_filters_400_is_a_refusal_whose_cost_is_unknown():
     assert stopped == Reply("The prompt was filtered.", usage=None, refused=True)
 
 
+def test_moderations_403_is_a_refusal_and_no_lock_out():
+    assert read(error("Flagged.", metadata={"flagged_input": "..."}), 403).refused
+
+
+def test_error_after_the_model_began_to_write_may_have_been_billed():
+    choice = {"message": {"content": "Hel"}, "finish_reason": "error", "error": {"code": 500}}
+    assert read({"choices": [choice]}).maybe_billed
+
+
 def test_message_is_read_without_its_thinking_and_with_all_three_input_counts():
     blocks = [
         {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"},

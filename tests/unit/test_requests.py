@@ -73,6 +73,7 @@ def test_kind_decides_the_route_the_keys_header_and_the_tier(settings, url, head
 
 def test_openais_own_variables_go_to_openai_alone(monkeypatch):
     monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_1")
+    monkeypatch.setenv("SSL_CERT_FILE", "absent.pem")  # which the package must not stumble over
     assert sent({})[1]["openai-project"] == "proj_1"
     assert "openai-project" not in sent({"kind": "openai", "base_url": "https://a.invalid"})[1]
 

@@ -62,6 +62,13 @@ def test_openai_base_url_leads_to_a_compatible_server_unless_the_kind_is_named(m
     assert (named.kind_name, named.address) == ("openai", "http://localhost:2/v1")
 
 
+def test_key_goes_to_any_path_on_the_server_that_the_variable_names(monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://mine.openai.azure.com/")
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "a-key")
+    assert provider("base_url: 'https://mine.openai.azure.com/openai/v1'").api_key == "a-key"
+    assert provider("base_url: 'https://other.openai.azure.com/openai/v1'").api_key == ""
+
+
 def test_extra_body_keeps_numbers_and_switches():
     found = provider("kind: groq, extra_body: {seed: 7, a: {on: true, name: '7'}}")
     assert found.extra_body == {"seed": 7, "a": {"on": True, "name": "7"}}

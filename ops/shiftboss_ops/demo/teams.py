@@ -41,6 +41,7 @@ def on_small_model(settings: Settings, url: str, name: str, context_tokens: int)
     data = _on(settings, {"base_url": url, "timeout_seconds": SLOW_SECONDS}, name, model)
     for team in _teams(data):
         team["supervisor"] |= {
+            "temperature": 0,  # at Ollama's default, a small model strays
             "max_subtasks": 3,
             "max_planning_tokens": 500,
             "max_synthesis_tokens": 500,

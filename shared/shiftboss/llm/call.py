@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from typing import NamedTuple
 
 from shiftboss.core.controls import Overrun
 from shiftboss.core.fit import FLOOR_TOKENS
@@ -30,6 +31,13 @@ MOST_REASONING_TOKENS = 100_000  # the room is never widened past this
 REFUSALS = "refusals"  # in the journal: the reasons, by a digest of the request
 
 
+class Limits(NamedTuple):
+    """Output limits that did not do for one call, as the journal keeps them."""
+
+    too_short: int = 0  # reasoning used it up
+    too_long: int = 0  # the server refused it
+
+
 def call_model(work: Work, name: str, request: Request) -> Reply:
     """The reply that the step's journal has under this name, bought now if it has none."""
     if saved := work.recall(name):
@@ -49,40 +57,45 @@ def call_model(work: Work, name: str, request: Request) -> Reply:
 
 
 def _buy(work: Work, name: str, request: Request) -> Reply | None:
-    """None if reasoning used up the output limit, and a larger one is worth a try."""
-    too_short: int = work.recall(f"spent limit of {name}") or 0
+    """None if the output limit proved too short or too long, and another is worth a try."""
+    limits = Limits(*work.recall(f"limits of {name}") or ())
     refusals: dict[str, str] = work.recall(REFUSALS) or {}
     work.recall(name)  # what follows is new, even if all before it was replayed
     with chosen_model(work, request) as choice:
         model = work.services.models.get(choice.model)
-        fitted = _fit(work, request, model)
+        fitted = _fit(work, request, model, limits)
         if refusals and (known := refusals.get(_digest(model, fitted))):
             raise StepFailed(Reason(ReasonCode.REFUSED, known))
         keep_pace(work, model, fitted)
-        room = max(0, fitted.output_tokens - request.max_tokens)
-        least = max(FLOOR_TOKENS + room // 4, 2 * too_short)
-        hold = take_hold(work, request, model, fitted, least)
+        least = FLOOR_TOKENS + model.least_room(request.reasoning_effort, work.controls)
+        hold = take_hold(work, request, model, fitted, max(least, 2 * limits.too_short))
     _note_compromises(work, fitted, hold)
 
     outcome = _send(work, request, model, fitted, hold)
     if isinstance(outcome, Failure):
         work.note("provider_error", model=model.name, message=outcome.message)
-        raise after_failure(work, request, choice, outcome)
+        if not (outcome.limit_too_long and _room_in(hold, request)):
+            raise after_failure(work, request, choice, outcome)
+        work.remember(f"limits of {name}", limits._replace(too_long=hold.output_limit))
+        return None
     after_reply(work, choice)
     if outcome.refused:
         reason = _refusal(outcome)
         work.remember(REFUSALS, refusals | {_digest(model, fitted): reason.message})
         raise StepFailed(reason)
-    if _needs_more_room(work, request, model, hold, outcome):
-        work.remember(f"spent limit of {name}", hold.output_limit)
+    lost = _learn_room(work, request, model, hold, outcome)
+    if lost and _fit(work, request, model, limits).output_tokens > hold.output_limit:
+        work.remember(f"limits of {name}", limits._replace(too_short=hold.output_limit))
         work.note("reasoning_cut_off", model=model.name, tokens=hold.output_limit)
         return None
     work.remember(name, outcome.to_journal())
     return outcome
 
 
-def _fit(work: Work, request: Request, model: HostedModel) -> Fitted:
-    limit = model.output_limit(request.max_tokens, request.reasoning_effort, work.controls)
+def _fit(work: Work, request: Request, model: HostedModel, limits: Limits) -> Fitted:
+    limit = request.max_tokens + model.room(request.reasoning_effort, work.controls)
+    if limits.too_long:  # the room gives way, and the visible output does not
+        limit = max(request.max_tokens, min(limit, limits.too_long * 2 // 3))
     context = model.price.context_tokens
     if fitted := fit_context(request.prompt, limit, context, request.tools):
         return fitted
@@ -140,12 +153,10 @@ def _refusal(reply: Reply) -> Reason:
     return Reason(ReasonCode.REFUSED, f"{cause}. Reword the task, or use another model.")
 
 
-def _needs_more_room(
-    work: Work, request: Request, model: HostedModel, hold: Hold, reply: Reply
-) -> bool:
+def _learn_room(work: Work, request: Request, model: HostedModel, hold: Hold, reply: Reply) -> bool:
     """Widens the fleet's room for this model's reasoning, if this reply needed or nearly filled it.
 
-    True if the reply was lost to reasoning, and the next call can have a larger limit.
+    Returns whether the reply was lost to reasoning.
     """
     effort, thought = request.reasoning_effort, reply.usage.reasoning_tokens if reply.usage else 0
     if not reply.usage and reply.cut_off and not reply.text:
@@ -162,7 +173,7 @@ def _needs_more_room(
         _widen(work, model, effort, max(4 * thought, REASONING_ROOM["medium"]))
     elif 4 * thought > 3 * room and model.settings.reasoning_tokens is None:
         _widen(work, model, effort, 2 ** (2 * thought).bit_length())  # in steps, so seldom
-    return lost and _fit(work, request, model).output_tokens > hold.output_limit
+    return lost
 
 
 def _widen(work: Work, model: HostedModel, effort: Effort | None, tokens: int) -> None:

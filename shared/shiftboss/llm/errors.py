@@ -16,6 +16,11 @@ SHORTEST_WAIT, LONGEST_WAIT = 0.05, 600.0  # bounds on Retry-After, in seconds
 TIMEOUTS = (408, 504, 524)
 MAYBE_BILLED = (*TIMEOUTS, 502, 520)  # the model behind a gateway may have finished
 
+_LIMIT_TOO_LONG = re.compile(
+    r"max.?(\w+.)?tokens\b.{0,80}(too (large|high)|exceed|at most|range|than| > )"
+    r"|in the completion",
+    re.IGNORECASE,
+)
 _IMPLIED_STATUS = {
     r"rate.?limit|too.many.requests": 429,
     r"authentication|unauthorized": 401,
@@ -53,7 +58,11 @@ class ServerError:
 
     @property
     def filtered(self) -> bool:
-        return self.status == 400 and FILTERED.matches(self.codes, self.message)
+        return self.status in (400, 403) and FILTERED.matches(self.codes, self.message)
+
+    @property
+    def limit_too_long(self) -> bool:
+        return bool(_LIMIT_TOO_LONG.search(self.message))
 
     def rule(self, kind: Kind) -> ErrorRule:
         if self.status == 402 and self.retry_after:  # OpenRouter's, while other calls are in flight
@@ -88,6 +97,11 @@ def holds_error(data: Json) -> bool:
     return bool(_error_in(data)) or data.get("object") == "error"
 
 
+def had_begun(data: Json) -> bool:
+    """Whether the model was already writing when the error came."""
+    return bool(objects(data.get("choices")) or objects(data.get("output")))
+
+
 def _error_in(data: Json) -> Any:
     """OpenRouter may put it in the choice."""
     return data.get("error") or next(iter(objects(data.get("choices"))), {}).get("error")
@@ -103,6 +117,8 @@ def _codes(error: Json) -> tuple[str, ...]:
     quotas = (violation for each in details for violation in objects(each.get("violations")))
     if any("PerDay" in a_string(quota.get("quotaId")) for quota in quotas):
         found.append("daily_quota")
+    if "flagged_input" in an_object(error.get("metadata")):  # by OpenRouter's moderation
+        found.append("content_filter")
     return tuple(code.lower() for code in map(a_string, found) if code)
 
 

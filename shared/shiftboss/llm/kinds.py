@@ -86,7 +86,7 @@ COMMON_ERRORS = (
         retry_after=0,
     ),
 )
-# A 400 by which a provider's filter stops a prompt or a reply. Azure bills it.
+# An error by which a provider's filter stops a prompt or a reply. Azure bills it.
 FILTERED = ErrorRule(
     Fault.BAD_REQUEST,
     "the provider's filter stopped it",

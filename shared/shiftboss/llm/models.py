@@ -12,7 +12,7 @@ from shiftboss.core.money import Cost
 from shiftboss.core.states import CallState
 from shiftboss.errors import ConfigError
 from shiftboss.llm.prices import Price, price_of
-from shiftboss.llm.profiles import Profile, profile_of
+from shiftboss.llm.profiles import REASONING_ROOM, Profile, profile_of
 from shiftboss.llm.provider import ModelServer
 from shiftboss.llm.types import Failure, Payload, Reply
 from shiftboss.settings.providers import Model
@@ -34,14 +34,16 @@ class HostedModel:
 
     def room(self, effort: Effort | None, controls: Controls) -> int:
         """Tokens for reasoning: as the settings or the effort have it, or more if learnt."""
-        written = self.settings.reasoning_tokens
-        room = self.profile.reasoning_room(effort) if written is None else written
-        return max(room, controls.reasoning_room(self.name, effort))
+        return max(self._usual_room(effort), controls.reasoning_room(self.name, effort))
 
-    def output_limit(self, visible: int, effort: Effort | None, controls: Controls) -> int:
-        """The room gives way to the longest limit that the server takes."""
-        limit = visible + self.room(effort, controls)
-        return max(visible, min(limit, self.server.quirks(self.name).longest_output or limit))
+    def least_room(self, effort: Effort | None, controls: Controls) -> int:
+        """What a call keeps of it near a cap. One hard job, long ago, must not raise this."""
+        ordinary = max(self._usual_room(effort), REASONING_ROOM["medium"])
+        return min(self.room(effort, controls), ordinary) // 4
+
+    def _usual_room(self, effort: Effort | None) -> int:
+        written = self.settings.reasoning_tokens
+        return self.profile.reasoning_room(effort) if written is None else written
 
     @property
     def past_the_limit(self) -> int:

@@ -13,7 +13,14 @@ import httpx2
 from shiftboss.core.text import storable
 from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.http_client import HttpClient, NoResponse, Response, basic_auth
-from shiftboss.llm.errors import MAYBE_BILLED, TIMEOUTS, ServerError, holds_error, read_error
+from shiftboss.llm.errors import (
+    MAYBE_BILLED,
+    TIMEOUTS,
+    ServerError,
+    had_begun,
+    holds_error,
+    read_error,
+)
 from shiftboss.llm.kinds import KINDS
 from shiftboss.llm.profiles import Profile, profile_of
 from shiftboss.llm.prompt import quote
@@ -55,8 +62,9 @@ class ModelServer:
         self._http = HttpClient()
         self._quirks: dict[str, Quirks] = {}
 
-    def quirks(self, model: str) -> Quirks:
-        keep = ("service_tier",) if self.settings.kind_name == "openai" else ()
+    def _quirks_of(self, model: str) -> Quirks:
+        # Only a gateway, or an old version of Azure's API, may not know of tiers.
+        keep = () if self.settings.kind_name in ("compatible", "azure") else ("service_tier",)
         return self._quirks.get(model) or self._quirks.setdefault(model, Quirks(keep=keep))
 
     def send(
@@ -144,7 +152,7 @@ class ModelServer:
             body["service_tier"] = tier
         if ceiling:
             body["provider"] = {"max_price": ceiling}
-        return _merged(self.quirks(payload.model).apply(body), self.settings.extra_body)
+        return _merged(self._quirks_of(payload.model).apply(body), self.settings.extra_body)
 
     def _service_tier(self, profile: Profile) -> str | None:
         """A gateway to one of OpenAI's models may pass the request on to such a project."""
@@ -197,10 +205,10 @@ class ModelServer:
         error = read_error(response.status, response.headers, response.body, now=time.time())
         if error.filtered:
             return Reply(self._excerpt(error.message), usage=usage, refused=True)
-        rule, billed = error.rule(self.kind), usage is not None or error.status in MAYBE_BILLED
-        if rule.fault is Fault.BAD_REQUEST and not billed:
-            room = payload.reasoning_tokens
-            if part := self.quirks(model).learn(body, str(error), reasoning_tokens=room):
+        rule = error.rule(self.kind)
+        billed = usage is not None or error.status in MAYBE_BILLED or had_begun(data)
+        if rule.fault is Fault.BAD_REQUEST and not (billed or error.limit_too_long):
+            if part := self._quirks_of(model).learn(body, str(error)):
                 problem = f"the server does not take {part}. The next request will do without it."
                 return replace(self._failure(model, Fault.BUSY, problem), retry_after=0)
             self._quirks.pop(model, None)  # they did not help, so this request may have misled us
@@ -208,6 +216,7 @@ class ModelServer:
             self._failure(model, rule.fault, self._describe(error)),
             maybe_billed=billed,
             timed_out=error.status in TIMEOUTS,
+            limit_too_long=rule.fault is Fault.BAD_REQUEST and error.limit_too_long,
             retry_after=error.retry_after if rule.retry_after is None else rule.retry_after,
             usage=usage,
         )
@@ -269,7 +278,7 @@ def _openai_headers() -> dict[str, str]:
     """The package reads the organization and the project from variables meant for OpenAI alone."""
     import openai  # slow, so only a process that calls OpenAI itself pays for it
 
-    with openai.OpenAI(api_key="unused") as client:
+    with openai.OpenAI(api_key="unused", http_client=httpx2.Client(trust_env=False)) as client:
         return {
             name: text for name, text in client.default_headers.items() if isinstance(text, str)
         }

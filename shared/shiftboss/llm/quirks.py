@@ -15,7 +15,7 @@ MOST_REMEMBERED = 10_000
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _SCHEMA = r"schema|response.format|text\.format|output_(config\.)?format|structured output"
 _UNKNOWN = r"unsupported|not support|unrecognized|unknown|unexpected|extra (input|field)|deprecated"
-_BAD_VALUE = r"too (large|high|long)|exceed|at (most|least)|above|than|must be|should be|range| > "
+_BAD_VALUE = r"too (large|high|long)|exceed|at (most|least)|above|than|must be|should be|range"
 _REFUSAL = rf"{_UNKNOWN}|{_BAD_VALUE}|invalid |not (allowed|permitted|enabled)|may only"
 
 # The fields that a request can do without, and how an error names each.
@@ -39,7 +39,6 @@ class Quirks:
         self._refused: set[tuple[str, bytes]] = set()
         self._limit_field: str | None = None
         self._tools_bar_reasoning = False
-        self.longest_output: int | None = None  # known to be below one that was refused
 
     def apply(self, body: Json) -> Json:
         if self._limit_field:
@@ -51,10 +50,10 @@ class Quirks:
                 body = _without(body, path)
         return body
 
-    def learn(self, body: Json, error: str, *, reasoning_tokens: int) -> str | None:
+    def learn(self, body: Json, error: str) -> str | None:
         """What the next request will do without, if that may get it through."""
         error = error.lower()
-        if lesson := self._learn_limit(body, error, reasoning_tokens):
+        if lesson := self._learn_limit(body, error):
             return lesson
         if "/v1/responses" in error and "tools" in body and "reasoning_effort" not in body:
             self._tools_bar_reasoning = True
@@ -70,21 +69,17 @@ class Quirks:
                 return "this schema" if path in _SCHEMA_FIELDS else f"this {path}"
         return None
 
-    def _learn_limit(self, body: Json, error: str, reasoning_tokens: int) -> str | None:
+    def _learn_limit(self, body: Json, error: str) -> str | None:
+        """A complaint about its size must not swap the field for one that may be ignored."""
         field = next(name for name in _LIMITS if name in body)
-        if re.search(_BAD_VALUE, error):
-            # A complaint about the size must not swap the field for one that may be ignored.
-            if not (reasoning_tokens and re.search(r"max.?(\w+.)?tokens|in the completion", error)):
-                return None
-            self.longest_output = body[field] * 2 // 3
-            return f"an output limit of {body[field]:,} tokens"
-        is_chat = "messages" in body and field != "max_output_tokens"
-        if is_chat and field in error and re.search(_UNKNOWN, error):
-            other = _LIMITS[field == "max_tokens"]
-            if self._limit_field in (None, other):
-                self._limit_field = other
-                return field
-        return None
+        is_unknown = field in error and re.search(_UNKNOWN, error)
+        if field == "max_output_tokens" or not is_unknown or re.search(_BAD_VALUE, error):
+            return None
+        other = _LIMITS[field == "max_tokens"]
+        if self._limit_field not in (None, other):
+            return None
+        self._limit_field = other
+        return field
 
 
 def _key(body: Json, path: str) -> tuple[str, bytes] | None:

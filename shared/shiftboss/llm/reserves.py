@@ -110,7 +110,7 @@ def _worst(work: Work, model: str, size: int, visible: int, effort: Effort | Non
     context = hosted.price.context_tokens
     most = size if context is None else min(size, context * BYTES_PER_OUTPUT_TOKEN)
     return hosted.worst_case(
-        most, hosted.output_limit(visible, effort, work.controls), work.controls
+        most, visible + hosted.least_room(effort, work.controls), work.controls
     )
 
 

@@ -29,7 +29,7 @@ def with_summaries(work: Work, request: Request, call_model: CallModel) -> Reque
     context = model.price.context_tokens
     if context is None or request.role == "summary":
         return request
-    limit = model.output_limit(request.max_tokens, request.reasoning_effort, work.controls)
+    limit = request.max_tokens + model.room(request.reasoning_effort, work.controls)
     fitted = fit_context(request.prompt, limit, context, request.tools)
     if fitted is None or (longest := fitted.longest_material) is None:
         return request

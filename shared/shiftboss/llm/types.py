@@ -131,5 +131,6 @@ class Failure:
     message: str  # names cause and remedy, and holds no key
     maybe_billed: bool = False
     timed_out: bool = False  # here or at a gateway, after the model had begun
+    limit_too_long: bool = False  # for the model, or beside this prompt
     retry_after: float | None = None  # seconds; 0 if the fault says nothing about the provider
     usage: Usage | None = None

@@ -113,5 +113,11 @@ def _complete(name: str, provider: dict[str, Any], faults: Faults) -> None:
         provider["base_url"] = url
     # The key was issued for the server that the environment names, and goes to no other.
     url = provider["base_url"]
-    if url.rstrip("/") == moved.rstrip("/") if moved else host.serves(url):
+    is_its_server = _server_of(url) == _server_of(moved) if moved else host.serves(url)
+    if is_its_server:
         provider.setdefault("api_key", os.environ.get(host.key_variable, "").strip())
+
+
+def _server_of(url: str) -> list[str]:
+    """The scheme, the host and the port."""
+    return url.lower().split("/")[:3]
