@@ -78,6 +78,7 @@ processes = Table(
     Column("queues", Json, nullable=False),
     Column("slots", Integer, nullable=False),
     Column("alive_until", Double, nullable=False),
+    Column("terms", Json),  # the caps and prices in its settings
 )
 
 configs = Table(
@@ -124,6 +125,7 @@ jobs = Table(
     _index_of_some("jobs_by_key", "idempotency_key", "tenant", unique=True),
     Index("jobs_by_tenant", "tenant", "number"),
     _index_of_some("jobs_by_batch", "batch", "tenant", "number"),
+    _index_of_some("jobs_by_batch_and_finish", "batch", "tenant", "finished_at"),
     Index("jobs_by_status", "status", "number"),
     Index("jobs_by_tenant_and_status", "tenant", "status", "number"),
     _index_of_some("jobs_by_reason", "reason_code", "number"),
@@ -274,6 +276,8 @@ api_keys = Table(
     Column("admin", Boolean, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("revoked_at", Double),
+    Column("approver", Boolean),  # null, in a key from before format 0002, is false
+    Column("teams", Json),  # the only ones that it may use; null for all
 )
 
 batches = Table(
@@ -283,6 +287,8 @@ batches = Table(
     Column("tenant", Text, primary_key=True),
     Column("submitted_cap", BigInteger),
     Column("operator_cap", BigInteger),  # in place of the submitted one
+    Column("max_failure_rate", Double),  # null for the default
+    Column("counted_from", Double),  # failures before this do not count towards that
 )
 
 # A call holds no text and has no foreign key: the bill outlives the job. Saving its outcome changes
