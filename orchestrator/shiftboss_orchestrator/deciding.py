@@ -19,17 +19,15 @@ from shiftboss_orchestrator.steering import new_caps
 TAKE_AN_OUTPUT = (ApprovalKind.ESCALATION, ApprovalKind.SUBTASK)
 
 
-def decide(
-    conn: Connection, id: str, decision: Decision, *, by: str, tenant: str | None = None
-) -> Approval:
-    """The same decision again changes nothing. With a tenant, only that one's approvals exist."""
+def decide(conn: Connection, id: str, decision: Decision, *, by: str) -> Approval:
+    """The same decision again changes nothing."""
     written = decision.model_dump(mode="json", exclude_none=True)
-    with transition(conn, approvals.read_row(conn, id, tenant).job_id) as t:
-        row = approvals.read_row(conn, id, tenant)  # as it stands under the job's lock
+    with transition(conn, approvals.read_row(conn, id).job_id) as t:
+        row = approvals.read_row(conn, id)  # as it stands under the job's lock
         if row.decision != written:
             _check(row, decision)
             _take(t, row, decision, written, by)
-    return approvals.document(approvals.read_row(conn, id, tenant))
+    return approvals.document(approvals.read_row(conn, id))
 
 
 def _check(row: Any, decision: Decision) -> None:

@@ -39,25 +39,37 @@ def resume(conn: Connection, job_id: str, budget: RequestBudget | None) -> None:
 
 
 def cancel_matching(db: Database, wanted: JobFilter) -> int:
-    return _change_all(db, wanted, UNFINISHED, _cancel)
+    return _change_all(db, _find(db, wanted, UNFINISHED), UNFINISHED, _cancel)
 
 
-def resume_matching(db: Database, wanted: JobFilter, budget: RequestBudget | None) -> int:
-    return _change_all(db, wanted, RESUMABLE, partial(_resume, budget))
+def resume_matching(
+    db: Database,
+    wanted: JobFilter,
+    budget: RequestBudget | None,
+    check_teams: Callable[[Collection[str]], None],
+) -> int:
+    """If `check_teams` refuses the jobs' teams, none is resumed."""
+    found = _find(db, wanted, RESUMABLE)
+    check_teams(set(found.values()))
+    return _change_all(db, found, RESUMABLE, partial(_resume, budget))
+
+
+def _find(db: Database, wanted: JobFilter, statuses: Collection[JobStatus]) -> dict[int, str]:
+    """The jobs that match now: each one's team, by its number."""
+    query = select(jobs.c.number, jobs.c.team).where(*matching(wanted), jobs.c.status.in_(statuses))
+    with db.read() as conn:
+        return dict(conn.execute(query).all())
 
 
 def _change_all(
     db: Database,
-    wanted: JobFilter,
+    numbers: Collection[int],
     statuses: Collection[JobStatus],
     change: Callable[[Transition], None],
 ) -> int:
-    """The jobs that match now, oldest first, in short transactions."""
-    with db.read() as conn:
-        found = select(jobs.c.number).where(*matching(wanted), jobs.c.status.in_(statuses))
-        numbers = sorted(conn.scalars(found))
+    """Those that still have one of the statuses, oldest first, in short transactions."""
     count = 0
-    for part in in_parts(numbers):
+    for part in in_parts(sorted(numbers)):
         with db.transaction() as conn, transitions(conn, jobs.c.number.in_(part)) as changes:
             for t in changes:
                 if t.job.status in statuses:

@@ -56,7 +56,7 @@ def submit_batch(
     check_batch(batch, settings)
     cap = None if batch.max_cost_usd is None else to_micro(batch.max_cost_usd)
     with db.transaction() as conn:
-        name = batch.batch or _name_for(conn, batch.jobs, tenant)
+        name = batch.batch or earlier_name(conn, batch.jobs, tenant) or f"batch-{new_id()}"
         cap_changed = batches.open_batch(conn, tenant, name, cap, by_operator=by_operator)
         taken = _add(conn, settings, batch.jobs, tenant, name)
     if cap_changed:
@@ -64,12 +64,12 @@ def submit_batch(
     return BatchReceipt(batch=name, jobs=[Receipt(id=job.id, status=job.status) for job in taken])
 
 
-def _name_for(conn: Connection, requests: Sequence[JobRequest], tenant: str) -> str:
+def earlier_name(conn: Connection, requests: Sequence[JobRequest], tenant: str) -> str | None:
     """A request that is sent again gets the name that it got the first time."""
     keys = [request.idempotency_key or "" for request in requests]
     known = intake.by_key(conn, tenant, keys)
     name, *others = {known[key].batch if key in known else None for key in keys}
-    return name if name and not others else f"batch-{new_id()}"
+    return None if others else name
 
 
 def _add(

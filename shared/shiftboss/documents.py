@@ -167,6 +167,7 @@ class Approval(BaseModel):
     summary: str
     details: dict[str, Any]
     choices: list[Choice]
+    needs_approver: bool = False  # of a tenant's keys, only an approver's may decide it
     created_at: Time
     decision: Choice | None
     decided_by: str | None

@@ -1,15 +1,17 @@
 """People in the loop, on real processes."""
 
+import asyncio
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
 import pytest
 
+from shiftboss import AsyncClient, Client, Forbidden
 from shiftboss.store import keys
 from shiftboss.testing import ScriptedToolCall
 from tests.support import user_tools
-from tests.support.attended import HUMAN, NO_RETRY, TOOLS
+from tests.support.attended import HUMAN, NO_RETRY, TOOLS, nested, team, write_teams
 from tests.support.audit import audit
 from tests.support.bench import agent, call, calling, in_turn, tool_results
 from tests.support.fleet import Fleet, micro_usd, team_settings
@@ -21,8 +23,18 @@ from tests.support.waiting import wait_for
 
 SETTINGS = {
     "supervisor": {"escalation": HUMAN | {"fallback_model": None}, "retry_policy": NO_RETRY},
-    "agents": [agent("writer"), agent("sender", tools=["send"]), agent("guarded", approval=True)],
+    "agents": [
+        agent("writer"),
+        agent("sender", tools=["send"]),
+        agent("guarded", approval=True),
+        nested("board", approval=True),
+        nested("desk"),
+    ],
     "tools": TOOLS,
+}
+TEAMS = {
+    "board": team("member", approve_plan=True),
+    "desk": team(agent("clerk", approval=True), retry_policy=NO_RETRY),
 }
 WAITS = ("waiting", "approval_needed")
 
@@ -44,6 +56,7 @@ def fleet(tmp_path_factory, postgres, receiver):
             fleet={"redis_url": redis.url, "database_url": postgres.new_database()},
             webhooks={"secret": SECRET, "allow_hosts": ["127.0.0.1"], "alert_url": receiver.url},
             observability={"alert_on_escalation": True},
+            teams=write_teams(folder, TEAMS),
             **SETTINGS,
         )
         with Fleet(folder / "fleet", settings) as fleet:
@@ -53,9 +66,9 @@ def fleet(tmp_path_factory, postgres, receiver):
             yield fleet
 
 
-def key_for(fleet, tenant, admin=False):
+def key_for(fleet, tenant, admin=False, **rights):
     with fleet.db.write() as conn:
-        return {"Authorization": f"Bearer {keys.create(conn, tenant, admin=admin)}"}
+        return {"Authorization": f"Bearer {keys.create(conn, tenant, admin=admin, **rights)}"}
 
 
 def pending(fleet, id):
@@ -164,7 +177,7 @@ def test_escalation_is_logged_and_sent_to_alert_url_and_the_wait_to_the_jobs_own
 
 
 def test_tenant_sees_and_decides_only_its_own_approvals_and_is_on_record(fleet):
-    acme, other = key_for(fleet, "acme"), key_for(fleet, "other")
+    acme, other = (key_for(fleet, name, approver=True) for name in ("acme", "other"))
     id = fleet.submit("Sign. [[job=acme]]", plan=[subtask("t1", "guarded")], tenant="acme")
     [approval] = pending(fleet, id)
     http, path, yes = fleet.http, f"/v1/approvals/{approval['id']}", {"decision": "approve"}
@@ -181,6 +194,150 @@ def test_tenant_sees_and_decides_only_its_own_approvals_and_is_on_record(fleet):
     [event] = fleet.events(id, "decision")
     assert event["data"]["by"] == decided["decided_by"]
     assert acme["Authorization"].split()[1] not in str(fleet.trace(id))
+
+
+def new_key(fleet, *options):
+    made = fleet.command("keys", "create", "--tenant", "acme", *options)
+    assert made.returncode == 0, made.stderr
+    return made.stdout.strip()
+
+
+def client_for(fleet, tenant, **rights):
+    return Client(fleet.url, api_key=key_for(fleet, tenant, **rights)["Authorization"].split()[1])
+
+
+def test_submitters_key_cannot_decide_a_tool_call_and_an_approvers_key_can(fleet):
+    fleet.meter.script = in_turn(attempt=[calling(call("send", line="Pay Al 99"))])
+    submitter, approver = key_for(fleet, "acme"), new_key(fleet, "--approver")
+    request = {"task": "Pay. [[job=rights]]", "plan": [subtask("t1", "sender")]}
+    id = fleet.http.post("/v1/jobs", json=request, headers=submitter).json()["id"]
+    [approval] = pending(fleet, id)
+    key, remedy = submitter["Authorization"].split()[1], "keys create --tenant acme --approver"
+
+    def answer(headers, decision):
+        path = f"/v1/approvals/{approval['id']}"
+        return fleet.http.post(path, json={"decision": decision}, headers=headers).status_code
+
+    async def approve_asynchronously():
+        async with AsyncClient(fleet.url, api_key=key) as client:
+            await client.decide(approval["id"], "approve")
+
+    assert [answer(submitter, each) for each in approval["choices"]] == [403] * 3
+    with ThreadPoolExecutor(1) as pool, pytest.raises(Forbidden, match=remedy):
+        pool.submit(asyncio.run, approve_asynchronously()).result()
+    told = fleet.command("approvals", "approve", approval["id"], env={"SHIFTBOSS_API_KEY": key})
+    assert (told.returncode, remedy in told.stderr, key in told.stderr) == (2, True, False)
+    assert (pending(fleet, id), user_tools.lines(fleet.folder, id)) == ([approval], [])
+
+    assert answer({"Authorization": f"Bearer {approver}"}, "approve") == 200
+    assert outcome(fleet.wait(id)) == ("succeeded", None)
+    assert user_tools.lines(fleet.folder, id) == ["Pay Al 99"]
+
+
+@pytest.mark.parametrize(
+    ("name", "guarded", "later"),
+    [
+        ("guarded", "t1", ("escalation", "t1")),
+        ("board", "t1", ("plan", "t1")),
+        ("desk", "t1/t1", ("escalation", "t1")),
+    ],
+)
+def test_submitter_cannot_steer_a_guarded_subtask_by_another_approval(fleet, name, guarded, later):
+    fleet.meter.script = None
+    plan = [subtask("t1", name), subtask("t10", "writer")]
+    with client_for(fleet, "acme") as submitter:
+        id = submitter.submit(f"Sign. [[job={name} fan=1 reject=9]]", plan=plan).id
+        asked = {each["subtask"]: each for each in pending(fleet, id)}
+        with pytest.raises(Forbidden, match="subtask approval needs an approver's key"):
+            submitter.decide(asked[guarded]["id"], "approve", output="Signed.")
+        decide(fleet, asked[guarded], "approve")
+
+        [second] = [each for each in pending(fleet, id) if each["subtask"] != "t10"]
+        assert (second["kind"], second["subtask"]) == later
+        for choice in second["choices"]:
+            with pytest.raises(Forbidden, match="needs an approver's key"):
+                submitter.decide(second["id"], choice, feedback="Sign something else.")
+        assert submitter.decide(asked["t10"]["id"], "approve").decision == "approve"
+        submitter.cancel(id)
+
+
+def test_resume_does_not_get_a_submitter_past_a_denial(fleet):
+    with client_for(fleet, "acme") as submitter:
+        id = submitter.submit("Sign. [[job=again]]", plan=[subtask("t1", "guarded")]).id
+        decide(fleet, *pending(fleet, id), "deny")
+        fleet.wait(id)
+        submitter.resume(id)
+        assert [each["needs_approver"] for each in pending(fleet, id)] == [True]
+        assert fleet.meter.calls(job="again") == []
+        submitter.cancel(id)
+
+
+def test_key_with_teams_spends_nothing_on_another_team(fleet):
+    limited = {"Authorization": f"Bearer {new_key(fleet, '--approver', '--teams', 'desk, board')}"}
+    theirs = {"task": "Sign. [[job=theirs]]", "plan": [subtask("t1", "guarded")]}
+    own = {"task": "File. [[job=own]]", "team": "desk", "plan": [subtask("t1", "clerk")]}
+    own["idempotency_key"] = "own"
+
+    def post(path, body=None, headers=limited):
+        return fleet.http.post(f"/v1/{path}", json=body, headers=headers)
+
+    def assert_refused(path, body=None):
+        reply = post(path, body)
+        assert reply.status_code == 403, (path, body)
+        assert "may not use the team 'default', only: board, desk." in reply.json()["detail"]
+
+    mixed = {"batch": "mixed", "jobs": [theirs, own], "max_cost_usd": 5}
+    id, own_id = (
+        job["id"] for job in post("jobs/batch", mixed, key_for(fleet, "acme")).json()["jobs"]
+    )
+    assert_refused("jobs", theirs)
+    for path in "jobs/batch", "jobs/check":
+        assert_refused(path, {"jobs": [own, theirs]})
+        for name in "mixed", None:  # with no name, the idempotency key finds the batch
+            assert_refused(path, {"batch": name, "jobs": [own], "max_cost_usd": 50})
+    assert fleet.get("/v1/batches/mixed")["max_cost_usd"] == 5
+    assert_refused(f"approvals/{pending(fleet, id)[0]['id']}", {"decision": "approve"})
+
+    fleet.post("/v1/jobs/cancel", {"filter": {"batch": "mixed"}})
+    assert_refused(f"jobs/{id}/resume")
+    assert_refused("jobs/resume", {"filter": {"batch": "mixed"}})
+    assert fleet.job(own_id)["status"] == "cancelled"
+    assert post("jobs/resume", {"filter": {"batch": "mixed", "team": "desk"}}).json()["count"] == 1
+    [approval] = pending(fleet, own_id)
+    assert post(f"approvals/{approval['id']}", {"decision": "approve"}).status_code == 200
+    assert post("jobs/batch", {"jobs": [own | {"idempotency_key": "new"}]}).status_code == 202
+    assert (fleet.job(id)["status"], fleet.meter.calls(job="theirs")) == ("cancelled", [])
+
+    [row] = [line for line in fleet.command("keys", "list").stdout.splitlines() if "desk" in line]
+    assert row.split()[1:4] == ["acme", "approver", "board,desk"]
+
+
+def test_key_for_the_default_team_reaches_a_nested_team_only_through_it(fleet):
+    with client_for(fleet, "acme", teams=["default"]) as client:
+        with pytest.raises(Forbidden, match="team 'board', only: default"):
+            client.submit("Vote.", team="board")
+        id = client.submit("Vote. [[job=through]]", plan=[subtask("t1", "board")]).id
+        assert [each["kind"] for each in pending(fleet, id)] == ["subtask"]
+        client.cancel(id)
+
+
+@pytest.mark.parametrize(
+    ("options", "fault"),
+    [
+        (["--teams", "desk,bord"], "no team 'bord'. Choose from: default, board, desk."),
+        (["--teams", ""], "no team ''"),
+        (["--teams", "desk", "--admin"], "Leave out --admin or --teams"),
+    ],
+)
+def test_key_is_not_made_with_teams_that_cannot_hold(fleet, options, fault):
+    refused = fleet.command("keys", "create", "--tenant", "acme", *options)
+    assert (refused.returncode, refused.stdout, fault in refused.stderr) == (2, "", True)
+
+
+def test_key_from_before_there_were_approvers_is_not_one(fleet):
+    with fleet.db.write() as conn:
+        key = keys.find(conn, keys.create(conn, "old", admin=False, approver=None))
+    assert (key.approver, key.teams) == (False, None)
 
 
 def test_of_two_decisions_that_race_one_counts_and_the_other_gets_409(fleet):

@@ -68,6 +68,12 @@ def create(
     admin: Annotated[
         bool, Option("--admin", help="It also sees and steers the whole fleet.")
     ] = False,
+    approver: Annotated[
+        bool, Option("--approver", help="It may decide its tenant's tool and subtask approvals.")
+    ] = False,
+    teams: Annotated[
+        str | None, Option(metavar="A,B", help="The only teams it may use, such as default,legal.")
+    ] = None,
     config: Config = None,
 ) -> None:
     """Print a new key. From the first key on, the API needs one."""
@@ -76,8 +82,22 @@ def create(
     from shiftboss.store import keys
 
     checked(JobFilter, {"tenant": tenant})
+    if admin and teams is not None:
+        raise InvalidRequest("An admin key steers every team. Leave out --admin or --teams.")
+    names = None if teams is None else _known_teams(teams, config)
     with _database(config, create=True) as database, database.write() as conn:
-        print(keys.create(conn, tenant, admin=admin))
+        print(keys.create(conn, tenant, admin=admin, approver=approver, teams=names))
+
+
+def _known_teams(written: str, config: Path | None) -> list[str]:
+    from shiftboss.settings.loader import load_settings
+
+    known = load_settings(config).all_teams
+    names = sorted({name.strip() for name in written.split(",")})
+    if unknown := [name for name in names if name not in known]:
+        choices = ", ".join(known)
+        raise InvalidRequest(f"--teams: there is no team {unknown[0]!r}. Choose from: {choices}.")
+    return names
 
 
 @keys.command("list")
@@ -95,13 +115,14 @@ def list_keys(config: Config = None, as_json: Json = False) -> None:
         (
             key.id,
             key.tenant,
-            "admin" if key.admin else "",
+            "admin" if key.admin else "approver" if key.approver else "",
+            ",".join(key.teams or ["(all)"]),
             f"{key.created_at:%Y-%m-%d}",
             "revoked" if key.revoked_at else "in use",
         )
         for key in found
     ]
-    out.print(table(("id", "tenant", "role", "made", "state"), rows))
+    out.print(table(("id", "tenant", "role", "teams", "made", "state"), rows))
 
 
 @keys.command()

@@ -1,5 +1,6 @@
-"""Who is calling, and what they may see."""
+"""Who is calling, and what they may see and do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
@@ -9,6 +10,7 @@ from sqlalchemy import Connection
 from starlette.datastructures import Headers
 
 from shiftboss.core.targets import DEFAULT
+from shiftboss.documents import Approval
 from shiftboss.errors import Forbidden, NotFound, Unauthorized
 from shiftboss.inputs import JobFilter, Label
 from shiftboss.loopback import names_loopback
@@ -24,6 +26,8 @@ class Caller:
     tenant: str
     admin: bool
     key_id: str | None = None  # none on a fleet that has no keys
+    approver: bool = False
+    teams: list[str] | None = None  # the only ones that it may use; None for all
 
     @property
     def name(self) -> str:
@@ -33,6 +37,29 @@ class Caller:
     @property
     def confined_to(self) -> str | None:
         return None if self.admin else self.tenant
+
+    @property
+    def may_approve(self) -> bool:
+        return self.admin or self.approver
+
+    def may_use(self, team: str) -> bool:
+        return self.teams is None or team in self.teams
+
+    def check_teams(self, teams: Iterable[str], remedy: str) -> None:
+        """For whatever makes jobs of these teams spend money."""
+        if others := sorted(team for team in teams if not self.may_use(team)):
+            own = ", ".join(self.teams or ())
+            raise Forbidden(
+                f"This key may not use the team {others[0]!r}, only: {own}. "
+                f"{remedy}, or get a key for that team from `shiftboss keys create --teams`."
+            )
+
+    def check_approver(self, approval: Approval) -> None:
+        if approval.needs_approver and not self.may_approve:
+            raise Forbidden(
+                f"This {approval.kind} approval needs an approver's key, and this key is not one. "
+                f"`shiftboss keys create --tenant {self.tenant} --approver` makes one."
+            )
 
     def acting_for(self, named: str | None) -> str:
         """The tenant that a new job belongs to."""
@@ -64,7 +91,7 @@ class Caller:
 def identify(desk: AtDesk, request: Request, bearer: Bearer) -> Caller:
     with desk.db.read() as conn:
         if bearer and (key := keys.find(conn, bearer.credentials)):
-            return Caller(key.tenant, key.admin, key.id)
+            return Caller(key.tenant, key.admin, key.id, key.approver, key.teams)
         if keys.any_exist(conn):
             fault = "The API key is unknown or revoked" if bearer else "This fleet needs an API key"
             raise Unauthorized(

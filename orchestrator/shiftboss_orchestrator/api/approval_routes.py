@@ -36,4 +36,7 @@ def get_approval(desk: AtDesk, caller: Calling, id: Label) -> Approval:
 def decide(desk: AtDesk, caller: Calling, id: Label, decision: Decision) -> Approval:
     """Approve, deny or retry. The same decision again changes nothing; another one is a 409."""
     with desk.db.transaction() as conn:
-        return deciding.decide(conn, id, decision, by=caller.name, tenant=caller.confined_to)
+        row = approvals.read_row(conn, id, caller.confined_to)
+        caller.check_approver(approvals.document(row))
+        caller.check_teams([row.team], "Leave the decision to someone else")
+        return deciding.decide(conn, id, decision, by=caller.name)

@@ -1,9 +1,11 @@
 """Routes for many jobs at once, and for what they cost."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
 
+from shiftboss.core.targets import DEFAULT
 from shiftboss.documents import Batch, BatchReceipt, Count, Usage
 from shiftboss.errors import InvalidRequest
 from shiftboss.inputs import (
@@ -15,10 +17,10 @@ from shiftboss.inputs import (
     Tenant,
     UsageQuery,
 )
-from shiftboss.store import usage, views
+from shiftboss.store import batches, usage, views
 from shiftboss_orchestrator import steering, submitting
 from shiftboss_orchestrator.api.access import Caller, Calling
-from shiftboss_orchestrator.api.desk import AtDesk
+from shiftboss_orchestrator.api.desk import AtDesk, Desk
 
 router = APIRouter(prefix="/v1", tags=["batches"])
 
@@ -35,6 +37,7 @@ def submit_batch(
         for index, request in enumerate(batch.jobs):
             request.idempotency_key = request.idempotency_key or f"{idempotency_key}/{index}"
     tenant = _tenant_of(batch, caller)
+    _check_teams(desk, batch, caller)
     receipt = submitting.submit_batch(
         desk.db, desk.settings, batch, tenant, by_operator=caller.admin
     )
@@ -46,6 +49,7 @@ def submit_batch(
 def check_batch(desk: AtDesk, caller: Calling, batch: BatchRequest) -> Count:
     """Check a batch against the fleet's settings, and submit nothing."""
     _tenant_of(batch, caller)
+    _check_teams(desk, batch, caller)
     submitting.check_batch(batch, desk.settings)
     return Count(count=len(batch.jobs))
 
@@ -55,6 +59,17 @@ def _tenant_of(batch: BatchRequest, caller: Caller) -> str:
     if others:
         raise InvalidRequest("A batch belongs to one tenant. Send each tenant's jobs separately.")
     return tenant
+
+
+def _check_teams(desk: Desk, batch: BatchRequest, caller: Caller) -> None:
+    """Those of the jobs that are in the batch already too, since a request can raise their cap."""
+    if caller.teams is None:
+        return
+    caller.check_teams((job.team or DEFAULT for job in batch.jobs), "Name another team")
+    with desk.db.read() as conn:
+        if name := batch.batch or submitting.earlier_name(conn, batch.jobs, caller.tenant):
+            remedy = f"The batch {name!r} has jobs of that team. Name another batch"
+            caller.check_teams(batches.teams_in(conn, caller.tenant, name), remedy)
 
 
 @router.get("/batches/{name:path}")
@@ -79,7 +94,8 @@ def resume_jobs(desk: AtDesk, caller: Calling, selection: ResumedSelection) -> C
     """Resume the partial, failed and cancelled jobs that match."""
     with desk.db.read() as conn:
         wanted = caller.narrow(conn, selection.filter)
-    count = steering.resume_matching(desk.db, wanted, selection.budget) if wanted else 0
+    check = partial(caller.check_teams, remedy="Narrow the filter to one of your teams")
+    count = steering.resume_matching(desk.db, wanted, selection.budget, check) if wanted else 0
     desk.wake_admission()
     return Count(count=count)
 

@@ -6,11 +6,12 @@ from fastapi import APIRouter, Header, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
 from shiftboss.core.states import JobStatus
+from shiftboss.core.targets import DEFAULT
 from shiftboss.crash_points import reach
 from shiftboss.documents import Job, JobPage, Trace
 from shiftboss.errors import InvalidRequest
 from shiftboss.inputs import IdempotencyKey, JobQuery, JobRequest, Resumption
-from shiftboss.store import artifacts, views
+from shiftboss.store import artifacts, jobs, views
 from shiftboss_orchestrator import steering, submitting
 from shiftboss_orchestrator.api.access import Calling, JobId
 from shiftboss_orchestrator.api.desk import AtDesk, Desk
@@ -42,6 +43,7 @@ def submit(
                 "The header and the body give different idempotency keys. Give one."
             )
         request.idempotency_key = idempotency_key
+    caller.check_teams([request.team or DEFAULT], "Name another team")
     taken = submitting.submit(desk.db, desk.settings, request, caller.acting_for(request.tenant))
     reach("after_submit_before_wake")
     job = _read(desk, taken.id)
@@ -92,9 +94,13 @@ def cancel_job(desk: AtDesk, id: JobId) -> Job:
 
 
 @router.post("/{id}/resume")
-def resume_job(desk: AtDesk, id: JobId, resumption: Resumption | None = None) -> Job:
+def resume_job(
+    desk: AtDesk, caller: Calling, id: JobId, resumption: Resumption | None = None
+) -> Job:
     """Go on with a job, and buy only what is missing. New caps count what it has spent."""
     with desk.db.transaction() as conn:
+        teams = [job.team for job in jobs.read_jobs(conn, [id])]
+        caller.check_teams(teams, "Leave the job to someone else")
         steering.resume(conn, id, resumption.budget if resumption else None)
         job = views.read_job(conn, id)
     desk.wake_admission()

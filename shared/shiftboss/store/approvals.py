@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
 
 from shiftboss import documents
 from shiftboss.core.approvals import ApprovalKind, Petition
@@ -14,7 +14,30 @@ from shiftboss.store.tables import approvals, jobs, steps
 from shiftboss.store.transition import Transition
 
 PENDING = approvals.c.pending_since.is_not(None)
-WITH_TENANT = select(approvals, jobs.c.tenant).join(jobs, jobs.c.id == approvals.c.job_id)
+
+
+def _within(id: ColumnElement[str], outer: ColumnElement[str]) -> ColumnElement[bool]:
+    """Whether a subtask is that one, or beneath it."""
+    return func.substr(id + "/", 1, func.length(outer) + 1) == outer + "/"
+
+
+def _needs_approver() -> ColumnElement[bool]:
+    """A tool call, a guarded subtask, and any plan or escalation at, above or beneath such a one.
+
+    The feedback or the output in those decisions could change what an approver has agreed to.
+    """
+    guard = approvals.alias("guard")
+    own, guarded = approvals.c.subtask_id, guard.c.subtask_id
+    return (approvals.c.kind == ApprovalKind.TOOL) | exists().where(
+        guard.c.job_id == approvals.c.job_id,
+        guard.c.kind == ApprovalKind.SUBTASK,
+        _within(own, guarded) | _within(guarded, own),
+    )
+
+
+WITH_JOB = select(
+    approvals, jobs.c.tenant, jobs.c.team, _needs_approver().label("needs_approver")
+).join(jobs, jobs.c.id == approvals.c.job_id)
 
 
 def file(t: Transition, step: Step, petitions: Sequence[Petition]) -> None:
@@ -44,9 +67,9 @@ def withdraw(t: Transition) -> None:
         t.count_approvals(-t.pending_approvals)
 
 
-def read_row(conn: Connection, id: str, tenant: str | None) -> Any:
+def read_row(conn: Connection, id: str, tenant: str | None = None) -> Any:
     """Another tenant's approval is no approval at all."""
-    row = conn.execute(WITH_TENANT.where(approvals.c.id == id)).first()
+    row = conn.execute(WITH_JOB.where(approvals.c.id == id)).first()
     if row is None or tenant not in (None, row.tenant):
         raise NotFound(f"There is no approval {id!r}. `shiftboss approvals` lists those that wait.")
     return row
@@ -75,7 +98,7 @@ def pending(
 ) -> list[documents.Approval]:
     wanted = {jobs.c.tenant: tenant, approvals.c.job_id: job_id}
     which = [column == value for column, value in wanted.items() if value is not None]
-    found = WITH_TENANT.where(PENDING, *which).order_by(approvals.c.pending_since, approvals.c.id)
+    found = WITH_JOB.where(PENDING, *which).order_by(approvals.c.pending_since, approvals.c.id)
     return [document(row) for row in conn.execute(found.limit(limit))]
 
 

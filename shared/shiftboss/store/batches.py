@@ -4,7 +4,7 @@ from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from shiftboss.errors import InvalidRequest, NotFound
 from shiftboss.store.database import upsert
-from shiftboss.store.tables import batches
+from shiftboss.store.tables import batches, jobs
 
 CAP = func.coalesce(batches.c.operator_cap, batches.c.submitted_cap)
 
@@ -38,6 +38,11 @@ def set_operator_cap(conn: Connection, tenant: str, name: str, cap: int | None) 
 def cap_of(conn: Connection, tenant: str, name: str | None) -> int | None:
     cap: int | None = conn.scalar(select(CAP).where(_this(tenant, name))) if name else None
     return cap
+
+
+def teams_in(conn: Connection, tenant: str, name: str) -> list[str]:
+    members = (jobs.c.tenant == tenant) & (jobs.c.batch == name)
+    return list(conn.scalars(select(jobs.c.team).where(members).distinct()))
 
 
 def find_tenant(conn: Connection, name: str, *, own: str, or_any: bool) -> str:

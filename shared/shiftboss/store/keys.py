@@ -2,8 +2,9 @@
 
 import hashlib
 import secrets
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 from sqlalchemy import Connection, insert, select, update
 
 from shiftboss.documents import Time
@@ -18,6 +19,8 @@ class Key(BaseModel):
     id: str
     tenant: str
     admin: bool
+    approver: Annotated[bool, BeforeValidator(bool)]  # null in an older key's row
+    teams: list[str] | None  # the only ones that it may use; None for all
     created_at: Time
     revoked_at: Time | None
 
@@ -29,12 +32,19 @@ def _digest(key: str) -> str:
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
 
-def create(conn: Connection, tenant: str, *, admin: bool) -> str:
+def create(
+    conn: Connection,
+    tenant: str,
+    *,
+    admin: bool,
+    approver: bool = False,
+    teams: list[str] | None = None,
+) -> str:
     """The key, which begins with its id and can never be read again."""
     id = secrets.token_hex(4)
     key = f"{PREFIX}{id}_{secrets.token_hex(32)}"
-    row = {"id": id, "digest": _digest(key), "tenant": tenant, "admin": admin}
-    conn.execute(insert(api_keys).values(**row, created_at=Now()))
+    row = {"id": id, "digest": _digest(key), "tenant": tenant, "created_at": Now()}
+    conn.execute(insert(api_keys).values(**row, admin=admin, approver=approver, teams=teams))
     return key
 
 
