@@ -68,9 +68,9 @@ def page(tab, fleet):
 
 @pytest.fixture
 def new_key(fleet, page):
-    def make(tenant, admin=False):
+    def make(tenant, admin=False, **rights):
         with fleet.db.write() as conn:
-            return keys.create(conn, tenant, admin=admin)
+            return keys.create(conn, tenant, admin=admin, **rights)
 
     yield make
     page.evaluate("() => sessionStorage.clear()")
@@ -258,6 +258,96 @@ def test_key_is_asked_for_and_kept_in_the_tab_and_a_tenant_sees_only_its_own(pag
 
     button(page, "Forget key").click()
     expect(page.get_by_label("API key")).to_be_focused()
+
+
+def test_page_says_what_the_key_may_not_do(page, fleet, new_key):
+    fleet.meter.script = in_turn(attempt=[calling(call("send", line="Pay."))])
+    id = waiting(fleet, "Pay. [[job=rights fan=1]]")
+    submitter, approver = new_key("default"), new_key("default", approver=True)
+    lawyer = new_key("default", approver=True, teams=["legal"])
+    card = page.locator(".approval")
+
+    def enter(key):
+        page.get_by_label("API key").fill(key)
+        page.keyboard.press("Enter")
+
+    page.goto(f"/#/approvals?job_id={id}")
+    enter(approver)
+    expect(button(card, "Approve")).to_be_enabled()
+    for key, why in (submitter, "--tenant default --approver"), (lawyer, "default, only: legal"):
+        button(page, "Forget key").click()
+        enter(key)
+        expect(card.locator(".note")).to_contain_text(why)
+        expect(button(card, "Approve")).to_be_disabled()
+
+    page.get_by_role("link", name="one job").click()
+    button(page, "Cancel").click()
+    expect(page.locator(".controls")).to_contain_text("You cannot resume this job.")
+    expect(button(page, "Resume")).to_be_disabled()
+    page.get_by_role("link", name="New job").click()
+    expect(page.get_by_label("Team").locator("option")).to_have_text(["legal"])
+    rival = {"Authorization": f"Bearer {new_key('rival')}"}
+    assert fleet.http.get(f"/page/jobs/{id}/caps", headers=rival).status_code == 404
+
+
+def type_number(page, label, text):
+    """Key by key, and then the wheel turns over it. Returns what stands beneath the field."""
+    box = page.get_by_label(label)
+    box.clear()
+    box.press_sequentially(text)
+    box.hover()
+    page.mouse.wheel(0, -100)
+    return page.locator(".field", has=box).locator(".reading")
+
+
+def test_caps_take_a_decimal_comma_ignore_the_wheel_and_show_old_and_new(page, fleet):
+    page.goto("/#/new")
+    page.get_by_label("Task").fill("Write. [[job=comma fan=1 reject=9]]")
+    expect(type_number(page, "Cap in dollars", "0,50")).to_have_text("From $2.00 to $0.50")
+    expect(type_number(page, "Cap in tokens", "90,000")).to_have_text("From 500,000 to 90,000")
+    expect(type_number(page, "Deadline", "600,5")).to_have_text("10 min 0 s")
+    button(page, "Submit job").click()
+    expect_status(page, "waiting")
+    id = page.url.rpartition("/")[2]
+    request = fleet.job(id)["request"]
+    assert request["budget"] == {"max_cost_usd": 0.5, "max_total_tokens": 90_000}
+    assert request["deadline_seconds"] == 600.5
+
+    button(page, "Cancel").click()
+    button(page, "Resume").click()
+    expect(type_number(page, "Cap in dollars", "0,75")).to_have_text("From $0.50 to $0.75")
+    button(page, "Resume job").click()
+    page.get_by_role("link", name="Decide now").click()
+    caps = page.get_by_text("Raise the job's caps")
+    caps.click()
+    reading = type_number(page, "Cap in dollars", "1,000")
+    caps.click()
+    button(page, "Approve").click()
+    expect(reading).to_be_visible()
+    expect(reading).to_have_text("1,000 has two readings. Write 1000 or 1.000.")
+    expect(type_number(page, "Cap in dollars", "$1,5")).to_have_text("From $0.75 to $1.50")
+    button(page, "Approve").click()
+    expect(page.locator(".outcome")).to_contain_text("approved")
+    [decision] = fleet.events(id, "decision")
+    assert decision["data"]["budget"] == {"max_cost_usd": 1.5}
+
+
+def test_job_is_not_submitted_with_a_number_that_cannot_be_read(page, fleet):
+    page.goto("/#/new")
+    page.get_by_label("Task").fill("Never.")
+    unreadable = {
+        "Cap in dollars": ["1,000", "1.000,50", "-1", "1e3"],
+        "Cap in tokens": ["1,5", "0"],
+        "Deadline": ["3,600"],
+    }
+    for label, texts in unreadable.items():
+        box = page.get_by_label(label)
+        for text in texts:
+            box.fill(text)
+            box.press("Enter")
+            expect(page.locator(".reading .fault")).to_contain_text("Write")
+        box.clear()
+    assert f"{fleet.url}/v1/jobs" not in page.requested
 
 
 def test_job_is_submitted_cancelled_and_resumed_by_keyboard(page, fleet):

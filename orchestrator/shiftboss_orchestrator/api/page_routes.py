@@ -1,12 +1,14 @@
-"""The web page: its files, which hold no data and need no key, and who is looking at it."""
+"""The web page: its files, which hold no data and need no key, and what only it asks for."""
 
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel
 
+from shiftboss.core.money import to_usd
 from shiftboss.errors import Unauthorized
-from shiftboss_orchestrator.api.access import Bearer, identify
+from shiftboss.store import fleet, jobs
+from shiftboss_orchestrator.api.access import Bearer, ExistingJobId, identify
 from shiftboss_orchestrator.api.desk import AtDesk
 
 router = APIRouter(include_in_schema=False)
@@ -38,11 +40,19 @@ HEADERS = {
 }
 
 
+class Caps(BaseModel):
+    max_cost_usd: float
+    max_total_tokens: int
+
+
 class Viewer(BaseModel):
     tenant: str
     admin: bool
     has_key: bool
-    teams: list[str]
+    may_approve: bool
+    teams: list[str]  # the fleet's, beside the default one
+    only_teams: list[str] | None  # those that the key is held to
+    caps: dict[str, Caps]  # of a new job, for each team that the key may use
 
 
 @router.get("/")
@@ -57,10 +67,30 @@ def get_viewer(desk: AtDesk, request: Request, bearer: Bearer) -> Viewer | None:
         caller = identify(desk, request, bearer)
     except Unauthorized:
         return None
-    teams = sorted(desk.settings.teams)
+    usable = (team for team in desk.settings.all_teams.values() if caller.may_use(team.name))
     return Viewer(
-        tenant=caller.tenant, admin=caller.admin, has_key=bool(caller.key_id), teams=teams
+        tenant=caller.tenant,
+        admin=caller.admin,
+        has_key=bool(caller.key_id),
+        may_approve=caller.may_approve,
+        teams=sorted(desk.settings.teams),
+        only_teams=caller.teams,
+        caps={team.name: Caps(**dict(team.budget)) for team in usable},
     )
+
+
+@router.get("/page/jobs/{id}/caps")
+def get_caps(desk: AtDesk, id: ExistingJobId) -> Caps | None:
+    """Those that the job has, or would have if it were resumed. Null if its team is gone."""
+    with desk.db.read() as conn:
+        [job] = jobs.read_jobs(conn, [id])
+        team = desk.settings.all_teams.get(job.team)
+        if job.config_version and not job.status.final:
+            team = fleet.load_team(conn, job.config_version)
+    if team is None:
+        return None
+    cap = job.cap(team.budget)
+    return Caps(max_cost_usd=to_usd(cap.micro_usd), max_total_tokens=cap.tokens)
 
 
 @router.get("/page/{name}")

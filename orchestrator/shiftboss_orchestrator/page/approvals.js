@@ -5,8 +5,10 @@ import { get, jobPath, post } from "./api.js";
 import { approvalDetails } from "./approval_details.js";
 import { enable, h, isEnabled, show } from "./dom.js";
 import { clip, moment } from "./format.js";
+import { teamRefusal, viewer } from "./key.js";
 import { keepFresh } from "./live.js";
-import { capFields, field, heading, jobLink, quiet } from "./parts.js";
+import { capFieldsOf } from "./number_fields.js";
+import { field, heading, jobLink, quiet, withCommands } from "./parts.js";
 import { DONE } from "./timeline.js";
 
 const AT_ONCE = 20;
@@ -40,11 +42,24 @@ export function approvalsView({ query, signal }) {
   return [heading("Approvals"), only, list, foot];
 }
 
+function approverRefusal({ needs_approver }) {
+  if (!needs_approver || viewer.may_approve) return null;
+  const command = `shiftboss keys create --tenant ${viewer.tenant} --approver`;
+  return `It needs an approver's key, which \`${command}\` makes.`;
+}
+
 function approvalCard(approval, job) {
   const { kind, details } = approval;
   const feedback = h("textarea", { rows: 2 });
   const output = h("textarea", { rows: 3, oninput: relabel });
-  const [caps, readCaps] = capFields();
+  const refusal = approverRefusal(approval) ?? teamRefusal(job.team);
+  const caps = capFieldsOf(job.id);
+  const capsBox = h(
+    "details",
+    { open: details.reason?.code === "budget_exceeded" },
+    h("summary", "Raise the job's caps"),
+    caps.element,
+  );
   const outcome = h("p.outcome", { role: "status" });
   const fault = h("p.fault", { role: "alert" });
   const buttons = new Map(approval.choices.map((choice) => [choice, button(choice)]));
@@ -52,14 +67,13 @@ function approvalCard(approval, job) {
   const form = h(
     "form.stack",
     { onsubmit: (event) => event.preventDefault() },
-    field("Feedback", feedback, "Optional. Say why, or what to change."),
-    takesOutput && field("Your own output", output, "Approve takes it as it is, with no verdict."),
-    h(
-      "details",
-      { open: details.reason?.code === "budget_exceeded" },
-      h("summary", "Raise the job's caps"),
-      h("div.fields", caps),
-    ),
+    refusal
+      ? h("p.note.warn", h("strong", "You cannot decide this. "), withCommands(refusal))
+      : [
+          field("Feedback", feedback, "Optional. Say why, or what to change."),
+          takesOutput && field("Your own output", output, "Approve takes it as it is, with no verdict."),
+          capsBox,
+        ],
     h("div.buttons.choices", [...buttons.values()]),
     outcome,
     fault,
@@ -80,12 +94,14 @@ function approvalCard(approval, job) {
   }
 
   async function decide(decision) {
+    if (!form.checkValidity()) capsBox.open = true; // a closed one would hide the reason
     if (!form.reportValidity()) return;
     buttons.forEach((each) => enable(each, false));
     show(fault);
     const given = (box) => (box.value.trim() ? box.value : undefined);
-    const body = { decision, feedback: given(feedback), output: given(output), budget: readCaps() };
-    await post(pathOf(approval.id), body).then(close, (error) => show(fault, error.message));
+    const body = { decision, feedback: given(feedback), output: given(output), budget: caps.read() };
+    const tell = (error) => show(fault, withCommands(error.message));
+    await post(pathOf(approval.id), body).then(close, tell);
     buttons.forEach((each) => enable(each, open));
   }
 
@@ -106,5 +122,6 @@ function approvalCard(approval, job) {
     h("div.columns", h("div", approvalDetails(approval)), form),
   );
   relabel();
+  buttons.forEach((each) => enable(each, !refusal));
   return { element, close, isOpen: () => open };
 }

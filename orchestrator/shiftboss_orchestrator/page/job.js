@@ -5,8 +5,10 @@ import { enable, h, isEnabled, show } from "./dom.js";
 import { fileList } from "./files.js";
 import { between, clip, count, dollars, exactly, moment } from "./format.js";
 import { graph } from "./graph.js";
+import { teamRefusal } from "./key.js";
 import { keepFresh } from "./live.js";
-import { badge, bar, capFields, card, dialog, heading, quiet, quoted } from "./parts.js";
+import { capFieldsOf } from "./number_fields.js";
+import { badge, bar, card, dialog, heading, quiet, quoted } from "./parts.js";
 import { timeline } from "./timeline.js";
 import { reveal, work } from "./work.js";
 
@@ -102,18 +104,22 @@ function controls(id, take) {
     post(`${jobPath(id)}/cancel`).then(take, (error) => show(fault, error.message));
   });
   const resume = button("Resume", () => {
-    const [caps, readCaps] = capFields();
+    const caps = capFieldsOf(id);
     const hint = quiet("It buys only what is missing. A new cap counts what has been spent.");
-    const act = () => post(`${jobPath(id)}/resume`, { budget: readCaps() }).then(take);
-    dialog("Resume this job", [hint, h("div.fields", caps)], "Resume job", act, "Not now");
+    const act = () => post(`${jobPath(id)}/resume`, { budget: caps.read() }).then(take);
+    dialog("Resume this job", [hint, caps.element], "Resume job", act, "Not now");
   });
-  const element = h("div.controls", { hidden: true }, h("div.buttons", cancel, resume), fault);
+  const why = quiet();
+  const element = h("div.controls", { hidden: true }, h("div.buttons", cancel, resume), why, fault);
   return {
     element,
     show(job) {
       if (job.status !== "succeeded") element.hidden = false;
       enable(cancel, !job.finished_at);
-      enable(resume, Boolean(job.finished_at) && job.status !== "succeeded");
+      const resumable = Boolean(job.finished_at) && job.status !== "succeeded";
+      const refusal = teamRefusal(job.team);
+      enable(resume, resumable && !refusal);
+      show(why, resumable && refusal && `You cannot resume this job. ${refusal}`);
     },
   };
 }

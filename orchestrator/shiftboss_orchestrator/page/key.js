@@ -4,14 +4,21 @@ import { forgetKey, get, keepKey } from "./api.js";
 import { h } from "./dom.js";
 import { dialog, field } from "./parts.js";
 
-/** `tenant`, `admin`, `has_key` and `teams`, once they are known. */
+/** The fields of `Viewer` in page_routes.py, once they are known. */
 export const viewer = {};
+
+/** Why this key may not spend money on the team's jobs, if it may not. */
+export function teamRefusal(team) {
+  const own = viewer.only_teams;
+  if (!own || own.includes(team)) return null;
+  return `Your key may not use the team ${team}, only: ${own.join(", ")}.`;
+}
 
 /** Whether the API lets this tab in. */
 export async function identify() {
   const found = await get("page/viewer");
   if (!found) return false;
-  const changed = found.tenant !== viewer.tenant || found.admin !== viewer.admin;
+  const changed = JSON.stringify(found) !== JSON.stringify(viewer);
   Object.assign(viewer, found);
   document.getElementById("forget").hidden = !viewer.has_key;
   if (changed) dispatchEvent(new Event("viewerchange"));

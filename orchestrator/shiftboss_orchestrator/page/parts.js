@@ -62,19 +62,6 @@ export const select = (name, options, chosen) =>
   h("select", { name }, options.map(([value, label]) =>
     h("option", { value, selected: value === chosen }, label)));
 
-/** Fields for a job's caps, and a function that reads them as a request's `budget`. */
-export function capFields() {
-  const usd = h("input", { type: "number", min: 0, step: "any" });
-  const tokens = h("input", { type: "number", min: 1, step: 1 });
-  const read = () => {
-    const given = Object.entries({ max_cost_usd: usd, max_total_tokens: tokens })
-      .filter(([, input]) => input.value)
-      .map(([name, input]) => [name, input.valueAsNumber]);
-    return given.length ? Object.fromEntries(given) : undefined;
-  };
-  return [[field("Cap in dollars", usd), field("Cap in tokens", tokens)], read];
-}
-
 /** A form that runs `act` once at a time, and shows why it failed. */
 export function form(fields, verb, act, ...otherButtons) {
   const button = h("button.primary", verb);

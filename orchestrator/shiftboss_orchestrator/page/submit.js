@@ -3,27 +3,29 @@
 import { post } from "./api.js";
 import { h } from "./dom.js";
 import { viewer } from "./key.js";
-import { capFields, field, form, heading, select } from "./parts.js";
+import { capFields, secondsField } from "./number_fields.js";
+import { field, form, heading, select } from "./parts.js";
 
 const PRIORITIES = [["high", "High"], ["normal", "Normal"], ["low", "Low"]];
 
 export function submitView({ signal }) {
   const task = h("textarea", { rows: 5, required: true });
   const context = h("textarea", { rows: 3 });
-  const team = select("team", [["", "default"], ...viewer.teams.map((name) => [name, name])]);
+  const team = select("team", Object.keys(viewer.caps).map((name) => [name, name]));
   const priority = select("priority", PRIORITIES, "normal");
-  const deadline = h("input", { type: "number", min: 1, step: "any" });
-  const [caps, readCaps] = capFields();
+  const deadline = secondsField("Deadline in seconds");
+  const caps = capFields();
+  const showTeamCaps = () => caps.showOld(viewer.caps[team.value]);
   const keys = new Map(); // by request, so that sending one again after a lost reply is harmless
 
   async function submit() {
     const request = {
       task: task.value,
       context: context.value || undefined,
-      team: team.value || undefined,
+      team: team.value && team.value !== "default" ? team.value : undefined,
       priority: priority.value,
-      deadline_seconds: deadline.valueAsNumber || undefined,
-      budget: readCaps(),
+      deadline_seconds: deadline.value(),
+      budget: caps.read(),
     };
     const written = JSON.stringify(request);
     if (!keys.has(written)) keys.set(written, randomKey());
@@ -36,6 +38,8 @@ export function submitView({ signal }) {
     }
   }
 
+  team.addEventListener("change", showTeamCaps);
+  showTeamCaps();
   const fields = [
     field("Task", task, "What the team should do. The supervisor splits it into subtasks."),
     field("Context", context, "Optional. Every model sees it beside the task."),
@@ -43,8 +47,8 @@ export function submitView({ signal }) {
       "div.fields",
       viewer.teams.length > 0 && field("Team", team),
       field("Priority", priority),
-      caps,
-      field("Deadline in seconds", deadline),
+      caps.elements,
+      deadline.element,
     ),
     h("small", "A cap that is left empty is the one in the fleet's settings."),
   ];
