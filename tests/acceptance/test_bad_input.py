@@ -100,6 +100,23 @@ def test_typo_in_the_settings_is_shown_with_its_line_and_the_nearest_key(shell, 
     assert_refused(shell.run(*command), 2, f"shiftboss.yaml, line {line}", "max_cost_usd")
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run Hi --max-cost-usd",
+        "submit --file tasks.csv --max-batch-usd",
+        "approvals retry ID --max-cost-usd",
+        "budget set --max-cost-usd",
+    ],
+)
+def test_amount_with_a_comma_is_refused_rather_than_misread(shell, dead_address, command):
+    done = shell.run(*command.split(), "0,50", env={"SHIFTBOSS_URL": f"http://{dead_address}"})
+    assert (done.returncode, f"Invalid value for '{command.split()[-1]}'" in done.stderr) == (
+        2,
+        True,
+    )
+
+
 def test_settings_that_are_not_yaml_are_refused(shell):
     shell.config.write_text("supervisor: {model: [\n")
 
