@@ -18,6 +18,8 @@ from typing import Any
 import httpcore2
 import httpx2
 
+from shiftboss import keepalive
+
 CONNECT_SECONDS = 10.0  # for each of the host's addresses
 LARGEST_RESPONSE = 32 * 2**20  # bytes, once unpacked
 # Servers close idle connections after as little as 2 s. A request that crossed such a close could
@@ -181,7 +183,10 @@ class Dialer(httpcore2.SyncBackend):
                 continue
             seconds = min(self.time_left(), CONNECT_SECONDS)
             try:
-                return _Stream(super().connect_tcp(str(address[0]), port, seconds), self)
+                stream = super().connect_tcp(
+                    str(address[0]), port, seconds, socket_options=keepalive.socket_options()
+                )
+                return _Stream(stream, self)
             except (httpcore2.ConnectError, httpcore2.ConnectTimeout) as error:
                 problem = error
         raise problem

@@ -7,19 +7,21 @@ comes twice, late or early changes nothing, and one that is lost is sent again b
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote, urlsplit
 
 from celery import Celery
 from celery.backends.base import DisabledBackend
 from kombu.exceptions import KombuError
+from kombu.transport.redis import Channel
 from redis import RedisError
 
 from shiftboss.core.queues import SUPERVISOR_QUEUE
 from shiftboss.core.states import StepKind
 from shiftboss.ids import inner_id
 from shiftboss.messages import PRIORITY_STEPS, Message, list_key
-from shiftboss.redis_client import TIMEOUT_SECONDS, Command, Express, connect
+from shiftboss.redis_client import Command, Express, connect, connection_options
 from shiftboss.store.steps import Step, step_name
 
 log = logging.getLogger(__name__)
@@ -46,11 +48,8 @@ class SqlJoinedChords(DisabledBackend):  # type: ignore[misc]
 
 
 def make_app(redis_url: str) -> Celery:
-    broker = redis_url
-    if redis_url.startswith("unix://"):
-        broker = "redis+socket://" + redis_url.removeprefix("unix://").replace(
-            "db=", "virtual_host="
-        )
+    options = connection_options(redis_url)
+    broker = _broker_url(redis_url, options)
     app = Celery("shiftboss", backend=SqlJoinedChords, set_as_current=False, fixups=[])
     app.conf.update(
         broker_read_url=broker,  # unlike broker_url, these two win over $CELERY_BROKER_URL
@@ -60,10 +59,10 @@ def make_app(redis_url: str) -> Celery:
         broker_channel_error_retry=True,
         broker_transport_options={
             "priority_steps": list(PRIORITY_STEPS),
-            "socket_timeout": TIMEOUT_SECONDS,
-            "socket_connect_timeout": TIMEOUT_SECONDS,
             "ack_emulation": False,  # leases recover work, so nothing tracks acknowledgements
+            **{name: options[name] for name in Channel.from_transport_options if name in options},
         },
+        broker_use_ssl={name: value for name, value in options.items() if name.startswith("ssl_")},
         task_default_queue=SUPERVISOR_QUEUE,
         task_ignore_result=True,
         worker_cancel_long_running_tasks_on_connection_loss=False,
@@ -74,6 +73,16 @@ def make_app(redis_url: str) -> Celery:
         worker_prefetch_multiplier=0,
     )
     return app
+
+
+def _broker_url(redis_url: str, options: Mapping[str, Any]) -> str:
+    """The server, the login and the database. Celery takes the other options as settings."""
+    user, password = (quote(options.get(name, ""), safe="") for name in ("username", "password"))
+    login = f"{user}:{password}@" if user or password else ""
+    parts, db = urlsplit(redis_url), options.get("db", 0)
+    if parts.scheme == "unix":
+        return f"redis+socket://{login}{parts.path}?virtual_host={db}"
+    return f"{parts.scheme}://{login}{parts.netloc.rpartition('@')[2]}/{db}"
 
 
 class Broker:

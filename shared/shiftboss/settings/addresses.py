@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from shiftboss.settings.faults import Faults, Key
+from shiftboss.settings.redis_url import query_options
 from shiftboss.settings.schema import Fleet, sqlite_url
 
 HTTP = ("http", "https")
@@ -74,6 +75,11 @@ def url_problem(url: str, schemes: tuple[str, ...]) -> str | None:
         port_is_sound = False
     if not port_is_sound:
         return f"has a wrong port. Use a number from 1 to 65535. {_ESCAPE}"
+    if scheme in _REDIS:
+        try:
+            query_options(url)
+        except ValueError as error:
+            return str(error)
     if scheme == "unix":
         return None if parts.path else "names no socket. Write unix:///path/to/redis.sock."
     if not parts.hostname and schemes != _DATABASE:  # PostgreSQL then uses its local socket
