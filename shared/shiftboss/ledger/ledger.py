@@ -76,7 +76,9 @@ class Ledger:
 
     def _check_connection(self, connection: Any) -> None:
         connection.on_connect()
-        connection.send_command("EVAL", self._verify, 1, self.key)
+        connection.send_command("INFO", "server")
+        run_id = _run_id(connection.read_response())
+        connection.send_command("EVAL", self._verify, 1, self.key, run_id)
         connection.read_response()
 
     def _run(self, script: Script, *arguments: str | bytes) -> Any:
@@ -111,7 +113,8 @@ class Ledger:
             for scope, account in accounts.items()
         }
         fields |= {HOLD + hold.id: _stored(hold) for hold in holds}
-        return bool(self._load([self.key], [epoch, encode(fields)]))
+        [info] = self._express.run([("INFO", "server")])
+        return bool(self._load([self.key], [epoch, encode(fields), _run_id(info)]))
 
     def epoch(self) -> int | None:
         """None when there is no ledger."""
@@ -164,6 +167,10 @@ class Ledger:
 def _source(name: str) -> str:
     folder = files(__package__) / "lua"
     return (folder / "common.lua").read_text() + (folder / f"{name}.lua").read_text()
+
+
+def _run_id(info: str) -> str:
+    return info.partition("run_id:")[2].partition("\r")[0]
 
 
 def _stored(hold: Hold) -> bytes:

@@ -45,7 +45,3 @@ local function write_accounts(scopes, accounts)
   end
   if #flat > 0 then redis.call("HSET", ledger, unpack(flat)) end
 end
-
-local function run_id()
-  return string.match(redis.call("INFO", "server"), "run_id:(%x+)")
-end
