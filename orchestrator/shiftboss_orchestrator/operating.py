@@ -50,9 +50,9 @@ def set_cap(db: Database, settings: Settings, whom: CapTarget, usd: float | None
     """With None, the file's cap holds again."""
     limit = None if usd is None else to_micro(usd)
     if whom.batch and whom.tenant:
-        with db.write() as conn:
+        with db.transaction() as conn:
             batches.set_operator_cap(conn, whom.tenant, whom.batch, limit)
-        fleet.change_controls(db, Controls.ease)
+            fleet.change_controls_on(conn, Controls.ease)
         return
     key = f"{whom.period}:{target(agent=whom.agent, tenant=whom.tenant)}"
 

@@ -59,8 +59,8 @@ def submit_batch(
         name = batch.batch or _name_for(conn, batch.jobs, tenant)
         cap_changed = batches.open_batch(conn, tenant, name, cap, by_operator=by_operator)
         taken = _add(conn, settings, batch.jobs, tenant, name)
-    if cap_changed:
-        fleet.change_controls(db, Controls.ease)
+        if cap_changed:
+            fleet.change_controls_on(conn, Controls.ease)
     return BatchReceipt(batch=name, jobs=[Receipt(id=job.id, status=job.status) for job in taken])
 
 

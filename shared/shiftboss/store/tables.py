@@ -52,7 +52,7 @@ def _job_id() -> Column[str]:
     return Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
 
 
-# One row. Recording a call takes a share lock on it, so it is only changed by single statements.
+# One row. Recording a call takes a share lock on it, so a change to it is committed at once.
 fleet = Table(
     "fleet",
     metadata,
