@@ -18,6 +18,7 @@ class Relay(socketserver.ThreadingTCPServer):
         self.sent = b""  # all that clients have sent
         self.swallow = 0  # this many replies are kept back, and their connections left open
         self.cuts = []  # in turn, a connection is cut just after each of these is replied
+        self.lose = []  # in turn, a connection is cut in place of a reply that has each of these
         self.closing = False
 
     def __enter__(self):
@@ -44,6 +45,9 @@ class _Pipe(socketserver.BaseRequestHandler):
                     elif muted or relay.swallow:
                         relay.swallow -= not muted
                         muted = True
+                    elif relay.lose and relay.lose[0] in data:
+                        relay.lose.pop(0)
+                        return
                     elif relay.cuts and relay.cuts[0] in data:
                         client.sendall(b"".join(data.partition(relay.cuts.pop(0))[:2]))
                         return

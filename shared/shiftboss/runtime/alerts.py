@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from shiftboss.core.caps import Cap, SharedCap
 from shiftboss.runtime.services import Services
-from shiftboss.store import outbox
+from shiftboss.store import events, outbox
 from shiftboss.store.database import now
 from shiftboss.store.transition import Transition, transition
 
@@ -14,9 +14,12 @@ log = logging.getLogger(__name__)
 
 
 def warn(services: Services, cap: Cap, job_id: str, threshold: float) -> None:
+    """Safe to repeat."""
     message = f"{threshold:.0%} of {cap} is spent."
+    data = {"message": message, "scope": cap.scope}
     with services.db.transaction() as conn, transition(conn, job_id) as t:
-        t.event("budget_warning", message=message, scope=cap.scope)
+        if not events.has_alike(conn, job_id, "budget_warning", data):
+            t.event("budget_warning", **data)
         if services.settings.webhooks.alert_url:
             _post(conn, "budget.warning", cap, job_id, message)
     log.warning("Job %s: %s", job_id, message)

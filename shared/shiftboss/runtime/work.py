@@ -19,7 +19,7 @@ from shiftboss.runtime.alerts import log_escalations, post_escalations
 from shiftboss.runtime.interruptions import Park, Superseded
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.settling import settle
-from shiftboss.store import approvals, calls, steps, subtasks
+from shiftboss.store import approvals, calls, events, steps, subtasks
 from shiftboss.store.calls import Call
 from shiftboss.store.claiming import Claim, claim_step
 from shiftboss.store.database import patiently
@@ -65,6 +65,7 @@ class Work:
         self._replaying = False
         self._notes: list[tuple[str, dict[str, Any]]] = list(self._journal.pop(UNTOLD, ()))
         self._unsaved: tuple[Call, list[Cap]] | None = None
+        self._in_doubt: Transition | None = None  # its commit has been sent, and not answered
 
     @staticmethod
     def claim(services: Services, lease: Lease) -> "Work | None":
@@ -172,6 +173,7 @@ class Work:
     def _commit(self, guard: Guard, change: Change | None = None) -> None:
         """Commit, settle, then send."""
         committed = patiently(partial(self._write, guard, change))
+        self._in_doubt = None
         self._notes.clear()
         if self._unsaved:
             reach("after_save_before_settle")
@@ -194,6 +196,8 @@ class Work:
             self._save_call(conn)
             guard(conn)
 
+        if self._in_doubt and self._took_effect(self._in_doubt):
+            return self._in_doubt
         db = self.services.db
         with suppress(LeaseGone):
             with (
@@ -208,6 +212,7 @@ class Work:
                 if change:
                     change(t)
                 post_escalations(self.services, t)
+                self._in_doubt = t
                 return t
             # No resume can start the job meanwhile: admission waits for its running steps.
             with db.transaction() as conn, transition(conn, self.job.id, self._save_call):
@@ -216,6 +221,13 @@ class Work:
         with db.write() as conn:
             self._save_call(conn)
         return None
+
+    def _took_effect(self, earlier: Transition) -> bool:
+        """Its events tell. A change that has none is safe to make again."""
+        if not earlier.new_events:
+            return False
+        with self.services.db.transaction() as conn, transition(conn, self.job.id):
+            return events.was_written(conn, earlier.new_events[0])
 
     def _save_call(self, conn: Connection) -> None:
         if self._unsaved:
