@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from redis import RedisError
 
-from shiftboss.store.database import DatabaseDown
+from shiftboss.store.outages import DatabaseBroken, DatabaseDown
 
 log = logging.getLogger(__name__)
 AFTER_OUTAGE_SECONDS, AFTER_ERROR_SECONDS = 0.2, 2
@@ -31,7 +31,7 @@ class Duties:
         try:
             duty()
         except (DatabaseDown, RedisError) as error:
-            if not self._troubled:
+            if not (self._troubled or isinstance(error, DatabaseBroken)):  # that has its own alarm
                 subject = "Redis cannot be used: " if isinstance(error, RedisError) else ""
                 log.warning("%s%s Work waits until it is back.", subject, error)
             self._troubled.add(name)

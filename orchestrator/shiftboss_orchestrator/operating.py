@@ -104,7 +104,9 @@ def budget_report(conn: Connection, settings: Settings, period: Period) -> Budge
     )
 
 
-def fleet_status(conn: Connection, settings: Settings, *, redis_fault: str | None) -> FleetStatus:
+def fleet_status(
+    conn: Connection, settings: Settings, *, redis_fault: str | None, database_fault: str | None
+) -> FleetStatus:
     controls, served = fleet.read_state(conn).controls, fleet.slots_by_queue(conn)
     queues = [SUPERVISOR_QUEUE, *map(agent_queue, settings.agent_names)]
     down = [breaker for breaker in controls.breakers.values() if breaker.down]
@@ -115,6 +117,9 @@ def fleet_status(conn: Connection, settings: Settings, *, redis_fault: str | Non
     ]
     held = holdups.tally(conn)
     held.update(dict.fromkeys(standing, 0))
+    if database_fault:
+        unfinished = (jobs.count_jobs(conn, each) for each in (JobStatus.QUEUED, JobStatus.RUNNING))
+        held[Holdup(Blocker.DATABASE, database_fault)] = sum(unfinished)
     overruns = [
         f"{model} has billed past its limits, so its holds are larger. "
         f"`shiftboss unpause --model {model}` forgets that."

@@ -12,7 +12,7 @@ from shiftboss.runtime.services import Services
 from shiftboss.store import fleet, jobs, recovery, totals
 from shiftboss.store.ending import end_job
 from shiftboss.store.recovery import Unclaimed
-from shiftboss.store.steps import Step
+from shiftboss.store.steps import Step, touch_late
 from shiftboss.store.transition import transition
 
 log = logging.getLogger(__name__)
@@ -46,9 +46,9 @@ class Sweeper:
 
     def sweep(self) -> None:
         """Recovery from faults."""
+        self._note_contact()
         with self._db.write() as conn:
             now = fleet.read_state(conn).now
-            self._note_contact()
             expired = recovery.take_expired(conn) if time.monotonic() > self._reclaim_from else []
             recovery.shelve_strays(conn)
             totals.count_recoveries(conn, Recovery.EXPIRED_LEASE, len(expired))
@@ -66,7 +66,9 @@ class Sweeper:
             self._rebuild_seconds = max(self._lease, 3 * (time.monotonic() - started))
 
     def _note_contact(self) -> None:
-        """Nobody could renew a lease while the database was away, so give all of them time to."""
+        """Nobody could renew a lease while the database took no writes, so give them time to."""
+        with self._db.write() as conn:
+            touch_late(conn, seconds_left=self._lease / 2)
         if time.monotonic() - self._last_contact > max(self._lease / 2, 1):
             self._reclaim_from = time.monotonic() + self._lease
         self._last_contact = time.monotonic()

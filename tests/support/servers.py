@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -42,8 +42,9 @@ def free_port():
 class RedisServer:
     """A Redis on a port of its own, which keeps nothing unless told to `save_snapshot()`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         self.folder = Path(folder)
+        self._options = [str(option) for option in options]
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(
@@ -72,7 +73,16 @@ class RedisServer:
             self._dump.write_bytes(snapshot)
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
-                [redis_program(), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""],
+                [
+                    redis_program(),
+                    "--bind",
+                    "127.0.0.1",
+                    "--port",
+                    str(self.port),
+                    "--save",
+                    "",
+                    *self._options,
+                ],
                 cwd=self.folder,
                 env=os.environ | {"LC_ALL": "C"},
                 stdin=subprocess.DEVNULL,
@@ -179,9 +189,37 @@ class PostgresServer:
     def new_database(self, options=""):
         """Create an empty database and return its URL."""
         name = f"test_{uuid.uuid4().hex[:12]}"
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} {options}")
+        self._administer(f"CREATE DATABASE {name} {options}")
         return self._url(name)
+
+    @contextmanager
+    def read_only(self):
+        """Refuse every write, as in a failover.
+
+        A connection that is opened meanwhile stays read-only afterwards, as one to the old
+        primary would, so a client has to drop it.
+        """
+        self._configure("ALTER SYSTEM SET default_transaction_read_only = on", "on")
+        self._administer("ALTER ROLE ALL SET default_transaction_read_only = on")
+        try:
+            yield
+        finally:
+            self._administer("ALTER ROLE ALL RESET default_transaction_read_only")
+            self._configure("ALTER SYSTEM RESET default_transaction_read_only", "off")
+
+    def _configure(self, statement, read_only):
+        def took_effect():
+            with psycopg.connect(self._url("postgres")) as connection:
+                return connection.execute("SHOW transaction_read_only").fetchone() == (read_only,)
+
+        self._administer(statement, "SELECT pg_reload_conf()")
+        wait_for(took_effect, "PostgreSQL to read its settings again")
+
+    def _administer(self, *statements):
+        writable = "-c default_transaction_read_only=off"
+        with psycopg.connect(self._url("postgres"), autocommit=True, options=writable) as admin:
+            for statement in statements:
+                admin.execute(statement)
 
     def _url(self, database):
         return f"postgresql://shiftboss@127.0.0.1:{self.port}/{database}"

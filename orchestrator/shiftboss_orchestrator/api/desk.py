@@ -6,10 +6,12 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from shiftboss.errors import Unavailable
+from shiftboss.errors import ShiftbossError
 from shiftboss.redis_client import check_redis
+from shiftboss.runtime.alarm import DatabaseAlarm
 from shiftboss.settings.schema import Settings
-from shiftboss.store.database import Database
+from shiftboss.store.database import Database, DatabaseDown
+from shiftboss.store.schema import check_writable
 from shiftboss.transport import Broker
 from shiftboss_orchestrator.api.watcher import Watcher
 
@@ -18,8 +20,12 @@ class Desk:
     def __init__(self, settings: Settings, *, expected_queues: Collection[str]) -> None:
         self.settings = settings
         self.expected_queues = expected_queues  # not ready until each of them is served
+        self._alarm = DatabaseAlarm(settings.redis_url)
         self.db = Database(
-            settings.database_url, lease_seconds=settings.fleet.lease_seconds, ping_first=True
+            settings.database_url,
+            lease_seconds=settings.fleet.lease_seconds,
+            ping_first=True,
+            on_broken=self._alarm.sound,
         )
         self.watcher = Watcher(self.db)
         self.broker = Broker(settings.redis_url)
@@ -33,9 +39,17 @@ class Desk:
     def redis_fault(self) -> str | None:
         try:
             check_redis(self.settings.redis_url)
-        except Unavailable as error:
+        except ShiftbossError as error:
             return str(error)
         return None
+
+    def database_fault(self, *, ask_others: bool) -> str | None:
+        """What stops this process from writing or, by way of Redis, what stops another."""
+        try:
+            check_writable(self.db)
+        except DatabaseDown as error:
+            return error.summary
+        return self._alarm.heard() if ask_others else None
 
     def _relay_wakes(self) -> None:
         while self._wake.wait():

@@ -26,8 +26,11 @@ def _with_owner(desk: Desk, caller: Caller, whom: T) -> T:
 def get_status(desk: AtDesk) -> FleetStatus:
     """What holds work up: pauses, caps, models that are down and queues with no worker."""
     redis_fault = desk.redis_fault()
+    database_fault = desk.database_fault(ask_others=not redis_fault)
     with desk.db.snapshot() as conn:
-        return operating.fleet_status(conn, desk.settings, redis_fault=redis_fault)
+        return operating.fleet_status(
+            conn, desk.settings, redis_fault=redis_fault, database_fault=database_fault
+        )
 
 
 @router.get("/agents")

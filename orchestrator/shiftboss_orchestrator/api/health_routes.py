@@ -17,10 +17,13 @@ async def healthz() -> dict[str, str]:
 
 @router.get("/readyz")
 def readyz(desk: AtDesk) -> dict[str, str]:
-    """It reaches the database and Redis; under `shiftboss up`, every role has also started."""
+    """The database takes writes, Redis answers and, under `shiftboss up`, every role is up."""
     with desk.db.read() as conn:
         served = fleet.slots_by_queue(conn)
-    if desk.redis_fault():
+    redis_fault = desk.redis_fault()
+    if fault := desk.database_fault(ask_others=not redis_fault):
+        raise Unavailable(fault)
+    if redis_fault:
         raise Unavailable("The fleet cannot reach Redis. Jobs are accepted, and run once it can.")
     if any(queue not in served for queue in desk.expected_queues):
         raise Unavailable("Not every role has started yet. Try again shortly.")

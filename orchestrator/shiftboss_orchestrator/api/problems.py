@@ -53,7 +53,7 @@ def answer_errors_with_problems(app: FastAPI) -> None:
     async def ours(_: Request, error: ShiftbossError) -> Response:
         if isinstance(error, DatabaseDown):  # its message names a server, no client's concern
             log.debug("%s", error)
-            error = DatabaseDown("The fleet cannot reach its database. Try again shortly.")
+            error = DatabaseDown(error.summary)
         return problem_from(error)
 
     @app.exception_handler(RequestValidationError)

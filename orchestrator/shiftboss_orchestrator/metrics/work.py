@@ -34,7 +34,9 @@ OF_A_QUEUE = {
 def of_jobs(conn: Connection, totals: Mapping[Series, int]) -> Iterator[Metric]:
     unfinished: dict[Labels, int] = {(each,): jobs.count_jobs(conn, each) for each in UNFINISHED}
     yield gauge("jobs", "Unfinished jobs.", ("status",), unfinished)
-    blocked: dict[Labels, int] = {(blocker,): 0 for blocker in Blocker}
+    blocked: dict[Labels, int] = {
+        (blocker,): 0 for blocker in Blocker if blocker != Blocker.DATABASE
+    }
     for holdup, count in holdups.tally(conn).items():
         if holdup:
             blocked[holdup.blocked_on,] += count

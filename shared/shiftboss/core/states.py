@@ -71,6 +71,7 @@ class Blocker(StrEnum):
     BUDGET = "budget"
     PROVIDER = "provider"
     WORKER = "worker"
+    DATABASE = "database"  # only in the fleet's status, since it cannot be written to a job
 
 
 class ReasonCode(StrEnum):

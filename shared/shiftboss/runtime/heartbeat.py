@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from shiftboss.runtime.alarm import DatabaseAlarm
 from shiftboss.settings.schema import Settings
 from shiftboss.store import fleet, recovery, steps
 from shiftboss.store.database import Database, DatabaseDown
@@ -21,7 +22,12 @@ class Heartbeat:
         self._slots = settings.fleet.concurrency
         self._seconds = settings.fleet.lease_seconds
         # Its own connection, so that it never queues behind the steps that it keeps alive.
-        self._db = Database(settings.database_url, lease_seconds=self._seconds, connections=1)
+        self._db = Database(
+            settings.database_url,
+            lease_seconds=self._seconds,
+            connections=1,
+            on_broken=DatabaseAlarm(settings.redis_url).sound,
+        )
         self._tokens: set[str] = set()
         self._stopped = threading.Event()
         self._news = threading.Event()

@@ -16,6 +16,7 @@ from shiftboss.runtime.interruptions import Park, StepFailed, Superseded
 from shiftboss.runtime.isolation import run_apart
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Change, Work
+from shiftboss.store.database import DatabaseDown
 from shiftboss.store.ending import end_job
 from shiftboss.store.progress import fail_step
 from shiftboss.store.steps import Lease
@@ -67,7 +68,7 @@ def _perform(work: Work, handler: Handler) -> tuple[str, str | None]:
         return "finished", None
     except Park as park:
         work.park(park)
-    except RedisError:
+    except (RedisError, DatabaseDown):
         work.park(Park())
     except StepFailed as failure:
         _fail(work, failure)

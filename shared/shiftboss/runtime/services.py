@@ -9,6 +9,7 @@ from shiftboss.core.controls import Controls
 from shiftboss.core.periods import Period
 from shiftboss.ledger.ledger import Ledger
 from shiftboss.llm.models import Models
+from shiftboss.runtime.alarm import DatabaseAlarm
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Team
 from shiftboss.store import fleet
@@ -22,7 +23,11 @@ class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.lease_seconds = settings.fleet.lease_seconds
-        self.db = Database(settings.database_url, lease_seconds=self.lease_seconds)
+        self.db = Database(
+            settings.database_url,
+            lease_seconds=self.lease_seconds,
+            on_broken=DatabaseAlarm(settings.redis_url).sound,
+        )
         state = patiently(self._read_state)
         self.ledger = Ledger(settings.redis_url, state.id)
         self.broker = Broker(settings.redis_url)

@@ -15,9 +15,11 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.pool import NullPool
 from sqlalchemy.sql.functions import FunctionElement
 
-from shiftboss.core.text import clip
-from shiftboss.errors import ConfigError, Unavailable
+from shiftboss import keepalive
+from shiftboss.errors import ConfigError
 from shiftboss.quick_json import decode
+from shiftboss.store.outages import DatabaseBroken, as_outage
+from shiftboss.store.outages import DatabaseDown as DatabaseDown
 from shiftboss.store.pool import Pool
 from shiftboss.store.prepared import Prepared, pipeline_of
 
@@ -25,14 +27,13 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 POSTGRESQL_TIMEOUTS = {  # so that a server that vanishes without a word is noticed within 30 s
     "connect_timeout": 4,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
+    "keepalives_idle": keepalive.IDLE_SECONDS,
+    "keepalives_interval": keepalive.INTERVAL_SECONDS,
+    "keepalives_count": keepalive.PROBES,
     "tcp_user_timeout": 30_000,
 }
 POSTGRESQL_OPTIONS = {"client_encoding": "utf8", **POSTGRESQL_TIMEOUTS}  # pipelines send UTF-8
 CHANGES_TABLES = re.compile(r"\s*(ALTER|DROP)\b", re.IGNORECASE)
-OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.DatabaseError, exc.TimeoutError)
 BEGIN, BEGIN_WRITING, BEGIN_READING, COMMIT, ROLLBACK = (
     Prepared(text(words))
     for words in (
@@ -45,10 +46,6 @@ BEGIN, BEGIN_WRITING, BEGIN_READING, COMMIT, ROLLBACK = (
 )
 
 _after_commit: dict[Connection, list[Callable[[], None]]] = {}
-
-
-class DatabaseDown(Unavailable):
-    """The statement may or may not have taken effect. Trying again later can succeed."""
 
 
 class Now(FunctionElement[float]):
@@ -97,13 +94,20 @@ def upsert(conn: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
 
 class Database:
     def __init__(
-        self, url: str, *, lease_seconds: float = 30, connections: int = 8, ping_first: bool = False
+        self,
+        url: str,
+        *,
+        lease_seconds: float = 30,
+        connections: int = 8,
+        ping_first: bool = False,
+        on_broken: Callable[[DatabaseBroken], None] | None = None,
     ) -> None:
         address = make_url(url)
         self.is_sqlite = address.get_backend_name() == "sqlite"
         self.file = Path(address.database or "") if self.is_sqlite else None
         self.name = str(self.file or address.set(query={}).render_as_string(hide_password=True))
         self._lease_seconds = lease_seconds
+        self._on_broken = on_broken
         self._writer = threading.Lock()
         try:
             self.engine = create_engine(
@@ -148,6 +152,10 @@ class Database:
             try:
                 yield conn
                 _send_queued(conn)
+            except exc.DBAPIError as error:
+                if pipeline and as_outage(error, self.name):
+                    conn.invalidate()  # after a failover, only a new one reaches the primary
+                raise
             finally:
                 if pipeline and pipeline.is_closed:
                     conn.invalidate()
@@ -155,13 +163,11 @@ class Database:
                     pipeline.discard()
                 self._pool.give_back(conn)
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            if type(error) not in OUTAGES and not getattr(error, "connection_invalidated", False):
+            if (outage := as_outage(error, self.name)) is None:
                 raise
-            cause = clip(str(getattr(error, "orig", error)).partition("\n")[0], 200)
-            raise DatabaseDown(
-                f"The database {self.name} cannot be used: {cause}. "
-                "Check that it is running, and check fleet.database_url."
-            ) from error
+            if self._on_broken and isinstance(outage, DatabaseBroken):
+                self._on_broken(outage)
+            raise outage from error
 
     def write(self) -> AbstractContextManager[Connection]:
         """Statements commit by themselves, so no lock outlasts them."""

@@ -49,11 +49,17 @@ class Pool:
             conn = self._idle.pop()
         except IndexError:
             return None
-        if self._ping_first:
-            try:
-                conn.exec_driver_sql("SELECT 1").close()
-            except exc.DBAPIError:
-                conn.invalidate()
-                conn.close()
-                return None
+        if self._ping_first and not _is_sound(conn):
+            conn.invalidate()
+            conn.close()
+            return None
         return conn
+
+
+def _is_sound(conn: Connection) -> bool:
+    """A read-only connection may lead to a server that is no longer the primary."""
+    if conn.dialect.name == "sqlite":
+        return True
+    with suppress(exc.DBAPIError):
+        return conn.exec_driver_sql("SHOW transaction_read_only").scalar() == "off"
+    return False

@@ -3,12 +3,14 @@
 import os
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import Connection, Table, delete, false, insert, inspect, select, text, update
 
 from shiftboss.errors import ConfigError
 from shiftboss.store.database import Database, DatabaseDown
+from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import metadata
 
 VERSION = "0002"  # the newest file in migrations/versions
@@ -35,6 +37,28 @@ def prepare(db: Database, *, create: bool) -> None:
         _refuse_newer(db, version)
         state = f"has the tables of format {version}" if version else "has no Shiftboss tables"
         raise ConfigError(f"The database {db.name} {state}. Run `shiftboss db upgrade`.")
+
+
+def check_writable(db: Database) -> None:
+    """Raises DatabaseDown if PostgreSQL is read-only, or withholds a privilege on any table."""
+    if db.is_sqlite:  # it has no privileges, and the check would wait for its one writer
+        return
+    with db.write() as conn:
+        for table in metadata.tables.values():
+            for write in _empty_writes(table):
+                write.send(conn)
+
+
+@cache
+def _empty_writes(table: Table) -> list[Prepared]:
+    """They meet no row, but are refused whenever real ones would be."""
+    *_, column = table.columns
+    writes = (
+        insert(table).from_select([column], select(column).where(false()), include_defaults=False),
+        update(table).values({column: column}).where(false()),
+        delete(table).where(false()),
+    )
+    return [Prepared(write) for write in writes]
 
 
 def upgrade(db: Database) -> str | None:

@@ -125,6 +125,22 @@ def renew(conn: Connection, tokens: Collection[str], *, seconds: float) -> None:
     conn.execute(update(steps).where(held).values(due_at=Now() + seconds))
 
 
+TOUCH_LATE = Prepared(
+    update(steps)
+    .where(
+        unlocked(
+            steps.c.state == StepState.RUNNING, steps.c.due_at < Now() + bindparam("seconds_left")
+        )
+    )
+    .values(due_at=steps.c.due_at)
+)
+
+
+def touch_late(conn: Connection, *, seconds_left: float) -> None:
+    """Rewrite, unchanged, the leases that have missed a renewal. It fails if a renewal would."""
+    TOUCH_LATE.send(conn, {"seconds_left": seconds_left})
+
+
 def stop_waiting(conn: Connection, job_id: str) -> None:
     """Shelve a job's steps. Those that run will shelve themselves, with what they paid for."""
     waiting = steps.c.state.in_([StepState.READY, StepState.PARKED])
