@@ -1,12 +1,10 @@
 """`shiftboss doctor`: try everything that a fleet needs, with one real tool call."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-
-from redis import RedisError
 
 from shiftboss.core.money import dollars, to_usd
 from shiftboss.core.states import Holdup
@@ -17,15 +15,16 @@ from shiftboss.llm.models import Models
 from shiftboss.llm.probe import probe
 from shiftboss.llm.provider import ModelServer
 from shiftboss.llm.types import Failure, Fault, Json, Payload, Reply
-from shiftboss.redis_client import check_redis, connect
+from shiftboss.redis_client import check_suitable
 from shiftboss.runtime.services import Services
 from shiftboss.settings.loader import find_settings_file, load_settings
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Agent
 from shiftboss.store import fleet, schema
-from shiftboss.store.database import Database
+from shiftboss.store.database import Database, DatabaseDown
 from shiftboss.tracing.backends import find_backend
 from shiftboss_ops.embedded.redis_server import embedded_redis
+from shiftboss_ops.redis_claim import check_unclaimed, identity_of
 from shiftboss_ops.startup import open_database, shutdown_notice, storage
 from shiftboss_workers.conversation import Round, native_messages
 from shiftboss_workers.tools import escalate
@@ -155,6 +154,7 @@ def _database(settings: Settings) -> str:
         if not _is_prepared(db):
             return f"{db.name} is empty; `shiftboss up` or `shiftboss db upgrade` prepares it"
         schema.prepare(db, create=False)
+        schema.check_writable(db)
         return f"{db.name}, format {schema.VERSION}"
 
 
@@ -166,15 +166,19 @@ def _is_prepared(db: Database) -> bool:
 def _redis(settings: Settings) -> str:
     own = settings.fleet.redis_url
     with nullcontext(own) if own else embedded_redis(settings.fleet.data_dir) as url:
-        check_redis(url)
-        try:
-            with connect(url) as redis:
-                info = redis.info()
-        except RedisError as error:
-            raise ConfigError(f"The ledger needs the INFO command: {error}. Allow it.") from None
+        info = check_suitable(url)
+        with suppress(DatabaseDown):  # that is the database's finding
+            check_unclaimed(url, _identity(settings))
     if info.get("maxmemory") and info.get("maxmemory_policy") != "noeviction":
         raise ConfigError("Redis may evict queued work. Set its maxmemory-policy to noeviction.")
     return f"{'' if own else 'embedded, '}version {info['redis_version']}"
+
+
+def _identity(settings: Settings) -> str | None:
+    with suppress(ConfigError), closing(Database(settings.database_url)) as db:
+        schema.prepare(db, create=False)
+        return identity_of(db)
+    return None
 
 
 def _provider(server: ModelServer, listed: Callable[[], object]) -> str:

@@ -14,11 +14,12 @@ from shiftboss.llm.prices import price_of
 from shiftboss.llm.provider import ModelServer
 from shiftboss.llm.types import Json
 from shiftboss.loopback import is_loopback
-from shiftboss.redis_client import check_redis
+from shiftboss.redis_client import check_suitable
 from shiftboss.settings.schema import Settings
 from shiftboss.store import keys, schema
 from shiftboss.store.database import Database
 from shiftboss_ops.embedded.redis_server import embedded_redis
+from shiftboss_ops.redis_claim import claimed, identity_of
 
 log = logging.getLogger(__name__)
 
@@ -94,15 +95,16 @@ def prepared_database(settings: Settings, *, create: bool) -> Database:
 @contextmanager
 def storage(settings: Settings, *, create: bool) -> Iterator[Settings]:
     """Yield settings whose database and Redis have answered, starting Redis if none is named."""
-    prepared_database(settings, create=create).close()
-    with redis_running(settings) as settings:
+    with closing(prepared_database(settings, create=create)) as db:
+        identity = identity_of(db)
+    with redis_running(settings) as settings, claimed(settings.redis_url, identity):
         yield settings
 
 
 @contextmanager
 def redis_running(settings: Settings) -> Iterator[Settings]:
     if settings.fleet.redis_url:
-        check_redis(settings.fleet.redis_url)
+        check_suitable(settings.fleet.redis_url)
         yield settings
     else:
         with embedded_redis(settings.fleet.data_dir) as url:
