@@ -8,6 +8,7 @@ from pathlib import Path
 
 from shiftboss.core.money import dollars, to_usd
 from shiftboss.core.states import Holdup
+from shiftboss.core.terms import disagreeing, disagreements
 from shiftboss.core.text import strict_object
 from shiftboss.errors import ConfigError, ShiftbossError, Unavailable
 from shiftboss.ledger.upkeep import rebuild_if_stale
@@ -16,6 +17,7 @@ from shiftboss.llm.probe import probe
 from shiftboss.llm.provider import ModelServer
 from shiftboss.llm.types import Failure, Fault, Json, Payload, Reply
 from shiftboss.redis_client import check_suitable
+from shiftboss.runtime.agreement import terms_of
 from shiftboss.runtime.services import Services
 from shiftboss.settings.loader import find_settings_file, load_settings
 from shiftboss.settings.schema import Settings
@@ -67,11 +69,28 @@ def examine(config: Path | None, *, offline: bool) -> Iterator[Finding]:
         _try("Redis", partial(_redis, settings)),
     ]
     yield from servers
+    if not any(each.exit_status for each in (*prices, servers[0])):
+        yield from _agreement(settings, models)
     yield from _equipment(settings)
     providers = list(_providers(settings))
     yield from providers
     if not any(each.exit_status for each in (*prices, *servers, *providers)):
         yield from _tool_calls(settings)
+
+
+def _agreement(settings: Settings, models: Models) -> Iterator[Finding]:
+    """A file that differs from the running fleet's may be the next one to roll out."""
+    with closing(Database(settings.database_url)) as db:
+        if (db.file and not db.file.exists()) or not _is_prepared(db):
+            return
+        with db.read() as conn:
+            running = fleet.terms_by_process(conn)
+    subject, own = "caps and prices", terms_of(settings, models, admits_jobs=True)
+    if found := disagreements(disagreeing(running)):
+        yield from (Finding(subject, each, ConfigError.exit_status) for each in found)
+    elif running:
+        found = disagreements(disagreeing(running | {"This file": own}))
+        yield Finding(subject, found[0] if found else "the running processes all have this file's")
 
 
 def _providers(settings: Settings) -> Iterator[Finding]:

@@ -9,8 +9,9 @@ from shiftboss.core.periods import Period
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.core.states import Blocker, Holdup, JobStatus
 from shiftboss.core.targets import EVERYTHING, parts, target
+from shiftboss.core.terms import disagreements
 from shiftboss.documents import Balance, BudgetReport, FleetStatus
-from shiftboss.errors import InvalidRequest
+from shiftboss.errors import Forbidden, InvalidRequest
 from shiftboss.inputs import CapTarget, Target
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import SUPERVISOR
@@ -21,29 +22,42 @@ from shiftboss.store.spending import Sum
 
 def pause(db: Database, settings: Settings, whom: Target) -> None:
     check_names(settings, agent=whom.agent, model=whom.model)
+    name = target(**dict(whom))
 
     def change(controls: Controls) -> bool:
-        controls.paused.add(target(**dict(whom)))
+        controls.paused.add(name)
+        controls.causes.pop(name, None)  # it is now the operator's to lift
         return True
 
     fleet.change_controls(db, change)
 
 
-def unpause(db: Database, settings: Settings, whom: Target) -> None:
-    """For a model, this also forgets its outage, its overruns and its room for reasoning."""
+def unpause(db: Database, settings: Settings, whom: Target, *, by_operator: bool = True) -> None:
+    """For a model, this also forgets its outage, rate limit, overruns and its room for reasoning.
+
+    For a batch, the count of its failures starts again. A tenant may lift only the pause that its
+    batch set on itself.
+    """
     name = target(**dict(whom))
 
     def change(controls: Controls) -> bool:
+        if not by_operator and name in controls.paused and name not in controls.causes:
+            raise Forbidden("An operator paused this batch, so only an admin key can unpause it.")
         if name not in controls.paused:
             check_names(settings, agent=whom.agent, model=whom.model)
         controls.paused.discard(name)
+        controls.causes.pop(name, None)
         if whom.model:
             controls.breakers.pop(whom.model, None)
+            controls.unthrottle(whom.model)
             controls.overruns.pop(whom.model, None)
             controls.reasoning.pop(whom.model, None)
         return controls.ease()
 
-    fleet.change_controls(db, change)
+    with db.transaction() as conn:
+        if whom.batch and whom.tenant:
+            batches.restart_count(conn, whom.tenant, whom.batch)
+        fleet.change_controls_on(conn, change)
 
 
 def set_cap(db: Database, settings: Settings, whom: CapTarget, usd: float | None) -> None:
@@ -113,6 +127,7 @@ def fleet_status(
     standing = [
         *map(controls.pause_on, sorted(controls.paused)),
         *(Holdup(Blocker.PROVIDER, breaker.message) for breaker in down),
+        *(Holdup(Blocker.WORKER, message) for message in disagreements(controls.parties)),
         *(holdups.unserved(queue) for queue in queues if queue not in served),
     ]
     held = holdups.tally(conn)

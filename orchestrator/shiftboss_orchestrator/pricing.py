@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from shiftboss.core.controls import Controls
 from shiftboss.core.money import Cost, dollars, to_usd
 from shiftboss.core.plan import Plan, PlannedSubtask
+from shiftboss.llm.models import Models
 from shiftboss.llm.reserves import (
     BYTES_PER_OUTPUT_TOKEN,
     common_size,
@@ -17,6 +19,7 @@ from shiftboss.store import spending
 
 USUAL_OUTPUT_TOKENS, USUAL_VERDICT_TOKENS = 400, 100
 USUAL_CALLS_WITH_TOOLS = 3
+USUAL_SUBTASKS, USUAL_PROMPT_TOKENS = 3, 2000
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,22 @@ def estimate(work: Work, name: str, plan: Plan) -> Estimate:
     )
     work.remember(name, [[c.micro_usd, c.tokens] for c in (found.work, found.merging, found.left)])
     return found
+
+
+def full_cost(team: Team, models: Models, controls: Controls) -> int:
+    """Micro-dollars for a job of the usual shape, if every call writes as much as it may."""
+
+    def call(model: str, output_tokens: int) -> int:
+        return models.get(model).dearest(USUAL_PROMPT_TOKENS, output_tokens, controls)
+
+    def subtask(agent: Agent) -> int:
+        judge = team.judge(agent.validation)
+        verdict = call(judge, agent.validation.max_tokens) if judge else 0
+        return agent.candidates * (call(agent.model, agent.max_tokens_per_call) + verdict)
+
+    lead = team.supervisor
+    own = call(lead.model, lead.max_planning_tokens) + call(lead.model, lead.max_synthesis_tokens)
+    return own + USUAL_SUBTASKS * max(map(subtask, team.specialists.values()))
 
 
 def _subtask(work: Work, team: Team, agent: Agent, subtask: PlannedSubtask) -> Cost:

@@ -58,6 +58,8 @@ def submit_batch(
     with db.transaction() as conn:
         name = batch.batch or earlier_name(conn, batch.jobs, tenant) or f"batch-{new_id()}"
         cap_changed = batches.open_batch(conn, tenant, name, cap, by_operator=by_operator)
+        if batch.max_failure_rate is not None:
+            batches.set_failure_rate(conn, tenant, name, batch.max_failure_rate)
         taken = _add(conn, settings, batch.jobs, tenant, name)
         if cap_changed:
             fleet.change_controls_on(conn, Controls.ease)

@@ -8,6 +8,7 @@ from shiftboss.core.series import Recovery
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.crash_points import reach
 from shiftboss.ledger.upkeep import rebuild_if_stale, reconcile
+from shiftboss.runtime.agreement import compare_terms
 from shiftboss.runtime.services import Services
 from shiftboss.store import fleet, jobs, recovery, totals
 from shiftboss.store.ending import end_job
@@ -42,22 +43,37 @@ class Sweeper:
             self._rebuild()
         with self._db.write() as conn:
             due = recovery.wake_due(conn, eased_at=state.controls.eased_at, only=self._only)
+            due += recovery.promote(conn, only=self._only)
         self._send(due, state.now)
 
     def sweep(self) -> None:
         """Recovery from faults."""
         self._note_contact()
         with self._db.write() as conn:
-            now = fleet.read_state(conn).now
+            state = fleet.read_state(conn)
             expired = recovery.take_expired(conn) if time.monotonic() > self._reclaim_from else []
             recovery.shelve_strays(conn)
             totals.count_recoveries(conn, Recovery.EXPIRED_LEASE, len(expired))
             totals.count_recoveries(conn, Recovery.LOST_CALL, recovery.charge_orphans(conn))
         if expired:
             log.warning("Requeued %d steps whose process fell silent.", len(expired))
-        self._send([step for step in expired if self._only in (None, step.job_id)], now)
-        self._resend_lost(now)
+        self._send([step for step in expired if self._only in (None, step.job_id)], state.now)
+        self._resend_lost(state.now)
         reconcile(self._db, self._services.ledger)
+        if time.monotonic() > self._reclaim_from:
+            with self._db.write() as conn:
+                compare_terms(conn, lease_seconds=self._lease)
+        for model in state.controls.throttled:
+            self._check_permits(model)
+
+    def _check_permits(self, model: str) -> None:
+        """Take back those of dead workers, and let calls go freely once the limit is forgotten."""
+        permits = self._services.ledger.permits
+        if (holders := permits.holders(model)) is None:
+            fleet.change_controls(self._db, lambda controls: controls.unthrottle(model))
+            return
+        with self._db.read() as conn:
+            permits.revoke(model, holders - recovery.live_leases(conn))
 
     def _rebuild(self) -> None:
         """Others must wait as long as a rebuild takes, or each would spoil the next one's."""

@@ -11,7 +11,7 @@ from pydantic import (
 
 from shiftboss.core.approvals import ApprovalKind, Choice
 from shiftboss.core.periods import Period
-from shiftboss.core.states import Blocker, JobStatus, Reason, SubtaskStatus
+from shiftboss.core.states import Blocker, JobStatus, Reason, ReasonCode, SubtaskStatus
 
 
 def _iso(time: datetime) -> str:
@@ -88,6 +88,14 @@ class BatchReceipt(BaseModel):
     jobs: list[Receipt]
 
 
+class Failure(BaseModel):
+    """The jobs of a batch that failed, or ended partial, for one reason."""
+
+    code: ReasonCode
+    message: str  # that of one of them
+    count: int
+
+
 class Batch(BaseModel):
     name: str
     tenant: str
@@ -96,6 +104,8 @@ class Batch(BaseModel):
     max_cost_usd: float | None
     holdups: list[Holdup]
     moving: bool  # false once every job is over or held up
+    failures: list[Failure] = []  # the commonest first
+    paused_itself: bool = False  # because too many of its jobs failed
 
 
 class Count(BaseModel):

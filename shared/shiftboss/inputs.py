@@ -109,10 +109,18 @@ class JobRequest(Input):
     webhook_url: Annotated[str, Field(max_length=2000), AfterValidator(_plain_text)] | None = None
 
 
+DEFAULT_FAILURE_RATE = 0.5
+FailureRate = Annotated[float, Field(ge=0, le=1)]
+
+
 class BatchRequest(Input):
     jobs: list[JobRequest] = Field(min_length=1, max_length=LARGEST_BATCH)
     batch: Label | None = None
     max_cost_usd: Usd | None = None
+    max_failure_rate: FailureRate | None = Field(
+        default=None,
+        description=f"The share of its jobs that may fail. A new batch has {DEFAULT_FAILURE_RATE}.",
+    )
 
 
 class Resumption(Input):

@@ -148,4 +148,4 @@ def _message(step: Step, now: float) -> Message:
 def _callback(attempt: Step, now: float) -> Message:
     kind, queue = StepKind.VALIDATE, SUPERVISOR_QUEUE
     name = step_name(kind, attempt.subtask_id, attempt.attempt)
-    return Message(task_name(kind), attempt.job_id, name, queue, attempt.priority, now)
+    return Message(task_name(kind), attempt.job_id, name, queue, attempt.job_priority, now)

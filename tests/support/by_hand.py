@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.core.states import StepKind, StepState
+from shiftboss.core.terms import Terms
 from shiftboss.inputs import JobRequest
 from shiftboss.runtime.heartbeat import Heartbeat
 from shiftboss.runtime.runner import run_step
@@ -31,7 +32,7 @@ class ByHand:
         with self.db.write() as conn:
             report_alive(conn, "by-hand", queues, slots=8, seconds=3600)
         self.services = Services(fleet.settings)
-        self._heartbeat = Heartbeat(fleet.settings, "by-hand", queues)
+        self._heartbeat = Heartbeat(fleet.settings, "by-hand", queues, Terms)
         Sweeper(self.services).tick()  # builds the ledger
 
     def close(self):

@@ -18,6 +18,7 @@ A tag in the task steers it, as in [[job=a fan=3 shape=chain reject=1]]:
              quota           every call gets a 429 that says the credit is used up
              empty_final     the synthesis is empty
              overrun         attempts are billed three times their output limit
+    poison   500 | 403 | 429 | funds: every call of the job gets that error, which quotes its tag
 
 Instructions carry <<subtask t1>>, outputs begin <<result t1 try=1 ok=1>>, and the answer begins
 FINAL <job>. An attempt reads its number from the rejected output in its prompt, so a call that is
@@ -123,6 +124,7 @@ class Meter:
         self.error_rate = error_rate  # share of calls that get a 429 or a 500, unbilled
         self.drop_rate = drop_rate  # share of calls that are billed, then cut off
         self.no_usage = no_usage
+        self.most_at_once = 0  # more calls than this get a 429 that names no time to wait
         self.arguments = {}  # by tool: a dict, or text to send as it is
         self.script = None
         self.open_calls = self.most_open_calls = 0
@@ -223,6 +225,11 @@ class Meter:
             return scripted
         if outage := self._outages.get(call.model) or self._outages.get(None):
             return outage
+        if poison := tag.get("poison"):
+            said = f"Insufficient funds are named in [[job={tag['job']}]]."
+            return ScriptedReply(said, status=400 if poison == "funds" else int(poison))
+        if self.most_at_once and self.open_calls >= self.most_at_once:
+            return ScriptedReply(status=429, error_code="rate_limit_exceeded")
         if tag.get("quirk") == "quota":
             return ScriptedReply(status=429, error_code="insufficient_quota")
         if tag.get("quirk") == "error200" and not self.errors[tag["job"]]:
@@ -277,6 +284,8 @@ class Meter:
         return calls
 
     def _text(self, call, tag, subtask, attempt):
+        if call.role == "probe":
+            return "OK"
         if call.role == "plan":
             first = self._first_plan_prompts.setdefault(tag["job"], call.prompt) == call.prompt
             return _plan(call, tag, tag.get("badplan") if first or tag.get("always") else None)

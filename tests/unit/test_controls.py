@@ -47,7 +47,7 @@ def test_a_pause_covers_only_its_own_target():
 def test_a_pause_of_the_fleet_covers_everything_and_is_named_first():
     controls = Controls(paused={EVERYTHING, WRITER})
 
-    assert controls.pause_of(WRITER) == controls.pause_of(BIG) == Controls.pause_on(EVERYTHING)
+    assert controls.pause_of(WRITER) == controls.pause_of(BIG) == controls.pause_on(EVERYTHING)
 
 
 def test_easing_wakes_the_steps_that_were_parked_under_the_present_revision():

@@ -53,6 +53,10 @@ def submit(
     max_batch_usd: Annotated[
         float | None, _file_option(help="A cap in dollars for the whole batch.")
     ] = None,
+    max_failure_rate: Annotated[
+        float | None,
+        _file_option(help="Pause the batch if more than this share fails: 0.5 at first, 1 never."),
+    ] = None,
     output: Annotated[Path | None, _file_option(help=f"{RESULTS} It implies --wait.")] = None,
     dry_run: Annotated[
         bool, _file_option("--dry-run", help="Print each request, and send nothing.")
@@ -66,6 +70,7 @@ def submit(
     if file is None:
         for_files = given(template=template, limit=limit, batch=batch, output=output)
         for_files |= given(max_batch_usd=max_batch_usd, dry_run=dry_run or None)
+        for_files |= given(max_failure_rate=max_failure_rate)
         if for_files:
             option = next(iter(for_files)).replace("_", "-")
             raise InvalidRequest(f"--{option} needs --file. Name a file of jobs.")
@@ -80,7 +85,7 @@ def submit(
     from shiftboss_ops.task_files.output import Output
     from shiftboss_ops.task_files.template import Template
 
-    _check_options(team, max_cost_usd, batch, max_batch_usd)
+    _check_options(team, max_cost_usd, batch, max_batch_usd, max_failure_rate)
     maker = None if template is None else Template(template)
     results = None if output is None else Output(output, source=file)
     with read_requests(file, template=maker, defaults=defaults, limit=limit, note=say) as requests:
@@ -97,6 +102,7 @@ def submit(
                 requests,
                 name=batch,
                 max_cost_usd=max_batch_usd,
+                max_failure_rate=max_failure_rate,
                 wait=wait,
                 output=results,
                 as_json=as_json,
@@ -147,18 +153,20 @@ def _check_options(
     max_cost_usd: float | None = None,
     batch: str | None = None,
     max_batch_usd: float | None = None,
+    max_failure_rate: float | None = None,
 ) -> None:
     """So that a wrong option is reported once, under its own name, and not for every row."""
     from pydantic import TypeAdapter, ValidationError
 
     from shiftboss.faults import explain
-    from shiftboss.inputs import Label, Usd
+    from shiftboss.inputs import FailureRate, Label, Usd
 
     for option, kind, value in (
         ("--team", Label, team),
         ("--max-cost-usd", Usd, max_cost_usd),
         ("--batch", Label, batch),
         ("--max-batch-usd", Usd, max_batch_usd),
+        ("--max-failure-rate", FailureRate, max_failure_rate),
     ):
         try:
             if value is not None:

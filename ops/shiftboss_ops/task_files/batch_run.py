@@ -27,6 +27,7 @@ def submit_batch(
     *,
     name: str | None,
     max_cost_usd: float | None,
+    max_failure_rate: float | None,
     wait: bool,
     output: Output | None,
     as_json: bool,
@@ -43,7 +44,8 @@ def submit_batch(
         else:
             result(name)
         with Progress() as progress:
-            for accepted in send(fleet, requests, name, max_cost_usd):
+            limits = {"max_cost_usd": max_cost_usd, "max_failure_rate": max_failure_rate}
+            for accepted in send(fleet, requests, name, **limits):
                 ids += accepted
                 progress.sent(len(ids), len(requests))
         batch = fleet.batch(name, tenant=requests.tenant)
@@ -124,10 +126,13 @@ def _conclude(
                 _write(results, output)
     say(f"{_tally(counts)}; {spend(batch)}.")
     option, flags = f"--batch {shlex.quote(batch.name)}", _flags(batch.name, requests)
+    for failure in batch.failures:
+        say(f"{failure.count:,} with {failure.code}, such as: {failure.message}")
     if unfinished(batch):
         for holdup in batch.holdups:
             say(holdup.message)
         remedy = "at a cap. Raise it" if at_a_cap(batch) else "for a person. Decide"
+        remedy = "for `unpause`. Use it" if batch.paused_itself else remedy
         say(f"The rest wait {remedy}, and run the same command with {option}.")
     for status in JobStatus.FAILED, JobStatus.CANCELLED, JobStatus.PARTIAL:
         if counts.get(status):

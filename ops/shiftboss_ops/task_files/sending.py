@@ -30,12 +30,12 @@ def check_with_fleet(fleet: Client, requests: Requests) -> None:
 
 
 def send(
-    fleet: Client, requests: Requests, batch: str, max_cost_usd: float | None
+    fleet: Client, requests: Requests, batch: str, **limits: float | None
 ) -> Iterator[list[str]]:
     """Yields the jobs' ids in the file's order, as each chunk is accepted."""
     for chunk in keyed_chunks(requests, batch):
         with _refusals_by_line(chunk) as jobs:
-            receipt = fleet.submit_many(jobs, batch=batch, max_cost_usd=max_cost_usd)
+            receipt = fleet.submit_many(jobs, batch=batch, **limits)
         yield [job.id for job in receipt.jobs]
 
 

@@ -1,4 +1,4 @@
-"""Follows a batch until it is over, stands at a cap, or has only jobs that wait for people."""
+"""Follows a batch until it is over, stands at a cap, pauses itself, or only waits for people."""
 
 import time
 from collections.abc import Callable
@@ -48,6 +48,8 @@ def wait_for_batch(
         answered = clock()
         progress.show(batch, answered)
         if unfinished(batch) == batch.counts.get(JobStatus.WAITING, 0):
+            return batch
+        if batch.paused_itself and not batch.moving:
             return batch
         if not at_a_cap(batch):
             standing = None

@@ -3,13 +3,16 @@
 import time
 from collections import deque
 
+from shiftboss.core.controls import Controls
 from shiftboss.core.lanes import Lane, Shares
 from shiftboss.core.states import Holdup
 from shiftboss.crash_points import reach
+from shiftboss.runtime.agreement import under_strictest_caps
 from shiftboss.runtime.services import Services
 from shiftboss.store import fleet, holdups, line, tables
 from shiftboss.store.jobs import JobRow
 from shiftboss.store.transition import transitions
+from shiftboss_orchestrator.admission.failing_batches import pause_failing_batches
 from shiftboss_orchestrator.admission.money import History, Money
 from shiftboss_orchestrator.admission.room import Room, Scene, Wait
 from shiftboss_orchestrator.admission.starting import start_job
@@ -27,18 +30,19 @@ class Admission:
 
     def admit(self) -> bool:
         """Start the jobs that may start now. Returns whether there may be room for more."""
+        pause_failing_batches(self._services.db)
         with self._services.db.read() as conn:
             turn, known = holdups.read_admission(conn)
             lanes = line.lanes(conn, only=self._only)
-        chosen, held = self._choose(lanes) if lanes else ([], {})
+        scene = Scene.read(self._services.db) if lanes else None
+        chosen, held = self._choose(lanes, scene) if scene else ([], {})
         if self._only:
             held |= {lane: holdup for lane, holdup in known.items() if lane not in lanes}
         if chosen or held != known:
-            self._start(chosen, turn, held)
+            self._start(chosen, turn, held, scene.controls if scene else Controls())
         return len(chosen) == MOST_PER_TURN
 
-    def _choose(self, lanes: dict[Lane, int]) -> tuple[list[JobRow], Held]:
-        scene = Scene.read(self._services.db)
+    def _choose(self, lanes: dict[Lane, int], scene: Scene) -> tuple[list[JobRow], Held]:
         if self._only:  # the other jobs may have no fleet, and keep their earmarks for ever
             scene.running.clear()
         shares = Shares((job.lane for job in scene.running), self._last_served)
@@ -72,15 +76,16 @@ class Admission:
                 held |= {lane: found.holdup} if found.holdup or found.for_money else {}
         return chosen, held
 
-    def _start(self, chosen: list[JobRow], turn: int, held: Held) -> None:
+    def _start(self, chosen: list[JobRow], turn: int, held: Held, controls: Controls) -> None:
         """Nothing starts if another supervisor took a turn meanwhile: our sums would be stale."""
-        teams = self._services.settings.all_teams
+        written = self._services.settings.all_teams
+        teams = {x: under_strictest_caps(written[x], controls) for x in {j.team for j in chosen}}
         rounds = {job.id: job.round for job in chosen}
         with self._services.db.transaction() as conn:
             if not holdups.take_turn(conn, turn, held) or not chosen:
                 return
-            for name in {job.team for job in chosen}:
-                fleet.save_team(conn, teams[name])
+            for team in teams.values():
+                fleet.save_team(conn, team)
             with transitions(conn, tables.jobs.c.id.in_(rounds)) as changes:
                 for t in changes:
                     if t.job.round == rounds[t.job.id]:

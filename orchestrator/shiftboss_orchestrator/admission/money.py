@@ -1,11 +1,13 @@
 """Whether there is money to finish another job, under every shared cap that it falls under."""
 
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 
 from shiftboss.core.caps import SharedCap, batch_caps, shared_caps
-from shiftboss.core.earmarks import FULL_HISTORY, Earmarks, Prospect, Spend
+from shiftboss.core.earmarks import FULL_HISTORY, Earmarks, Prospect, Spend, usual_cost
 from shiftboss.core.lanes import Lane
 from shiftboss.core.targets import EVERYTHING, owners, parts, target
 from shiftboss.ledger.ledger import NoLedger, Unopened
@@ -17,8 +19,10 @@ from shiftboss.store import batches, line, spending
 from shiftboss.store.database import Database
 from shiftboss.store.jobs import JobRow
 from shiftboss_orchestrator.admission.room import Scene, Wait
+from shiftboss_orchestrator.pricing import full_cost
 
 HISTORY_SECONDS = 2
+FEWEST_ALIKE = 3
 
 
 class History:
@@ -55,6 +59,7 @@ class Money:
         self._first_jobs = first_jobs
         self._caps: dict[Lane, list[SharedCap]] = {}
         self._earmarks: dict[SharedCap, Earmarks] = {}
+        self._may_cost = cache(self._read_may_cost)
         self._full: dict[SharedCap, Wait] = {}
 
     def wait_of(self, lane: Lane) -> Wait | None:
@@ -118,9 +123,18 @@ class Money:
         spends = _spends(self._services.db, [job.id for job in jobs if job.config_version])
         budgets = (settings.all_teams.get(job.team, settings.team).budget for job in jobs)
         return [
-            Prospect(job.cap(budget).micro_usd, spends[job.id])
+            Prospect(job.cap(budget).micro_usd, spends[job.id], self._may_cost(job.lane))
             for job, budget in zip(jobs, budgets, strict=True)
         ]
+
+    def _read_may_cost(self, lane: Lane) -> int:
+        """Rows of one batch are alike. Other jobs that ended lately say little about this one."""
+        whom, before = target(tenant=lane.tenant, batch=lane.batch), self._first_jobs.get(lane)
+        alike = self._history.of(whom, before=before or sys.maxsize) if lane.batch else ()
+        if len(alike) >= FEWEST_ALIKE:
+            return usual_cost(alike)
+        team = self._services.settings.all_teams.get(lane.team)
+        return full_cost(team, self._services.models, self._scene.controls) if team else 0
 
 
 def _spends(db: Database, job_ids: Collection[str]) -> defaultdict[str, Counter[str]]:

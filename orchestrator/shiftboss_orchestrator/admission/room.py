@@ -17,7 +17,7 @@ from shiftboss.store.jobs import JobRow
 
 FEWEST_AT_ONCE = 8
 WITH_NO_WORKER = 16  # a team's jobs that are planned all the same, so that a queue shows the need
-WHILE_A_MODEL_IS_DOWN = 4  # of a team's jobs; their calls are the probes
+WHILE_A_MODEL_IS_DOWN = 4  # of a team's jobs; their steps send the probes
 MOST_STALLED = 1000  # of a tenant's jobs, which wait on a pause, a cap or an unserved queue
 
 
@@ -89,9 +89,10 @@ class Room:
         return None
 
     def _crowd_wait(self, tenant: str) -> Wait | None:
-        """A tenant with nothing running need not wait for another's long jobs to end."""
-        own = self._shares.by_tenant[tenant]
-        most = self._at_once if own else 2 * self._at_once
+        """A tenant with less than an even share need not wait for another's long jobs to end."""
+        own, others = self._shares.by_tenant[tenant], len(self._shares.by_tenant.keys() - {tenant})
+        is_short = not own or (others and own < self._at_once // (others + 1))
+        most = 2 * self._at_once if is_short else self._at_once
         busy = len(self._scene.moving) - self._becalmed
         crowded = busy >= most or own >= self._at_once + MOST_STALLED
         return Wait() if crowded else None

@@ -54,6 +54,13 @@ class Caller:
                 f"{remedy}, or get a key for that team from `shiftboss keys create --teams`."
             )
 
+    def check_admin(self) -> None:
+        if not self.admin:
+            raise Forbidden(
+                "This is about the whole fleet, so it needs an admin key. "
+                "`shiftboss keys create --tenant NAME --admin` makes one."
+            )
+
     def check_approver(self, approval: Approval) -> None:
         if approval.needs_approver and not self.may_approve:
             raise Forbidden(
@@ -106,11 +113,7 @@ Calling = Annotated[Caller, Depends(identify)]
 
 
 async def admin_only(caller: Calling) -> None:
-    if not caller.admin:
-        raise Forbidden(
-            "This is about the whole fleet, so it needs an admin key. "
-            "`shiftboss keys create --tenant NAME --admin` makes one."
-        )
+    caller.check_admin()
 
 
 def _existing_job(desk: AtDesk, caller: Calling, id: Label) -> str:

@@ -41,6 +41,7 @@ def make_app(desk: Desk) -> FastAPI:
     for_the_fleet = fleet_routes, queue_routes, metrics_routes, health_routes
     for routes in *for_jobs, *for_the_fleet, page_routes, docs_routes:
         app.include_router(routes.router)
+    app.include_router(fleet_routes.for_tenants_too)
     return app
 
 

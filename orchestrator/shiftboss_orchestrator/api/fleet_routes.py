@@ -5,13 +5,16 @@ from typing import TypeVar
 from fastapi import APIRouter, Depends
 
 from shiftboss.core.periods import Period
+from shiftboss.core.states import JobStatus
 from shiftboss.documents import Agents, BudgetReport, FleetStatus
 from shiftboss.inputs import CapTarget, NewCap, Target
+from shiftboss.store import batches, views
 from shiftboss_orchestrator import agents_report, operating
 from shiftboss_orchestrator.api.access import Caller, Calling, admin_only
 from shiftboss_orchestrator.api.desk import AtDesk, Desk
 
 router = APIRouter(prefix="/v1", tags=["fleet"], dependencies=[Depends(admin_only)])
+for_tenants_too = APIRouter(prefix="/v1", tags=["fleet"])
 T = TypeVar("T", Target, CapTarget, NewCap)
 
 
@@ -47,12 +50,33 @@ def pause(desk: AtDesk, caller: Calling, whom: Target | None = None) -> FleetSta
     return get_status(desk)
 
 
-@router.post("/unpause")
+@for_tenants_too.post("/unpause")
 def unpause(desk: AtDesk, caller: Calling, whom: Target | None = None) -> FleetStatus:
-    """Lift the pause that was set with the same body."""
-    operating.unpause(desk.db, desk.settings, _with_owner(desk, caller, whom or Target()))
+    """Lift the pause that was set with the same body.
+
+    A tenant's key may lift the pause that its batch set on itself, and is told of that batch alone.
+    """
+    whom = whom or Target()
+    if not whom.batch:
+        caller.check_admin()
+    whom = _with_owner(desk, caller, whom)
+    if whom.batch and not caller.admin:
+        return _unpause_own(desk, caller, whom, whom.batch)
+    operating.unpause(desk.db, desk.settings, whom)
     desk.wake_admission()
     return get_status(desk)
+
+
+def _unpause_own(desk: Desk, caller: Caller, whom: Target, name: str) -> FleetStatus:
+    with desk.db.read() as conn:
+        teams = batches.teams_in(conn, caller.tenant, name)
+    caller.check_teams(teams, "Ask an operator to unpause the batch")
+    operating.unpause(desk.db, desk.settings, whom, by_operator=False)
+    desk.wake_admission()
+    with desk.db.snapshot() as conn:
+        batch = views.read_batch(conn, caller.tenant, name)
+    unfinished = {each.value: batch.counts.get(each, 0) for each in JobStatus if not each.final}
+    return FleetStatus(**unfinished, holdups=batch.holdups, warnings=[])
 
 
 @router.get("/budget")

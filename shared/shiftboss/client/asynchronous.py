@@ -84,13 +84,17 @@ class AsyncClient:
         *,
         batch: str | None = None,
         max_cost_usd: float | None = None,
+        max_failure_rate: float | None = None,
     ) -> BatchReceipt:
         """Submit any number of tasks or requests as one batch, which `max_cost_usd` caps.
 
+        The batch pauses itself if more than `max_failure_rate` of its jobs fail: 0.5 at first.
         A list is checked in full before any of it is sent. An iterator is sent as it is read.
         """
         name = f"batch-{uuid4().hex[:12]}" if batch is None else batch
-        bodies = batch_bodies(requests, name, max_cost_usd)
+        bodies = batch_bodies(
+            requests, batch=name, max_cost_usd=max_cost_usd, max_failure_rate=max_failure_rate
+        )
         receipt = BatchReceipt(batch=str(name), jobs=[])
         try:
             for body in [*bodies] if isinstance(requests, Collection) else bodies:

@@ -21,12 +21,10 @@ def job_body(request: str | Mapping[str, Any]) -> bytes:
     return body
 
 
-def batch_bodies(
-    requests: Iterable[str | Mapping[str, Any]], batch: str, max_cost_usd: float | None
-) -> Iterator[bytes]:
+def batch_bodies(requests: Iterable[str | Mapping[str, Any]], **shared: object) -> Iterator[bytes]:
     if isinstance(requests, str | Mapping):
         raise InvalidRequest("requests: it is a single request. Put it in a list, or use submit.")
-    shared = {"batch": batch, "max_cost_usd": max_cost_usd}
+    shared = {name: value for name, value in shared.items() if value is not None}
     checked(BatchRequest, {"jobs": [{"task": "Any task."}], **shared})
     opening = json.dumps(shared).removesuffix("}").encode()
     for jobs in _packed(_numbered_bodies(requests)):

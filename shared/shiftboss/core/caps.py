@@ -117,12 +117,13 @@ def own_caps(
 def shared_caps(
     budget: Budget, controls: Controls, time: float, targets: Iterable[str]
 ) -> list[SharedCap]:
-    """The caps by period on these targets: those that an operator has set, or else the file's."""
-    caps = []
+    """The caps by period on these targets: an operator's, or else the strictest file's."""
+    caps, files = [], [written_caps(budget), *(each.terms.caps for each in controls.parties)]
     for whom in targets:
         for period in Period:
-            written = _written_cap(getattr(budget, period), whom)
-            limit = controls.caps.get(f"{period}:{whom}", written)
+            written = (_written_cap(file, period, whom) for file in files)
+            strictest = min((each for each in written if each is not None), default=None)
+            limit = controls.caps.get(f"{period}:{whom}", strictest)
             if limit is not None:
                 scope = shared_scope(period, whom, time)
                 caps.append(SharedCap(scope, Cost(limit, UNLIMITED), period, whom))
@@ -136,12 +137,18 @@ def batch_caps(tenant: str, batch: str | None, limit: int | None) -> list[Shared
     return [SharedCap(whom, Cost(limit, UNLIMITED), None, whom)]
 
 
-def _written_cap(budget: PeriodBudget, whom: str) -> int | None:
-    match parts(whom):
-        case {"agent": agent}:
-            usd = budget.per_agent_usd.get(agent)
-        case {"tenant": tenant}:
-            usd = budget.per_tenant_usd.get(tenant, budget.per_tenant_usd.get("*"))
-        case _:
-            usd = budget.max_cost_usd
-    return None if usd is None else to_micro(usd)
+def written_caps(budget: Budget) -> dict[str, int]:
+    """Micro-dollars, by period and target."""
+    caps: dict[str, int] = {}
+    for period in Period:
+        each: PeriodBudget = getattr(budget, period)
+        usd = {EVERYTHING: each.max_cost_usd}
+        usd |= {target(agent=name): cap for name, cap in each.per_agent_usd.items()}
+        usd |= {target(tenant=name): cap for name, cap in each.per_tenant_usd.items()}
+        caps |= {f"{period}:{whom}": to_micro(cap) for whom, cap in usd.items() if cap is not None}
+    return dict(sorted(caps.items()))
+
+
+def _written_cap(caps: Mapping[str, int], period: Period, whom: str) -> int | None:
+    others = target(tenant="*") if "tenant" in parts(whom) else whom
+    return caps.get(f"{period}:{whom}", caps.get(f"{period}:{others}"))

@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from shiftboss.core.states import Blocker, Holdup
 from shiftboss.core.targets import EVERYTHING, command, describe, target
+from shiftboss.core.terms import Party
 
 FIRST_COOLDOWN_SECONDS = 1
 LONGEST_COOLDOWN_SECONDS = 30
@@ -14,7 +15,7 @@ class Breaker(BaseModel):
 
     until: float
     message: str
-    cooldown: float = 0  # above 0 the model is down: after `until`, one call may probe it
+    cooldown: float = 0  # above 0 the model is down: after `until`, one step may probe it
     locked_out: bool = False
 
     @property
@@ -41,12 +42,13 @@ class Controls(BaseModel):
     revision: int = 0
     eased_at: int = 0  # the last revision that may let parked steps go on
     paused: set[str] = set()
+    causes: dict[str, str] = {}  # of the pauses that batches set on themselves
+    parties: list[Party] = []  # only while the processes' settings disagree
     caps: dict[str, int] = {}  # "<period>:<target>" -> micro-dollars, in place of the file's
     breakers: dict[str, Breaker] = {}
+    throttled: set[str] = set()  # models whose calls need a permit
     overruns: dict[str, Overrun] = {}
-    reasoning: dict[
-        str, dict[str, int]
-    ] = {}  # tokens of room that were learnt, by model and effort
+    reasoning: dict[str, dict[str, int]] = {}  # tokens of learnt room, by model and effort
 
     def ease(self) -> bool:
         self.eased_at = self.revision + 1
@@ -57,9 +59,18 @@ class Controls(BaseModel):
         paused = (name for name in (EVERYTHING, *targets) if name in self.paused)
         return next(map(self.pause_on, paused), None)
 
-    @staticmethod
-    def pause_on(name: str) -> Holdup:
+    def pause_for(self, name: str, cause: str) -> bool:
+        if name in self.paused:
+            return False
+        self.paused.add(name)
+        self.causes[name] = cause
+        return True
+
+    def pause_on(self, name: str) -> Holdup:
         remedy = f"{command('unpause', name)} carries on."
+        if cause := self.causes.get(name):
+            lead = f"The {describe(name)} paused itself, since {cause}."
+            return Holdup(Blocker.PAUSE, f"{lead} Mend the cause of its failures. Then {remedy}")
         return Holdup(Blocker.PAUSE, f"Calls are paused for {describe(name)}. {remedy}")
 
     def slow_down(self, model: str, message: str, *, until: float) -> bool:
@@ -69,6 +80,16 @@ class Controls(BaseModel):
             return False
         self.breakers[model] = breaker.model_copy(update={"until": until})
         return True
+
+    def throttle(self, model: str) -> bool:
+        known = model in self.throttled
+        self.throttled.add(model)
+        return not known
+
+    def unthrottle(self, model: str) -> bool:
+        known = model in self.throttled
+        self.throttled.discard(model)
+        return known
 
     def trip(self, model: str, message: str, *, now: float, locked_out: bool) -> bool:
         """Mark a model as down. False if that was known, for the same kind of cause."""
@@ -84,7 +105,7 @@ class Controls(BaseModel):
         return True
 
     def take_probe(self, model: str, *, now: float) -> bool:
-        """Claim the one call that may try a model that is down, and put off the next."""
+        """Claim the one probe of a model that is down, and put off the next."""
         breaker = self.breakers.get(model)
         if breaker is None or not breaker.down or breaker.until > now:
             return False

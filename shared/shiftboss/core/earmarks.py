@@ -18,6 +18,7 @@ class Prospect:
 
     cap: int  # its own, in micro-dollars
     spent: Spend
+    may_cost: int = 0  # what jobs like it can cost, where the cap's own history may be of others
 
 
 class Earmarks:
@@ -35,13 +36,15 @@ class Earmarks:
             self.add(job)
 
     def fits(self, job: Prospect) -> bool:
+        if not self._jobs:
+            return not self.out_of_reach(job)
         need = self._need(job)
-        margin = self._expected(job) if self._jobs else 0  # holds are larger than what they cost
+        margin = self._expected(job)  # holds are larger than what they cost
         return not need or self._earmarked + need + margin <= self._left
 
     def out_of_reach(self, job: Prospect) -> bool:
         """Whether the job would not fit even if the running ones cost nothing more."""
-        return self._expected(job) > self._left
+        return self._expected(job) > max(0, self._left)
 
     def add(self, job: Prospect) -> None:
         self._earmarked += self._need(job)
@@ -49,15 +52,19 @@ class Earmarks:
 
     def _need(self, job: Prospect) -> int:
         if self._jobs < self._trusted:
-            return self._expected(job)
+            return self._expected(job, job.may_cost if self._part == EVERYTHING else 0)
         return max(0, job.cap - job.spent.get(self._part, 0))
 
-    def _expected(self, job: Prospect) -> int:
-        return max(0, min(self._usual, job.cap) - job.spent.get(self._part, 0))
+    def _expected(self, job: Prospect, at_least: int = 0) -> int:
+        return max(0, min(max(self._usual, at_least), job.cap) - job.spent.get(self._part, 0))
 
     def _usual_cost(self, history: Sequence[Spend]) -> int:
-        """What nine recent jobs in ten stayed within."""
         if not history:
             return 1 if self._part == EVERYTHING else 0
-        costs = sorted(job.get(self._part, 0) for job in history)
-        return costs[len(costs) * 9 // 10]
+        return usual_cost(history, self._part)
+
+
+def usual_cost(history: Sequence[Spend], part: str = EVERYTHING) -> int:
+    """What nine of these jobs in ten stayed within."""
+    costs = sorted(job.get(part, 0) for job in history)
+    return costs[len(costs) * 9 // 10]

@@ -9,6 +9,7 @@ from redis.commands.core import Script
 from redis.exceptions import NoScriptError
 
 from shiftboss.core.money import Cost
+from shiftboss.ledger.permits import Permits
 from shiftboss.quick_json import decode, encode
 from shiftboss.redis_client import Express, connect
 
@@ -71,6 +72,7 @@ class Ledger:
             self._redis.register_script(_source(name))
             for name in ("hold", "settle", "load", "open", "forget", "pace")
         )
+        self.permits = Permits(self._redis.register_script(_source("permits")), fleet_id)
         self._express = Express(self._redis)
         self._pace_key = f"pace:{fleet_id}:"
 

@@ -1,7 +1,12 @@
-"""Which model may be called now, and what a failed request means for the step and the fleet."""
+"""Which model may be called now, and what a failed request means for the step and the fleet.
+
+Only a probe, which is a small request of our own, can show that a model is down. A job's error
+may be that job's fault, and may quote its text, so it never reaches the fleet.
+"""
 
 import logging
 import random
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,32 +14,32 @@ from dataclasses import dataclass
 from shiftboss.core.controls import Breaker, Controls
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
 from shiftboss.core.targets import owners, target
-from shiftboss.llm.context import Fitted, likely_tokens
-from shiftboss.llm.models import HostedModel
+from shiftboss.llm.probe import check_model
+from shiftboss.llm.rate_limits import rate_limited
 from shiftboss.llm.types import Failure, Fault, Request
 from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Work
-from shiftboss.store import fleet
+from shiftboss.store import calls, fleet
 from shiftboss.store.database import patiently
-from shiftboss.store.steps import PLACE_IN_LINE
 
 log = logging.getLogger(__name__)
 
 MOST_TRIES = 12
 TRIES_PER_TIMEOUT = 4  # each one is paid for, and a request that is too slow stays so
-FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.25, 60
-FAILURES_TO_TRIP = 4  # in a row, in one process
+TRIES_PER_DENIAL = 6  # one more is made, in case the key was mended just before the probe
+MOST_BUSY_TRIES = 60  # a small probe may pass a limit on tokens that real requests must wait for
+BUSY_TRIES = "busy tries"  # in the journal
+FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.25, 30
+RECENT_SECONDS = 2  # an answer this fresh spares a probe, unless a job is about to fail
 YIELD_SECONDS = 0.75
 RECHECK_PAUSE_SECONDS = 3600  # `unpause` wakes the step at once
-SLACK_SECONDS = 1  # lets a step that wakes a little late keep its place under a rate limit
-MINUTE = 60 + 2 * SLACK_SECONDS  # stretched, so that no true minute holds too many even with slack
-LONGEST_LINE_SECONDS = 60  # places of cancelled jobs stay empty, so the line is kept short
+NEEDS_A_PERSON = (Fault.LOCKED_OUT, Fault.BAD_REQUEST)
 
 
 @dataclass(frozen=True)
 class Choice:
     model: str
-    probe: bool = False  # the model is down, and this call is the one that may try it
+    trial: bool = False  # the model is down and no probe can tell more, so this call may try it
 
 
 def steer(work: Work, change: Callable[[Controls], bool]) -> bool:
@@ -42,6 +47,22 @@ def steer(work: Work, change: Callable[[Controls], bool]) -> bool:
     changed = patiently(lambda: fleet.change_controls(work.services.db, change))
     work.controls = patiently(lambda: work.services.controls(work.controls.revision + 1))
     return changed
+
+
+# Choosing a model
+
+
+@contextmanager
+def chosen_model(work: Work, request: Request) -> Iterator[Choice]:
+    """Wraps all that may yet stop the call, so that a trial is not wasted on a step that parks."""
+    choice = _choose(work, request)
+    try:
+        _respect_pauses(work, request, choice.model)  # choosing may have brought newer controls
+        yield choice
+    except (Park, StepFailed):
+        if choice.trial:
+            steer(work, lambda controls: controls.return_probe(choice.model, now=work.now))
+        raise
 
 
 def _choose(work: Work, request: Request) -> Choice:
@@ -54,8 +75,8 @@ def _choose(work: Work, request: Request) -> Choice:
         breaker = work.controls.breakers.get(model)
         if breaker is None or (breaker.until <= work.now and not breaker.down):
             return Choice(model)
-        if breaker.until <= work.now and _take_probe(work, model):
-            return Choice(model, probe=True)
+        if breaker.until <= work.now and (choice := _try_again(work, model)):
+            return choice
         waits.append(work.controls.breakers.get(model) or breaker)
         if not breaker.down:
             break  # a model that is merely busy is worth waiting for
@@ -64,17 +85,19 @@ def _choose(work: Work, request: Request) -> Choice:
     raise Park(seconds, Holdup(Blocker.PROVIDER, first.message))
 
 
-@contextmanager
-def chosen_model(work: Work, request: Request) -> Iterator[Choice]:
-    """Wraps all that may yet stop the call, so that a probe is not wasted on a step that parks."""
-    choice = _choose(work, request)
-    try:
-        _respect_pauses(work, request, choice.model)  # choosing may have brought newer controls
-        yield choice
-    except (Park, StepFailed):
-        if choice.probe:
-            steer(work, lambda controls: controls.return_probe(choice.model, now=work.now))
-        raise
+def _try_again(work: Work, model: str) -> Choice | None:
+    """Probe a model that is down, if no other step has just done so."""
+    if not steer(work, lambda controls: controls.take_probe(model, now=work.now)):
+        return None
+    found = check_model(work.services, model, since=time.monotonic(), tries=1)
+    if found is None:
+        _recover(work, model)
+        return Choice(model)
+    if isinstance(found, Holdup) or found.fault == Fault.BAD_REQUEST:
+        return Choice(model, trial=True)
+    work.note("provider_error", model=model, message=found.message)
+    _trip(work, model, found)
+    return None
 
 
 def _respect_pauses(work: Work, request: Request, model: str) -> None:
@@ -83,90 +106,152 @@ def _respect_pauses(work: Work, request: Request, model: str) -> None:
         raise Park(RECHECK_PAUSE_SECONDS, pause)
 
 
-def _take_probe(work: Work, model: str) -> bool:
-    return steer(work, lambda controls: controls.take_probe(model, now=work.now))
-
-
-def keep_pace(work: Work, model: HostedModel, fitted: Fitted) -> None:
-    """Return if `rpm` and `tpm` let the call go now; otherwise park until its turn.
-
-    A call counts with its whole output limit, as it does in providers' own limiters.
-    """
-    name, rpm, tpm = model.name, model.settings.rpm, model.settings.tpm
-    if not (rpm or tpm):
-        return
-    tokens = likely_tokens(fitted.messages) + fitted.output_tokens
-    uses = [MINUTE / rpm if rpm else 0, MINUTE * tokens / tpm if tpm else 0]
-    has_place = work.forget(PLACE_IN_LINE) == name
-    wait = work.services.ledger.pace(
-        name, uses, slack=SLACK_SECONDS, has_place=has_place, longest=LONGEST_LINE_SECONDS
-    )
-    if wait > LONGEST_LINE_SECONDS:
-        why = Holdup(Blocker.PROVIDER, f"Calls to {name} wait for its rpm or tpm limit.")
-        raise Park(random.uniform(0.5, 1) * LONGEST_LINE_SECONDS, why)
-    if wait:
-        work.remember(PLACE_IN_LINE, name)
-        raise Park(wait)
+# After a request. A provider's error is not a rejection: it spends no attempt.
 
 
 def after_reply(work: Work, choice: Choice) -> None:
-    work.provider_errors = work.services.models.failures_in_a_row[choice.model] = 0
-    if choice.probe and steer(work, lambda controls: controls.recover(choice.model)):
-        log.info("The model %s answers again.", choice.model)
+    work.provider_errors = 0
+    work.forget(BUSY_TRIES)
+    if choice.trial:
+        _recover(work, choice.model)
 
 
 def after_failure(
     work: Work, request: Request, choice: Choice, failure: Failure
 ) -> Park | StepFailed:
-    """A provider's error is not a rejection: it spends no attempt."""
-    reason = Reason(ReasonCode.PROVIDER_ERROR, failure.message)
-    if failure.fault == Fault.BAD_REQUEST:
-        return StepFailed(reason)
-    first_to_know = _tell_the_fleet(work, choice.model, failure)
-    if failure.fault == Fault.LOCKED_OUT and first_to_know and not _has_failover(work, request):
-        return StepFailed(reason, ends_job=True)
-    if failure.timed_out and not choice.probe:
-        work.provider_errors += TRIES_PER_TIMEOUT
-    elif failure.maybe_billed or not choice.probe:  # an outage is waited out, if waiting is free
-        work.provider_errors += 1
-    if work.provider_errors >= MOST_TRIES:
-        return StepFailed(Reason(reason.code, f"The request failed too often. {failure.message}"))
-    backoff = FIRST_BACKOFF_SECONDS * 2 ** max(0, work.provider_errors - 1)
-    seconds = min(backoff, LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
-    if choice.probe and len(work.services.models.choices(request.model)) == 1:
-        # The fault may lie in this request, so let any other step have the next probe.
-        breaker = work.controls.breakers.get(choice.model)
-        seconds = max(seconds, breaker.until - work.now + YIELD_SECONDS) if breaker else seconds
-    return Park(seconds, Holdup(Blocker.PROVIDER, failure.message))
+    if failure.fault == Fault.BUSY and failure.retry_after != 0:
+        return _after_busy(work, choice.model, failure)
+    tries = work.provider_errors + _weight(failure)
+    last = tries >= MOST_TRIES
+    if failure.retry_after == 0 or (work.provider_errors == 0 and failure.fault == Fault.DOWN):
+        found = None  # the request needs another form, or it is too early to pay for a probe
+    else:
+        work.checkpoint()
+        lenient = failure.fault == Fault.DOWN and not last
+        since = time.monotonic() - RECENT_SECONDS * lenient
+        found = check_model(work.services, choice.model, since=since, tries=2)
+    # With no word from a probe, an error that costs nothing and may pass is waited out.
+    unsure = isinstance(found, Holdup) and failure.fault == Fault.DOWN and not failure.maybe_billed
+    if not (isinstance(found, Failure) or unsure):
+        work.provider_errors = tries
+        return _give_up(failure) if last else _back_off(choice, failure, tries)
+    work.provider_errors = tries if failure.maybe_billed else work.provider_errors
+    if isinstance(found, Failure) and _trip(work, choice.model, found):
+        if found.fault in NEEDS_A_PERSON and not _has_failover(work, request):
+            return StepFailed(Reason(ReasonCode.PROVIDER_ERROR, found.message), ends_job=True)
+    elif work.provider_errors >= 2 * MOST_TRIES:  # it may be what brings the server down
+        return _give_up(failure)
+    return _wait_out(work, request, choice, found)
 
 
-def _tell_the_fleet(work: Work, model: str, failure: Failure) -> bool:
-    """Returns whether this failure is the first to show that the provider is out of use."""
-    if failure.retry_after == 0:
-        return False  # the request only needs another form, or another try
+def _weight(failure: Failure) -> int:
+    """How many of its tries a request uses up by failing in this way."""
+    weights = {Fault.BAD_REQUEST: MOST_TRIES, Fault.LOCKED_OUT: TRIES_PER_DENIAL}
+    return weights.get(failure.fault, TRIES_PER_TIMEOUT if failure.timed_out else 1)
+
+
+def _give_up(failure: Failure) -> StepFailed:
+    lead = {
+        Fault.BAD_REQUEST: "",
+        Fault.LOCKED_OUT: "The provider turns down this job's request. ",
+    }.get(failure.fault, "The request failed too often. ")
+    return StepFailed(Reason(ReasonCode.PROVIDER_ERROR, lead + failure.message))
+
+
+def _backoff(tries: int) -> float:
+    longest = min(FIRST_BACKOFF_SECONDS * 2 ** min(tries - 1, 16), LONGEST_BACKOFF_SECONDS)
+    return longest * random.uniform(0.5, 1)
+
+
+def _back_off(choice: Choice, failure: Failure, tries: int) -> Park:
+    seconds = _backoff(1 if failure.fault == Fault.LOCKED_OUT else tries)
+    message = f"A request to {choice.model} failed, and will be sent again. Its trace says why."
+    return Park(max(seconds, failure.retry_after or 0), Holdup(Blocker.PROVIDER, message))
+
+
+def _wait_out(work: Work, request: Request, choice: Choice, found: Failure | Holdup | None) -> Park:
+    breaker = work.controls.breakers.get(choice.model)
+    if breaker is None:
+        message = f"Requests to {choice.model} fail, and the caps leave no room to probe it."
+        seconds = LONGEST_BACKOFF_SECONDS if isinstance(found, Holdup) else FIRST_BACKOFF_SECONDS
+        return Park(seconds, Holdup(Blocker.PROVIDER, message))
+    # After a trial the fault may lie in this request, so any other step gets the next one.
+    yields = choice.trial and len(work.services.models.choices(request.model)) == 1
+    seconds = max(0, breaker.until - work.now) + YIELD_SECONDS if yields else 0
+    return Park(seconds, Holdup(Blocker.PROVIDER, breaker.message))
+
+
+def _after_busy(work: Work, model: str, failure: Failure) -> Park | StepFailed:
+    tries = (work.forget(BUSY_TRIES) or 0) + 1
+    holdup = rate_limited(model)
     if failure.retry_after:
         until = work.now + failure.retry_after
-        steer(work, lambda controls: controls.slow_down(model, failure.message, until=until))
-    streaks, locked_out = work.services.models.failures_in_a_row, failure.fault == Fault.LOCKED_OUT
-    streaks[model] += 1
-    if not locked_out and streaks[model] < FAILURES_TO_TRIP:
+        steer(work, lambda controls: controls.slow_down(model, holdup.message, until=until))
+    work.checkpoint()
+    last = tries >= MOST_BUSY_TRIES
+    others_are_refused = (last or not failure.retry_after) and _cut_back(work, model, last=last)
+    if last and not others_are_refused:
+        return _give_up(failure)
+    work.remember(BUSY_TRIES, 1 if others_are_refused else tries)
+    seconds = _backoff(1 if others_are_refused else tries)
+    return Park(min(seconds, failure.retry_after or seconds), holdup)
+
+
+def _cut_back(work: Work, model: str, *, last: bool) -> bool:
+    """Lower the fleet's limit to the calls in flight, unless this job alone is refused.
+
+    Returns whether a probe was refused too.
+    """
+    services = work.services
+
+    def in_flight() -> int:
+        with services.db.read() as conn:
+            return calls.count_open(conn, model)
+
+    others = patiently(in_flight)
+    if not last and services.ledger.permits.cut(model, others, confirmed=False):
         return False
+    found = check_model(services, model, since=time.monotonic(), tries=1 if others else 2)
+    if not isinstance(found, Failure):
+        return False
+    if others and found.fault == Fault.BUSY:
+        services.ledger.permits.cut(model, patiently(in_flight) or others, confirmed=True)
+        steer(work, lambda controls: controls.throttle(model))
+    elif not others:
+        _trip(work, model, found)
+    return True
+
+
+# Telling the fleet
+
+
+def _trip(work: Work, model: str, probed: Failure) -> bool:
+    """Returns whether this is the first sign that the provider is out of use."""
     before: dict[str, Breaker] = {}
+    locked_out = probed.fault in NEEDS_A_PERSON
 
     def trip(controls: Controls) -> bool:
         nonlocal before
         before = dict(controls.breakers)
-        return controls.trip(model, failure.message, now=work.now, locked_out=locked_out)
+        return controls.trip(model, probed.message, now=work.now, locked_out=locked_out)
 
     tripped = steer(work, trip)
     if tripped:
-        log.warning("Calls to %s wait until it answers a probe. %s", model, failure.message)
+        log.warning("Calls to %s wait until it answers a probe. %s", model, probed.message)
+    if probed.retry_after:
+        until = work.now + probed.retry_after
+        steer(work, lambda controls: controls.slow_down(model, probed.message, until=until))
     provider_of = work.services.settings.provider_name
     known_from_another = any(
         breaker.locked_out and other != model and provider_of(other) == provider_of(model)
         for other, breaker in before.items()
     )
     return tripped and not known_from_another
+
+
+def _recover(work: Work, model: str) -> None:
+    if steer(work, lambda controls: controls.recover(model)):
+        log.info("The model %s answers again.", model)
 
 
 def _has_failover(work: Work, request: Request) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from shiftboss.core.controls import Overrun
@@ -11,11 +12,12 @@ from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
 from shiftboss.crash_points import reach
 from shiftboss.errors import ConfigError
-from shiftboss.llm.availability import after_failure, after_reply, chosen_model, keep_pace, steer
+from shiftboss.llm.availability import after_failure, after_reply, chosen_model, steer
 from shiftboss.llm.context import Fitted, fit_context
 from shiftboss.llm.hold import Hold, take_hold
 from shiftboss.llm.models import HostedModel
 from shiftboss.llm.profiles import REASONING_ROOM
+from shiftboss.llm.rate_limits import keep_pace, permitted
 from shiftboss.llm.summaries import with_summaries
 from shiftboss.llm.types import Failure, Payload, Reply, Request, Usage
 from shiftboss.quick_json import encode
@@ -61,17 +63,20 @@ def _buy(work: Work, name: str, request: Request) -> Reply | None:
     limits = Limits(*work.recall(f"limits of {name}") or ())
     refusals: dict[str, str] = work.recall(REFUSALS) or {}
     work.recall(name)  # what follows is new, even if all before it was replayed
-    with chosen_model(work, request) as choice:
-        model = work.services.models.get(choice.model)
-        fitted = _fit(work, request, model, limits)
-        if refusals and (known := refusals.get(_digest(model, fitted))):
-            raise StepFailed(Reason(ReasonCode.REFUSED, known))
-        keep_pace(work, model, fitted)
-        least = FLOOR_TOKENS + model.least_room(request.reasoning_effort, work.controls)
-        hold = take_hold(work, request, model, fitted, max(least, 2 * limits.too_short))
-    _note_compromises(work, fitted, hold)
+    with ExitStack() as in_flight:
+        with chosen_model(work, request) as choice:
+            model = work.services.models.get(choice.model)
+            fitted = _fit(work, request, model, limits)
+            if refusals and (known := refusals.get(_digest(model, fitted))):
+                raise StepFailed(Reason(ReasonCode.REFUSED, known))
+            permit = in_flight.enter_context(permitted(work, model.name))
+            keep_pace(work, model, fitted)
+            least = FLOOR_TOKENS + model.least_room(request.reasoning_effort, work.controls)
+            hold = take_hold(work, request, model, fitted, max(least, 2 * limits.too_short))
+        _note_compromises(work, fitted, hold)
+        outcome = _send(work, request, model, fitted, hold)
+        permit.answered = isinstance(outcome, Reply)
 
-    outcome = _send(work, request, model, fitted, hold)
     if isinstance(outcome, Failure):
         work.note("provider_error", model=model.name, message=outcome.message)
         if not (outcome.limit_too_long and _room_in(hold, request)):
@@ -129,7 +134,7 @@ def _send(
         may_call_tools=request.may_call_tools,
     )
     reach("after_record_before_call")
-    outcome, call = model.send(payload, hold.call, seconds=request.seconds)
+    outcome, call = model.send(payload, hold.call, work.controls, seconds=request.seconds)
     work.owe(call, hold.caps)
     reach("after_reply_before_save")
     trace_model_call(model.server.name, payload, outcome, call)
@@ -197,7 +202,7 @@ def _check_overrun(work: Work, model: HostedModel, hold: Hold, usage: Usage, cal
     )
     log.warning("Job %s: %s", work.job.id, message)
     work.note("overrun", model=model.name, message=message)
-    at_our_price = model.price.worst(usage.input_tokens, usage.output_tokens)
+    at_our_price = model.dearest(usage.input_tokens, usage.output_tokens, work.controls)
     seen = Overrun(
         output_factor=usage.output_tokens / (hold.output_limit + model.past_the_limit),
         extra_input_tokens=usage.input_tokens - hold.input_tokens,

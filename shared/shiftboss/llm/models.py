@@ -2,9 +2,9 @@
 
 import json
 import math
+import threading
 import time
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from shiftboss.core.controls import Controls, Overrun
@@ -22,6 +22,17 @@ from shiftboss.store.calls import Call
 
 LONGEST_REASONING = 128_000  # tokens that are held where the output limit does not count them
 NO_OVERRUN = Overrun()
+MOST_ON_STANDBY = 4  # steps of one process that wait in their slots for a rate limit
+
+
+@dataclass
+class Health:
+    """What this process has lately seen of a model. Times are on the monotonic clock."""
+
+    answered_at: float = -math.inf  # when the latest request that was answered was sent
+    failure: Failure | None = None  # of the latest probe that failed
+    failed_at: float = -math.inf
+    probing: threading.Lock = field(default_factory=threading.Lock)
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,7 @@ class HostedModel:
     server: ModelServer
     price: Price
     profile: Profile
+    health: Health = field(default_factory=Health)
 
     def room(self, effort: Effort | None, controls: Controls) -> int:
         """Tokens for reasoning: as the settings or the effort have it, or more if learnt."""
@@ -63,9 +75,20 @@ class HostedModel:
     def worst_case(self, input_tokens: int, output_tokens: int, controls: Controls) -> Cost:
         tokens = self.most_billed(input_tokens, output_tokens, controls)
         factor = controls.overruns.get(self.name, NO_OVERRUN).price_factor
-        return Cost(math.ceil(self.price.worst(*tokens) * factor), sum(tokens))
+        return Cost(math.ceil(self.dearest(*tokens, controls) * factor), sum(tokens))
 
-    def send(self, payload: Payload, held: Call, *, seconds: float) -> tuple[Reply | Failure, Call]:
+    def dearest(self, input_tokens: int, output_tokens: int, controls: Controls) -> int:
+        return max(each.worst(input_tokens, output_tokens) for each in self._prices(controls))
+
+    def _prices(self, controls: Controls) -> list[Price]:
+        """Its own, and any other that a process of the fleet has for it."""
+        tables = {party.terms.prices.get(self.name) for party in controls.parties}
+        others = tables and tables - {self.price.table()}
+        return [self.price, *(self.price.with_table(table) for table in others if table)]
+
+    def send(
+        self, payload: Payload, held: Call, controls: Controls, *, seconds: float
+    ) -> tuple[Reply | Failure, Call]:
         """The outcome, and the call as it is to be charged."""
         ceiling = self.price.ceiling(held.input_tokens) if self.server.kind.price_ceiling else None
         started = time.monotonic()
@@ -78,9 +101,10 @@ class HostedModel:
                 state=CallState.CONFIRMED,
                 input_tokens=usage.input_tokens,
                 output_tokens=usage.output_tokens,
-                micro_usd=self.price.charge(usage, seconds),
+                micro_usd=max(each.charge(usage, seconds) for each in self._prices(controls)),
             )
         if isinstance(outcome, Reply):
+            self.health.answered_at = max(self.health.answered_at, started)
             return replace(
                 outcome, model=self.name, seconds=seconds, micro_usd=call.micro_usd
             ), call
@@ -93,7 +117,7 @@ class Models:
         self._settings = settings
         self._servers = {name: ModelServer(name, each) for name, each in settings.providers.items()}
         self.get = cache(self._find)
-        self.failures_in_a_row: Counter[str] = Counter()
+        self.standby = threading.Semaphore(min(MOST_ON_STANDBY, settings.fleet.concurrency // 2))
 
     def _find(self, name: str) -> HostedModel:
         """A running job may still name a model that has since left the settings."""

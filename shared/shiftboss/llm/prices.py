@@ -4,13 +4,15 @@ A price in dollars per million tokens is also micro-dollars per token, which is 
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from shiftboss.core.terms import RateTable
 from shiftboss.errors import ConfigError
 from shiftboss.llm.kinds import CACHE_WRITE, KINDS, RESIDENCY
 from shiftboss.llm.profiles import profile_of
@@ -122,6 +124,16 @@ class Price:
             each.reached_by(usage.input_tokens)[-1].charge(usage, markup) for each in tariffs
         )
         return max(*charges, usage.micro_usd or 0)
+
+    def table(self) -> RateTable:
+        """The dearest rates that a call may now have, for other processes to compare."""
+        starts = sorted({each.from_tokens for each in self._in_reach(sys.maxsize)})
+        columns = (zip(*map(astuple, self._in_reach(n)), strict=True) for n in starts)
+        return tuple(tuple(str(max(column)) for column in row) for row in columns)
+
+    def with_table(self, table: RateTable) -> "Price":
+        rates = (Rates(int(start), *map(Fraction, rest)) for start, *rest in table)
+        return replace(self, tariffs=(Tariff(tuple(rates)),))
 
     def in_force(self, time: datetime) -> Tariff:
         return next(tariff for tariff in self.tariffs if tariff.in_force(time))

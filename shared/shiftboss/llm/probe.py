@@ -1,5 +1,6 @@
 """Small requests of our own, which belong to no job. They are held and billed like any other."""
 
+import time
 from contextlib import suppress
 
 from redis import RedisError
@@ -10,7 +11,7 @@ from shiftboss.ids import inner_id
 from shiftboss.ledger.ledger import Held
 from shiftboss.ledger.upkeep import hold_of
 from shiftboss.llm.context import most_tokens
-from shiftboss.llm.types import Failure, Payload, Reply
+from shiftboss.llm.types import PROBE_PROMPT, Failure, Payload, Reply
 from shiftboss.runtime.services import Services
 from shiftboss.settings.team import SUPERVISOR
 from shiftboss.store import calls, fleet
@@ -19,6 +20,35 @@ from shiftboss.store.database import patiently
 
 NO_JOB = ""
 NO_ROOM = Holdup(Blocker.BUDGET, "The fleet's caps leave no room for it.")
+PROBE_TOKENS, PROBE_SECONDS = 16, 60  # the Responses API takes no lower limit
+MOST_FORMS = 4  # of a probe that a server refuses at no cost, while it teaches us its quirks
+
+
+def check_model(
+    services: Services, model: str, *, since: float, tries: int
+) -> Failure | Holdup | None:
+    """None if the model has answered a request sent after `since`, on the monotonic clock.
+
+    If it has answered none, it is probed. Then this is the error of the last of `tries` probes, or
+    what keeps a probe from being sent. Steps that ask together share one probe.
+    """
+    health = services.models.get(model).health
+    with health.probing:
+        if health.answered_at >= since:
+            return None
+        if health.failure and health.failed_at >= since:
+            return health.failure
+        payload = Payload(model, [{"role": "user", "content": PROBE_PROMPT}], PROBE_TOKENS)
+        for _ in range(tries + MOST_FORMS):
+            outcome = patiently(lambda: probe(services, payload, seconds=PROBE_SECONDS))
+            if not isinstance(outcome, Failure):
+                return outcome if isinstance(outcome, Holdup) else None
+            tries -= outcome.retry_after != 0
+            if not tries or outcome.retry_after:
+                break
+        assert isinstance(outcome, Failure)
+        health.failure, health.failed_at = outcome, time.monotonic()
+        return outcome
 
 
 def probe(services: Services, payload: Payload, *, seconds: float) -> Reply | Failure | Holdup:
@@ -63,7 +93,7 @@ def probe(services: Services, payload: Payload, *, seconds: float) -> Reply | Fa
         if not isinstance(held, Held):
             return NO_ROOM
         charged = call.unconfirmed()
-        outcome, charged = model.send(payload, call, seconds=seconds)
+        outcome, charged = model.send(payload, call, state.controls, seconds=seconds)
         return outcome
     finally:
         patiently(lambda: _settle(services, charged))

@@ -9,6 +9,7 @@ from shiftboss.core.money import Cost
 from shiftboss.settings.team import SUPERVISOR, Effort
 
 Json = dict[str, Any]
+PROBE_PROMPT = "Reply with OK."
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from sqlalchemy import Connection
+
+from shiftboss.core.terms import Terms
+from shiftboss.runtime.agreement import compare_terms
 from shiftboss.runtime.alarm import DatabaseAlarm
 from shiftboss.settings.schema import Settings
 from shiftboss.store import fleet, recovery, steps
@@ -16,9 +20,12 @@ BEATS_PER_LEASE = 4
 
 
 class Heartbeat:
-    def __init__(self, settings: Settings, name: str, queues: Sequence[str]) -> None:
+    def __init__(
+        self, settings: Settings, name: str, queues: Sequence[str], terms: Callable[[], Terms]
+    ) -> None:
         self.name = name
         self.queues = queues
+        self._terms = terms
         self._slots = settings.fleet.concurrency
         self._seconds = settings.fleet.lease_seconds
         # Its own connection, so that it never queues behind the steps that it keeps alive.
@@ -44,6 +51,13 @@ class Heartbeat:
     @property
     def idle(self) -> bool:
         return not self._tokens
+
+    def join(self) -> None:
+        """Come under the fleet's caps and prices, and bring it under ours, before any work."""
+        with self._db.write() as conn:
+            self._report(conn, queues=())
+        with self._db.write() as conn:
+            compare_terms(conn, lease_seconds=self._seconds)
 
     def start(self) -> None:
         self._thread.start()
@@ -80,6 +94,9 @@ class Heartbeat:
             if tokens := self._tokens.copy():
                 steps.renew(conn, tokens, seconds=self._seconds)
             if not self._stopped.is_set():
-                fleet.report_alive(
-                    conn, self.name, self.queues, slots=self._slots, seconds=self._seconds
-                )
+                self._report(conn, self.queues)
+
+    def _report(self, conn: Connection, queues: Sequence[str]) -> None:
+        fleet.report_alive(
+            conn, self.name, queues, slots=self._slots, seconds=self._seconds, terms=self._terms()
+        )

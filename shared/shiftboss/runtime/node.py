@@ -8,13 +8,16 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NoReturn
 
 from celery.app.trace import setup_worker_optimizations
 from celery.worker import state
 
 from shiftboss.core.controls import Controls
+from shiftboss.core.queues import SUPERVISOR_QUEUE
 from shiftboss.core.states import StepKind
+from shiftboss.runtime.agreement import terms_of
 from shiftboss.runtime.heartbeat import Heartbeat
 from shiftboss.runtime.pool import WakingPool
 from shiftboss.runtime.remote import Remote
@@ -42,7 +45,10 @@ class Node:
         handlers: Mapping[StepKind, Handler],
     ) -> None:
         self._services = services
-        self._heartbeat = Heartbeat(services.settings, node_name(role, os.getpid()), queues)
+        admits_jobs = SUPERVISOR_QUEUE in queues
+        terms = partial(terms_of, services.settings, services.models, admits_jobs=admits_jobs)
+        self._heartbeat = Heartbeat(services.settings, node_name(role, os.getpid()), queues, terms)
+        patiently(self._heartbeat.join)
         self._hurry = threading.Event()
         self._stopped = threading.Event()
         self._status = 0

@@ -1,12 +1,22 @@
 """Batches' rows. A batch is a name that a tenant's jobs share, and a cap on them together."""
 
-from sqlalchemy import ColumnElement, Connection, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select, update
 
+from shiftboss.core.states import JobStatus
+from shiftboss.documents import Failure
 from shiftboss.errors import InvalidRequest, NotFound
-from shiftboss.store.database import upsert
+from shiftboss.inputs import DEFAULT_FAILURE_RATE
+from shiftboss.store.database import Now, upsert
+from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import batches, jobs
 
 CAP = func.coalesce(batches.c.operator_cap, batches.c.submitted_cap)
+LATELY_FAILING = Prepared(
+    select(jobs.c.tenant, jobs.c.batch)
+    .where(jobs.c.finished_at > Now() - bindparam("seconds"), jobs.c.batch.is_not(None))
+    .where(jobs.c.status.is_not_distinct_from(JobStatus.FAILED))  # with =, all failed are scanned
+    .distinct()
+)
 
 
 def _this(tenant: str, name: str | None) -> ColumnElement[bool]:
@@ -33,6 +43,53 @@ def open_batch(
 
 def set_operator_cap(conn: Connection, tenant: str, name: str, cap: int | None) -> None:
     conn.execute(update(batches).where(_this(tenant, name)).values(operator_cap=cap))
+
+
+def set_failure_rate(conn: Connection, tenant: str, name: str, most: float) -> None:
+    conn.execute(update(batches).where(_this(tenant, name)).values(max_failure_rate=most))
+
+
+def restart_count(conn: Connection, tenant: str, name: str) -> None:
+    conn.execute(update(batches).where(_this(tenant, name)).values(counted_from=Now()))
+
+
+def lately_failing(conn: Connection, *, seconds: float) -> list[tuple[str, str]]:
+    """The tenant and name of each batch with a recent failure and a job yet to run or end."""
+    recent = LATELY_FAILING.send(conn, {"seconds": seconds}).rows
+    return [(tenant, name) for tenant, name in recent if _has_work(conn, tenant, name)]
+
+
+def _has_work(conn: Connection, tenant: str, name: str) -> bool:
+    unfinished = jobs.c.batch == name, jobs.c.tenant == tenant, jobs.c.finished_at.is_(None)
+    return bool(conn.scalar(select(exists().where(*unfinished))))
+
+
+def latest_endings(
+    conn: Connection, tenant: str, name: str, count: int
+) -> tuple[float, list[JobStatus]]:
+    """The share that may fail, and how its latest jobs ended since the count began."""
+    rule = select(batches.c.max_failure_rate, batches.c.counted_from).where(_this(tenant, name))
+    most, since = conn.execute(rule).first() or (None, None)
+    ended = (
+        select(jobs.c.status)
+        .where(jobs.c.batch == name, jobs.c.tenant == tenant, jobs.c.finished_at > (since or 0))
+        .where(jobs.c.status != JobStatus.CANCELLED)
+        .order_by(jobs.c.finished_at.desc())
+    )
+    return DEFAULT_FAILURE_RATE if most is None else most, list(conn.scalars(ended.limit(count)))
+
+
+def failures(conn: Connection, tenant: str, name: str) -> list[Failure]:
+    """Why its jobs failed or ended partial, the commonest cause first."""
+    count = func.count()
+    causes = (
+        select(jobs.c.reason_code, func.min(jobs.c.reason_message), count)
+        .where(jobs.c.batch == name, jobs.c.tenant == tenant, jobs.c.reason_code.is_not(None))
+        .where(jobs.c.status.in_([JobStatus.FAILED, JobStatus.PARTIAL]))
+        .group_by(jobs.c.reason_code)
+        .order_by(count.desc(), jobs.c.reason_code)
+    )
+    return [Failure(code=code, message=text, count=n) for code, text, n in conn.execute(causes)]
 
 
 def cap_of(conn: Connection, tenant: str, name: str | None) -> int | None:

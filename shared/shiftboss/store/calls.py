@@ -4,7 +4,18 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, insert, or_, select, true, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    and_,
+    bindparam,
+    func,
+    insert,
+    or_,
+    select,
+    true,
+    update,
+)
 
 from shiftboss.core.money import Cost
 from shiftboss.core.periods import Period
@@ -109,6 +120,11 @@ def _read(conn: Connection, which: ColumnElement[Any]) -> list[Call]:
 
 def read_calls(conn: Connection, ids: Collection[str]) -> list[Call]:
     return [call for part in in_parts(ids) for call in _read(conn, calls.c.id.in_(part))]
+
+
+def count_open(conn: Connection, model: str) -> int:
+    which = UNCOUNTED, calls.c.state == CallState.OPEN, calls.c.model == model
+    return conn.execute(select(func.count()).where(*which)).scalar_one()
 
 
 def calls_of_job(conn: Connection, job_id: str) -> list[Call]:

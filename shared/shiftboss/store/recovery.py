@@ -10,20 +10,22 @@ from sqlalchemy import (
     Executable,
     bindparam,
     exists,
+    func,
     or_,
     select,
     tuple_,
     update,
 )
 
-from shiftboss.core.states import CallState, JobStatus, StepState
+from shiftboss.core.states import CallState, JobStatus, StepKind, StepState
 from shiftboss.store.calls import UNCOUNTED
 from shiftboss.store.database import Now, in_parts
 from shiftboss.store.jobs import among
 from shiftboss.store.prepared import Prepared
-from shiftboss.store.steps import STEP_COLUMNS, Step, unlocked
+from shiftboss.store.steps import FAIR_SHARE, LAST_PRIORITY, STEP_COLUMNS, Step, unlocked
 from shiftboss.store.tables import calls, jobs, steps
 
+LONGEST_PROBE_SECONDS = 180  # a probe is a call with no lease
 RUNNING = steps.c.state == StepState.RUNNING
 READY = steps.c.state == StepState.READY
 
@@ -65,6 +67,30 @@ def _waking(only: str | None) -> Prepared:
     return Prepared(_making_ready(parked, due, among(only, steps.c.job_id)))
 
 
+def promote(conn: Connection, *, only: str | None) -> list[Step]:
+    """Give deferred attempts their job's priority, until it has its fair share in each queue."""
+    key, own = (steps.c.job_id, steps.c.name), select(jobs.c.priority)
+    priority = own.where(jobs.c.id == steps.c.job_id).scalar_subquery()
+    parts = in_parts([tuple(row) for row in _due_for_promotion(only).send(conn).rows])
+    moved = (_make_ready(conn, READY, tuple_(*key).in_(x), priority=priority) for x in parts)
+    return [step for part in moved for step in part]
+
+
+@cache
+def _due_for_promotion(only: str | None) -> Prepared:
+    place = func.row_number().over(
+        partition_by=(steps.c.job_id, steps.c.queue),
+        order_by=(steps.c.priority, steps.c.due_at, steps.c.name),
+    )
+    line = (
+        select(steps.c.job_id, steps.c.name, steps.c.priority, place.label("place"))
+        .where(READY, steps.c.kind == StepKind.ATTEMPT, among(only, steps.c.job_id))
+        .subquery()
+    )
+    due = line.c.priority == LAST_PRIORITY, line.c.place <= FAIR_SHARE
+    return Prepared(select(line.c.job_id, line.c.name).where(*due))
+
+
 def take_expired(conn: Connection) -> list[Step]:
     return _make_ready(conn, RUNNING, steps.c.due_at < Now(), lost_leases=steps.c.lost_leases + 1)
 
@@ -97,7 +123,9 @@ def charge_orphans(conn: Connection) -> int:
     owner = select(steps.c.name).where(
         steps.c.job_id == calls.c.job_id, steps.c.lease == calls.c.lease
     )
-    orphans = update(calls).where(UNCOUNTED, calls.c.state == CallState.OPEN, ~owner.exists())
+    overdue = or_(calls.c.lease != "", calls.c.held_at < Now() - LONGEST_PROBE_SECONDS)
+    open_calls = update(calls).where(UNCOUNTED, calls.c.state == CallState.OPEN)
+    orphans = open_calls.where(~owner.exists(), overdue)
     return conn.execute(orphans.values(state=CallState.LOST)).rowcount
 
 

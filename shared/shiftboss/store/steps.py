@@ -1,7 +1,7 @@
 """Steps' rows: the one kind of work, with its claim, its lease and its journal."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from sqlalchemy import (
@@ -25,6 +25,9 @@ from shiftboss.store.prepared import Prepared, Reply
 from shiftboss.store.tables import steps
 
 PLACE_IN_LINE = "place in line"  # in the journal of a step that waits for a rate limit
+# So that a very wide job starves no small one, only this many of its attempts wait in line at its
+# own priority. The rest wait behind all other work, and move up as those are taken.
+FAIR_SHARE, LAST_PRIORITY = 4, 3
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,14 @@ class Step:
     def candidate(self) -> int | None:
         """Its number, if it is one of several attempts that run side by side."""
         return self.input.get("candidate")
+
+    @property
+    def job_priority(self) -> int:
+        return int(self.input.get("job_priority", self.priority))
+
+    def deferred(self) -> "Step":
+        input = {**self.input, "job_priority": self.job_priority}
+        return replace(self, priority=LAST_PRIORITY, input=input)
 
     def level(self, root: Team) -> Level:
         """A nested team's plan and synthesis bear the id of the subtask that they serve."""

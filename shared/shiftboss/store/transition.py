@@ -1,24 +1,28 @@
 """A transition: one transaction that changes one job, under the lock on its row."""
 
+import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, select, update
 
 from shiftboss.core.approvals import NEEDED
 from shiftboss.core.series import Total, to_key
-from shiftboss.core.states import Blocker, JobStatus, Reason, StepState
+from shiftboss.core.states import Blocker, JobStatus, Reason, StepKind, StepState
 from shiftboss.store import outbox
-from shiftboss.store.database import Now
+from shiftboss.store.database import Now, after_commit
 from shiftboss.store.jobs import JOB_COLUMNS, JobRow, job_from, no_such_job
 from shiftboss.store.prepared import Prepared
-from shiftboss.store.steps import Step
+from shiftboss.store.steps import FAIR_SHARE, Step
 from shiftboss.store.subtasks import reason_columns
 from shiftboss.store.tables import events, jobs, steps
 from shiftboss.store.views import read_job
 from shiftboss.tracing.jobs import trace_endings
+
+log = logging.getLogger(__name__)
 
 THIS_JOB = jobs.c.id == bindparam("job")
 LOCK = select(*JOB_COLUMNS, Now()).with_for_update(key_share=True)
@@ -46,6 +50,7 @@ class Transition:
         self.ended = False
         self.pending_approvals = job.pending_approvals
         self.escalations: list[dict[str, Any]] = []  # for alerts
+        self._attempts = 0
         self._changes: dict[str, Any] = {}
         self._steps: list[dict[str, Any]] = []
         self._events: list[dict[str, Any]] = []
@@ -66,6 +71,8 @@ class Transition:
 
     def set_status(self, status: JobStatus, reason: Reason | None = None, **values: Any) -> None:
         self.ended = status.final
+        if status in (JobStatus.FAILED, JobStatus.PARTIAL):
+            after_commit(self.conn, partial(_log_failure, self.job, status, reason))
         times = {"finished_at": self.now, "deadline_at": None} if status.final else {}
         lane = self.job.lane.key if status == JobStatus.QUEUED else None
         self._changes |= {"status": status, "lane": lane} | reason_columns(reason) | times | values
@@ -100,6 +107,9 @@ class Transition:
         self._changes["artifacts"] = list(dict.fromkeys([*kept, *names]))
 
     def add_step(self, step: Step, *, after_seconds: float = 0) -> None:
+        self._attempts += step.kind == StepKind.ATTEMPT
+        if step.kind == StepKind.ATTEMPT and self._attempts > FAIR_SHARE:
+            step = step.deferred()
         if after_seconds:
             self._add(step, StepState.PARKED, self.now + after_seconds)
         else:
@@ -143,6 +153,13 @@ def transitions(conn: Connection, *which: ColumnElement[bool]) -> Iterator[list[
     changes = [Transition(conn, job_from(row), now=row[-1]) for row in rows]
     yield changes
     _write(conn, changes)
+
+
+def _log_failure(job: JobRow, status: JobStatus, reason: Reason | None) -> None:
+    """Without the reason's message, which may quote the task."""
+    batch = f" in batch {job.batch!r}" if job.batch else ""
+    code = reason.code if reason else "no reason"
+    log.warning("Job %s of tenant %s%s ended %s: %s.", job.id, job.tenant, batch, status, code)
 
 
 def _write(conn: Connection, changes: list[Transition]) -> None:

@@ -20,8 +20,9 @@ from shiftboss.core.states import (
     StepState,
     SubtaskStatus,
 )
+from shiftboss.core.targets import target
 from shiftboss.inputs import JobFilter, JobQuery
-from shiftboss.store import batches, calls, holdups, spending
+from shiftboss.store import batches, calls, fleet, holdups, spending
 from shiftboss.store.jobs import no_such_job
 from shiftboss.store.spending import Sum
 from shiftboss.store.steps import with_people
@@ -120,6 +121,8 @@ def read_batch(conn: Connection, tenant: str, name: str) -> documents.Batch:
         max_cost_usd=None if cap is None else to_usd(cap),
         holdups=list_holdups(held),
         moving=None in held,
+        failures=batches.failures(conn, tenant, name),
+        paused_itself=target(tenant=tenant, batch=name) in fleet.read_state(conn).controls.causes,
     )
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
-from shiftboss.llm.types import Json
+from shiftboss.llm.types import PROBE_PROMPT, Json
 from shiftboss.testing.script import (
     ModelCall,
     Role,
@@ -159,6 +159,8 @@ def _role(request: Json) -> Role:
             return "route"
         case {"response_format": {"json_schema": {"name": "verdict"}}}:
             return "verdict"
+    if [text_of(each) for each in request["messages"]] == [PROBE_PROMPT]:
+        return "probe"
     system = "".join(text_of(each) for each in request["messages"] if each["role"] == "system")
     if system.startswith("You shorten"):
         return "summary"

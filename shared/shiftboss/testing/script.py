@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from shiftboss.llm.types import Json
 
-Role = Literal["plan", "route", "verdict", "attempt", "synthesis", "summary"]
+Role = Literal["plan", "route", "verdict", "attempt", "synthesis", "summary", "probe"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +87,8 @@ def agents_to_route(route_schema: Json) -> list[str]:
 def default_reply(call: ModelCall) -> str | Json:
     """Play a job that goes well: a subtask for each of up to three agents, and every score a 9."""
     schema = schema_of(call.request)
+    if call.role == "probe":
+        return "OK"
     if call.role == "plan":
         subtasks: list[Json] = [
             {

@@ -59,4 +59,5 @@ def fleet(shared_fleet, model):
 def _clear(controls: Controls):
     for each in controls.paused, controls.caps, controls.breakers, controls.overruns:
         each.clear()
+    controls.throttled.clear()
     return controls.ease()

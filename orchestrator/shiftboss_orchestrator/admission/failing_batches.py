@@ -1,0 +1,44 @@
+"""A batch that mostly fails pauses itself, before the rest of its money is spent the same way."""
+
+import logging
+
+from sqlalchemy import Connection
+
+from shiftboss.core.controls import Controls
+from shiftboss.core.states import JobStatus
+from shiftboss.core.targets import target
+from shiftboss.store import batches, fleet
+from shiftboss.store.database import Database
+
+log = logging.getLogger(__name__)
+FEWEST_ENDED, LATEST = 20, 50
+LATELY_SECONDS = 10
+
+
+def pause_failing_batches(db: Database) -> None:
+    """Looks at those that have just had a failure, and still have work to do."""
+    with db.read() as conn:
+        suspects = batches.lately_failing(conn, seconds=LATELY_SECONDS)
+        paused = fleet.read_state(conn).controls.paused if suspects else set()
+        unpaused = (x for x in suspects if target(tenant=x[0], batch=x[1]) not in paused)
+        failing = [each for each in unpaused if _cause(conn, *each)]
+    for tenant, name in failing:
+        _pause(db, tenant, name)
+
+
+def _pause(db: Database, tenant: str, name: str) -> None:
+    def pause(controls: Controls) -> bool:
+        """It counts again, so that it cannot undo an `unpause` that came in between."""
+        cause = _cause(conn, tenant, name)
+        return cause is not None and controls.pause_for(target(tenant=tenant, batch=name), cause)
+
+    with db.write() as conn:
+        if fleet.change_controls_on(conn, pause):
+            log.warning("The batch %r of tenant %s fails too often, and is paused.", name, tenant)
+
+
+def _cause(conn: Connection, tenant: str, name: str) -> str | None:
+    most, ended = batches.latest_endings(conn, tenant, name, LATEST)
+    failed = ended.count(JobStatus.FAILED)
+    too_many = len(ended) >= FEWEST_ENDED and failed / len(ended) > most
+    return f"{failed} of its latest {len(ended)} jobs failed" if too_many else None

@@ -1,0 +1,48 @@
+"""One set of caps and prices for the fleet, whatever settings its processes were started with.
+
+Each process publishes its terms before it takes any work. While they differ, the controls list
+them all, and every process keeps to the strictest cap and the dearest price.
+"""
+
+from sqlalchemy import Connection
+
+from shiftboss.core.caps import written_caps
+from shiftboss.core.controls import Controls
+from shiftboss.core.terms import Terms, disagreeing
+from shiftboss.llm.models import Models
+from shiftboss.settings.schema import Settings
+from shiftboss.settings.team import Team
+from shiftboss.store import fleet
+
+JOB_CAPS = {"max_cost_usd", "max_total_tokens", "per_agent_cap_pct"}
+
+
+def terms_of(settings: Settings, models: Models, *, admits_jobs: bool) -> Terms:
+    teams = settings.all_teams if admits_jobs else {}
+    return Terms(
+        caps=written_caps(settings.budget),
+        job_caps={name: team.budget.model_dump(include=JOB_CAPS) for name, team in teams.items()},
+        prices={name: models.get(name).price.table() for name in sorted(settings.models_in_use)},
+    )
+
+
+def compare_terms(conn: Connection, *, lease_seconds: float) -> None:
+    """A process that has missed its heartbeats counts for one more lease, in case it lives."""
+
+    def change(controls: Controls) -> bool:
+        parties = disagreeing(fleet.terms_by_process(conn, grace_seconds=lease_seconds))
+        changed, controls.parties = parties != controls.parties, parties
+        return changed and controls.ease()
+
+    fleet.change_controls_on(conn, change)
+
+
+def under_strictest_caps(team: Team, controls: Controls) -> Team:
+    """The team that a job starts with."""
+    own = team.budget.model_dump(include=JOB_CAPS)
+    others = [party.terms.job_caps.get(team.name, own) for party in controls.parties]
+    least = {key: min(each[key] for each in (own, *others)) for key in own}
+    if least == own:
+        return team
+    stored = team.model_dump()
+    return Team.model_validate(stored | {"budget": stored["budget"] | least})
