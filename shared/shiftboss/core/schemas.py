@@ -9,9 +9,11 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
-from shiftboss.core.patterns import PATTERN_SECONDS, compiled
+from shiftboss.core.patterns import PATTERN_SECONDS, check_size, compiled
 from shiftboss.core.reading import Number
 from shiftboss.core.text import clip
 
@@ -38,15 +40,27 @@ def schema_fault(schema: Any) -> str | None:
     if not isinstance(schema, dict | bool):
         return "is not a JSON Schema. Write an object, as in {type: object}"
     try:
-        if len(json.dumps(schema)) > LONGEST_SCHEMA:
+        written = json.dumps(schema)
+        if len(written) > LONGEST_SCHEMA:
             return f"is too long. Keep it under {LONGEST_SCHEMA:,} characters"
-        if isinstance(schema, dict):
-            _check_sound(_exact(schema))
+        return _fault_in(written) if isinstance(schema, dict) else None
+    except _UNSOUND as error:
+        return _unsound(error)
+
+
+@lru_cache(maxsize=64)  # a batch's jobs mostly share their schema
+def _fault_in(schema: str) -> str | None:
+    try:
+        _check_sound(_exact(json.loads(schema)))
     except _Unsound as fault:
         return str(fault)
     except _UNSOUND as error:
-        return f"is not a sound JSON Schema: {clip(str(error), 200)}. Correct it"
+        return _unsound(error)
     return None
+
+
+def _unsound(error: Exception) -> str:
+    return f"is not a sound JSON Schema: {clip(str(error), 200)}. Correct it"
 
 
 def schema_for_output(schema: Any) -> Json:
@@ -140,22 +154,46 @@ def _check_sound(schema: Json) -> None:
     from shiftboss.core.drafts import LATEST, draft_named
 
     draft = draft_named(schema.get("$schema")) or LATEST
-    sound, seen = _check_form(schema, draft), set()
+    sound = _check_form(schema, draft)
+    leads_to: dict[int, list[int]] = {}  # by id: the parts that a part applies to the same value
     root = _specification(draft).create_resource(schema)
     uri = root.id() or ""
     waiting = [(schema, draft, REGISTRY.with_resource(uri, root).crawl().resolver(uri))]
     while waiting:
         part, draft, resolver = waiting.pop()
-        if not isinstance(part, dict) or id(part) in seen:
+        if not isinstance(part, dict) or id(part) in leads_to:
             continue
-        seen.add(id(part))
         draft = draft_named(part.get("$schema")) or draft
+        leads_to[id(part)] = list(map(id, _in_place(part, draft)))
         for keyword in {"$ref", "$dynamicRef"} & part.keys() & draft.VALIDATORS.keys():
             target = _follow(part[keyword], draft, resolver, sound)
             waiting.append((target.contents, draft, target.resolver))
+            if keyword == "$ref":  # where the other leads depends on the way there
+                leads_to[id(part)].append(id(target.contents))
         for inner in _specification(draft).create_resource(part).subresources():
             if isinstance(inner.contents, dict):
                 waiting.append((inner.contents, draft, resolver.in_subresource(inner)))
+    try:
+        TopologicalSorter(leads_to).prepare()
+    except CycleError:
+        raise _Unsound(
+            "has a $ref that leads back to itself, so no check could end. "
+            "Refer back only from within properties or items"
+        ) from None
+
+
+def _in_place(part: Json, draft: Any) -> Iterator[Any]:
+    """The subschemas that apply to the value itself, rather than to one of its members."""
+    for keyword in part.keys() & draft.VALIDATORS.keys():
+        match keyword, part[keyword]:
+            case "allOf" | "anyOf" | "oneOf" | "extends", list(inner):
+                yield from inner
+            case "dependentSchemas" | "dependencies", dict(inner):
+                yield from inner.values()
+            case "if", inner:
+                yield from (inner, part.get("then"), part.get("else"))
+            case "not", inner:
+                yield inner
 
 
 def _follow(reference: Any, draft: Any, resolver: Any, sound: set[int]) -> Any:
@@ -181,6 +219,7 @@ def _check_form(schema: Any, outer_draft: Any) -> set[int]:
             _check_draft(part, draft)
         for pattern in [part.get("pattern", ""), *part.get("patternProperties", ())]:
             try:
+                check_size(pattern)
                 compiled(pattern)
             except ValueError as error:
                 shown = clip(pattern, 80)
