@@ -59,7 +59,8 @@ def estimate(work: Work, name: str, plan: Plan) -> Estimate:
     """Kept in the journal, so that the step decides alike when it runs again."""
     if saved := work.recall(name):
         return Estimate(*(Cost(*each) for each in saved))
-    parts = [_subtask(work, work.team, work.team.by_name[each.agent], each) for each in plan]
+    team, common = work.team, common_size(work)
+    parts = [_subtask(work, team, team.by_name[each.agent], each, common) for each in plan]
     outputs = len(plan) * USUAL_OUTPUT_TOKENS * BYTES_PER_OUTPUT_TOKEN
     spent = spending.charged(work.read(spending.of_job))
     merging = synthesis_cost(work, work.level, len(plan), 0)
@@ -72,13 +73,13 @@ def estimate(work: Work, name: str, plan: Plan) -> Estimate:
     return found
 
 
-def _subtask(work: Work, team: Team, agent: Agent, subtask: PlannedSubtask) -> Cost:
-    size = common_size(work) + size_of(subtask.instruction, agent.prompt)
+def _subtask(work: Work, team: Team, agent: Agent, subtask: PlannedSubtask, common: int) -> Cost:
+    size = common + size_of(subtask.instruction, agent.prompt)
     prompt = size // BYTES_PER_OUTPUT_TOKEN + len(subtask.depends_on) * USUAL_OUTPUT_TOKENS
     output = min(agent.max_tokens_per_call, USUAL_OUTPUT_TOKENS)
     if agent.team:  # its plan, and one subtask for its dearest agent
         inner = team.nested[agent.team]
-        each = (_subtask(work, inner, member, subtask) for member in inner.agents)
+        each = (_subtask(work, inner, member, subtask, common) for member in inner.agents)
         dearest = max(each, key=lambda cost: cost.micro_usd)
         calls = [worst_case(work, inner.supervisor.model, prompt, output), dearest]
     else:

@@ -1,5 +1,6 @@
 """Joining a new plan to the graph that has grown so far."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
 
@@ -22,9 +23,13 @@ def graft(plan: Plan, level: Level, graph: Sequence[Subtask]) -> Plan:
     """The plan under ids that are new in the job, and without what is accepted already."""
     earlier, old = level.all_of(graph), accepted_ids(level, graph)
     taken = {level.local_id(each.id) for each in earlier}
+    by_words = defaultdict(list)
+    for subtask in earlier:
+        if not subtask.replaced:
+            by_words[same_words(subtask.instruction)].append(subtask)
     ids, fresh = dict(old), []
     for each in plan:
-        if twin := _done_as(each, level, earlier):
+        if twin := _done_as(each, level, by_words[same_words(each.instruction)]):
             ids[each.id] = twin
             continue
         names = (f"{each.id}.{n}" if n > 1 else each.id for n in count(1))
@@ -45,10 +50,8 @@ def graft(plan: Plan, level: Level, graph: Sequence[Subtask]) -> Plan:
     ]
 
 
-def _done_as(planned: PlannedSubtask, level: Level, earlier: Sequence[Subtask]) -> str | None:
+def _done_as(planned: PlannedSubtask, level: Level, alike: Sequence[Subtask]) -> str | None:
     """Where an unfinished subtask has the same words too, only the id tells them apart."""
-    words = same_words(planned.instruction)
-    alike = [e for e in earlier if not e.replaced and same_words(e.instruction) == words]
     if not all(each.accepted for each in alike):
         alike = [each for each in alike if each.id == level.full_id(planned.id)]
     return next((each.id for each in alike if each.accepted), None)

@@ -6,12 +6,15 @@ from collections.abc import Collection, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from shiftboss.core.reading import respelled
 from shiftboss.core.text import clip, find_object, storable, strict_object
 from shiftboss.settings.team import Team
 
+MOST_SUBTASKS = 1000  # the highest that `max_subtasks` can be
+MOST_DEPENDENCIES = 20_000  # in all; each step that starts a subtask reads them
+MOST_FAULTS = 10
 SUBTASK_ID = re.compile(r"\w[\w .-]{0,63}")
 Text = Annotated[str, AfterValidator(storable)]
 
@@ -22,7 +25,7 @@ class PlannedSubtask(BaseModel):
     id: Text
     agent: Text
     instruction: Text
-    depends_on: tuple[Text, ...] = ()
+    depends_on: Annotated[tuple[Text, ...], Field(fail_fast=True)] = ()
 
 
 Plan = Sequence[PlannedSubtask]
@@ -31,8 +34,8 @@ SUBTASKS = TypeAdapter(list[PlannedSubtask])
 
 class UnsoundPlan(Exception):
     def __init__(self, faults: list[str]) -> None:
-        super().__init__(" ".join(faults))
-        self.faults = faults
+        self.faults = faults[:MOST_FAULTS]
+        super().__init__(" ".join(self.faults))
 
 
 def plan_schema(agents: Collection[str]) -> dict[str, Any]:
@@ -52,11 +55,29 @@ def read_plan(reply: str, *, cut_off: bool) -> Plan:
     found = find_object(reply, "subtasks")
     if found is None:
         raise UnsoundPlan(['The reply is not a JSON object with "subtasks". Write exactly one.'])
+    if fault := size_fault(entries := _respelled(found["subtasks"])):
+        raise UnsoundPlan([f"The plan {fault}."])
     try:
-        return SUBTASKS.validate_python(_respelled(found["subtasks"]))
+        return SUBTASKS.validate_python(entries)
     except ValidationError as error:
         places = ((".".join(map(str, ("subtasks", *e["loc"]))), e["msg"]) for e in error.errors())
-        raise UnsoundPlan([f"{place}: {fault}." for place, fault in places][:10]) from None
+        raise UnsoundPlan([f"{place}: {fault}." for place, fault in places]) from None
+
+
+def size_fault(entries: Any) -> str | None:
+    """Why a plan is too large to be read. Its entries are as they were written."""
+    if not isinstance(entries, list | tuple):
+        return None
+    if len(entries) > MOST_SUBTASKS:
+        return f"has {len(entries):,} subtasks, over the limit of {MOST_SUBTASKS:,}. Use fewer"
+    needs = (each.get("depends_on") for each in entries if isinstance(each, dict))
+    count = sum(len(each) for each in needs if isinstance(each, list | tuple))
+    if count > MOST_DEPENDENCIES:
+        return (
+            f"has {count:,} dependencies, over the limit of {MOST_DEPENDENCIES:,}. "
+            "Let each subtask depend only on those whose output it reads"
+        )
+    return None
 
 
 def _respelled(entries: Any) -> Any:
@@ -68,7 +89,7 @@ def _respelled(entries: Any) -> Any:
 
 
 def check_plan(plan: Plan, team: Team, done: Collection[str] = ()) -> Plan:
-    """Raise UnsoundPlan with every fault, each worded so that its author can mend it.
+    """Raise UnsoundPlan with the first faults, each worded so that its author can mend it.
 
     `done` are the ids of accepted subtasks, on which a new plan may build.
     """
@@ -79,13 +100,14 @@ def check_plan(plan: Plan, team: Team, done: Collection[str] = ()) -> Plan:
         raise UnsoundPlan([f"The plan has {len(plan)} subtasks. Use at most {max_subtasks}."])
     ids = Counter(subtask.id for subtask in plan)
     faults = [f"The id {_shown(id)} is used {n} times." for id, n in ids.items() if n > 1]
+    known = {*ids, *done}
     for subtask in plan:
-        faults += _faults_of(subtask, agents, {*ids, *done})
+        faults += _faults_of(subtask, agents, known)
     try:
         needs = {s.id: set(s.depends_on) - ({s.id} if s.id in done else set()) for s in plan}
         TopologicalSorter({id: sorted(each) for id, each in needs.items()}).prepare()
     except CycleError as cycle:
-        faults.append(f"The dependencies form a cycle: {' -> '.join(map(_shown, cycle.args[1]))}.")
+        faults.append(f"The dependencies form a cycle: {_listed(cycle.args[1], ' -> ')}.")
     if faults:
         raise UnsoundPlan(faults)
     return plan
@@ -100,9 +122,14 @@ def _faults_of(subtask: PlannedSubtask, agents: Collection[str], ids: Collection
         faults.append(f"names the unknown agent {_shown(subtask.agent)}. Choose from: {valid}")
     if not subtask.instruction.strip():
         faults.append("has no instruction")
-    if missing := [_shown(id) for id in subtask.depends_on if id not in ids]:
-        faults.append(f"depends on {', '.join(missing)}, which the plan does not have")
+    if missing := [id for id in subtask.depends_on if id not in ids]:
+        faults.append(f"depends on {_listed(missing, ', ')}, which the plan does not have")
     return [f"Subtask {_shown(subtask.id)} {fault}." for fault in faults]
+
+
+def _listed(ids: Sequence[str], between: str) -> str:
+    more = [f"{len(ids) - MOST_FAULTS:,} more"] if len(ids) > MOST_FAULTS else []
+    return between.join([*map(_shown, ids[:MOST_FAULTS]), *more])
 
 
 def _shown(name: str) -> str:

@@ -19,7 +19,7 @@ def storable(text: str) -> str:
 
 def clip(text: str, width: int) -> str:
     """One line of at most `width` characters."""
-    line = " ".join(text.split())
+    line = " ".join(text.split(maxsplit=width)[:width])
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
