@@ -16,16 +16,20 @@ from pydantic import (
 
 from shiftboss.core.approvals import Choice
 from shiftboss.core.periods import Period
-from shiftboss.core.plan import PlannedSubtask
+from shiftboss.core.plan import PlannedSubtask, size_fault
 from shiftboss.core.queues import MOST_SLOTS
 from shiftboss.core.schemas import schema_for_output
 from shiftboss.core.states import JobStatus, ReasonCode
 from shiftboss.core.text import UNSTORABLE
+from shiftboss.quick_json import encode
 
 LONGEST_TASK = 1_000_000  # characters
 DEEPEST_JSON = 64
 LARGEST_BATCH = 1000  # jobs in one request
 LARGEST_BODY = 32 * 2**20  # bytes
+MOST_VALUES = 1_000_000  # in a body; parsed, each takes up to 200 bytes
+MOST_SCHEMA_BYTES = 2_000_000  # of a batch's different schemas, each of which must be checked
+MOST_FIELDS = 30  # in one object; each unknown one would get an error of its own
 TENANT = r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,99}$"
 
 
@@ -62,6 +66,22 @@ def _sound_schema(schema: Any) -> Any:
         raise ValueError(f"it {fault}") from None
 
 
+def _readable_plan(plan: Any) -> Any:
+    if fault := size_fault(plan):
+        raise ValueError(f"it {fault}")
+    return _storable_json(plan)
+
+
+def _few_schemas(jobs: Any) -> Any:
+    written = (job for job in jobs if isinstance(job, dict)) if isinstance(jobs, list) else ()
+    if sum(map(len, {encode(job.get("output_schema")) for job in written})) > MOST_SCHEMA_BYTES:
+        raise ValueError(
+            f"their different output schemas come to over {MOST_SCHEMA_BYTES:,} bytes. "
+            "Send fewer jobs at once"
+        )
+    return jobs
+
+
 def _moment(value: Any) -> datetime:
     """Pydantic alone would read 20261225 as seconds since 1970, and so match every job."""
     try:
@@ -84,14 +104,23 @@ Priority = Literal["high", "normal", "low"]
 class Input(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and len(fields) > MOST_FIELDS:
+            raise ValueError(f"it has {len(fields):,} fields. Leave out the unknown ones")
+        return fields
+
 
 class RequestBudget(Input):
     max_cost_usd: Usd | None = None
     max_total_tokens: int | None = Field(default=None, gt=0, le=10**12, strict=True)
 
 
-class FixedSubtask(PlannedSubtask):
-    model_config = ConfigDict(extra="forbid")
+class FixedSubtask(PlannedSubtask, Input): ...
+
+
+FixedPlan = Annotated[list[FixedSubtask], Field(fail_fast=True)]
 
 
 class JobRequest(Input):
@@ -103,14 +132,17 @@ class JobRequest(Input):
     priority: Priority = "normal"
     deadline_seconds: float | None = Field(default=None, gt=0, le=10**9, strict=True)
     output_schema: OutputSchema | None = None
-    plan: Annotated[list[FixedSubtask] | None, BeforeValidator(_storable_json)] = None
+    plan: Annotated[FixedPlan | None, BeforeValidator(_readable_plan)] = None
     metadata: Annotated[dict[str, JsonValue], BeforeValidator(_storable_json)] = {}
     idempotency_key: IdempotencyKey | None = None
     webhook_url: Annotated[str, Field(max_length=2000), AfterValidator(_plain_text)] | None = None
 
 
+Jobs = Annotated[list[JobRequest], Field(min_length=1, max_length=LARGEST_BATCH)]
+
+
 class BatchRequest(Input):
-    jobs: list[JobRequest] = Field(min_length=1, max_length=LARGEST_BATCH)
+    jobs: Annotated[Jobs, BeforeValidator(_few_schemas)]
     batch: Label | None = None
     max_cost_usd: Usd | None = None
 

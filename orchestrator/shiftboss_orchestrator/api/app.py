@@ -24,6 +24,7 @@ from shiftboss_orchestrator.api import (
 from shiftboss_orchestrator.api.body_limit import BodyLimit
 from shiftboss_orchestrator.api.desk import Desk
 from shiftboss_orchestrator.api.problems import PROBLEMS, answer_errors_with_problems
+from shiftboss_orchestrator.api.submissions import tenant_threads
 
 
 def make_app(desk: Desk) -> FastAPI:
@@ -35,6 +36,7 @@ def make_app(desk: Desk) -> FastAPI:
         responses={"4XX": PROBLEMS, "5XX": PROBLEMS},
     )
     app.state.desk = desk
+    app.state.tenant_threads = tenant_threads()
     answer_errors_with_problems(app)
     app.add_middleware(BodyLimit)
     for_jobs = batch_routes, job_routes, event_routes, approval_routes

@@ -19,6 +19,7 @@ from shiftboss.store import usage, views
 from shiftboss_orchestrator import steering, submitting
 from shiftboss_orchestrator.api.access import Caller, Calling
 from shiftboss_orchestrator.api.desk import AtDesk
+from shiftboss_orchestrator.api.submissions import SubmittedBatch
 
 router = APIRouter(prefix="/v1", tags=["batches"])
 
@@ -27,7 +28,7 @@ router = APIRouter(prefix="/v1", tags=["batches"])
 def submit_batch(
     desk: AtDesk,
     caller: Calling,
-    batch: BatchRequest,
+    batch: SubmittedBatch,
     idempotency_key: Annotated[IdempotencyKey | None, Header()] = None,
 ) -> BatchReceipt:
     """Submit up to 1,000 jobs, all or none. The same name adds to the batch."""
@@ -43,7 +44,7 @@ def submit_batch(
 
 
 @router.post("/jobs/check")
-def check_batch(desk: AtDesk, caller: Calling, batch: BatchRequest) -> Count:
+def check_batch(desk: AtDesk, caller: Calling, batch: SubmittedBatch) -> Count:
     """Check a batch against the fleet's settings, and submit nothing."""
     _tenant_of(batch, caller)
     submitting.check_batch(batch, desk.settings)

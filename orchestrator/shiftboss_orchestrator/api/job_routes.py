@@ -9,11 +9,12 @@ from shiftboss.core.states import JobStatus
 from shiftboss.crash_points import reach
 from shiftboss.documents import Job, JobPage, Trace
 from shiftboss.errors import InvalidRequest
-from shiftboss.inputs import IdempotencyKey, JobQuery, JobRequest, Resumption
+from shiftboss.inputs import IdempotencyKey, JobQuery, Resumption
 from shiftboss.store import artifacts, views
 from shiftboss_orchestrator import steering, submitting
 from shiftboss_orchestrator.api.access import Calling, JobId
 from shiftboss_orchestrator.api.desk import AtDesk, Desk
+from shiftboss_orchestrator.api.submissions import SubmittedJob
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 LONGEST_WAIT_SECONDS = 60
@@ -31,7 +32,7 @@ def _read(desk: Desk, id: str) -> Job:
 def submit(
     desk: AtDesk,
     caller: Calling,
-    request: JobRequest,
+    request: SubmittedJob,
     response: Response,
     idempotency_key: Annotated[IdempotencyKey | None, Header()] = None,
 ) -> Job:

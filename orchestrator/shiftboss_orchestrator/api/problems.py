@@ -21,6 +21,7 @@ HEADERS = {
     429: {"Retry-After": "60"},
     503: {"Retry-After": "5"},
 }
+NOT_JSON = "The body must be JSON, sent with Content-Type: application/json."
 UNREADABLE = f"The body cannot be read. Send JSON in UTF-8, at most {DEEPEST_JSON} levels deep."
 
 
@@ -60,7 +61,7 @@ def answer_errors_with_problems(app: FastAPI) -> None:
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         detail = explain([fault | {"loc": fault["loc"][1:]} for fault in error.errors()])
         if isinstance(error.body, bytes):
-            detail = "The body must be JSON, sent with Content-Type: application/json."
+            detail = NOT_JSON
         return problem_from(InvalidRequest(detail))
 
     @app.exception_handler(HTTPException)

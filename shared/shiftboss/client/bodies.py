@@ -7,9 +7,9 @@ from uuid import uuid4
 
 from shiftboss.errors import InvalidRequest, TooLarge
 from shiftboss.faults import checked
-from shiftboss.inputs import LARGEST_BATCH, LARGEST_BODY, BatchRequest, JobRequest
+from shiftboss.inputs import LARGEST_BATCH, LARGEST_BODY, MOST_VALUES, BatchRequest, JobRequest
 
-BATCH_BYTES = LARGEST_BODY // 8  # a larger job travels alone
+BATCH_BYTES = 2 * MOST_VALUES - 1000  # a value takes two bytes or more; a larger job travels alone
 
 
 def job_body(request: str | Mapping[str, Any]) -> bytes:
