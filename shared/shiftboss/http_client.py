@@ -65,6 +65,7 @@ class HttpClient:
         body: bytes = b"",
         *,
         seconds: float,
+        most_bytes: int = LARGEST_RESPONSE,
     ) -> Response:
         """Raises NoResponse. An error status is returned even if its body never ends."""
         response, sent = Response(), False
@@ -85,7 +86,7 @@ class HttpClient:
                 content=content(),
             ) as raw:
                 response.status, response.headers = raw.status, httpx2.Headers(raw.headers)
-                response.body = _read(raw)
+                response.body = _read(raw, min(most_bytes, LARGEST_RESPONSE))
         except Exception as error:
             if response.status < 300:
                 sent = sent or response.status > 0
@@ -125,12 +126,12 @@ def target_of(url: httpx2.URL) -> httpcore2.URL:
     )
 
 
-def _read(raw: httpcore2.Response) -> bytes:
+def _read(raw: httpcore2.Response, most_bytes: int) -> bytes:
     body = bytearray()
     for part in httpx2.Response(200, headers=raw.headers, content=raw.iter_stream()).iter_bytes():
         body += part
-        if len(body) > LARGEST_RESPONSE:
-            raise httpcore2.ReadError(f"the response is over {LARGEST_RESPONSE:,} bytes")
+        if len(body) > most_bytes:
+            raise httpcore2.ReadError(f"the response is over {most_bytes:,} bytes")
     return bytes(body)
 
 

@@ -241,6 +241,14 @@ def test_reply_over_the_size_limit_may_have_been_billed(serve, send, monkeypatch
     assert failure.maybe_billed and "the response is over" in failure.message
 
 
+def test_reply_may_be_as_large_as_its_output_limit_can_explain(serve, send):
+    response = sized(gzip.compress(BODY.replace(b"Hello.", b"word " * 400_000)), GZIP)
+    url = serve(response, response).url
+
+    assert "the response is over" in send(url).message
+    assert len(send(url, replace(ASK, max_output_tokens=100_000)).text) == 2_000_000
+
+
 @each(
     {
         "cut short": sized(BODY, "Retry-After: 3", status=429)[:-9],

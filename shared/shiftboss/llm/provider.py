@@ -12,7 +12,7 @@ import httpx2
 
 from shiftboss.core.text import storable
 from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.http_client import HttpClient, NoResponse, Response, basic_auth
+from shiftboss.http_client import LARGEST_RESPONSE, HttpClient, NoResponse, Response, basic_auth
 from shiftboss.llm.errors import (
     MAYBE_BILLED,
     TIMEOUTS,
@@ -27,7 +27,7 @@ from shiftboss.llm.prompt import quote
 from shiftboss.llm.quirks import Quirks
 from shiftboss.llm.types import Failure, Fault, Json, Payload, Reply
 from shiftboss.llm.wire import FORMATS
-from shiftboss.llm.wire.common import a_string, an_object, objects, parse
+from shiftboss.llm.wire.common import a_string, an_object, largest_response, objects, parse
 from shiftboss.quick_json import encode_for_others
 from shiftboss.settings.providers import Api, Provider, key_setting
 
@@ -79,8 +79,10 @@ class ModelServer:
             return self._failure(model, Fault.LOCKED_OUT, flaw)
         messages, history = self._own_turns(payload)
         body = self._body(replace(payload, messages=messages), ceiling)
+        sent = encode_for_others(body)
+        most_bytes = largest_response(len(sent), payload.max_output_tokens)
         try:
-            response = self._request("POST", self._wire.PATH, encode_for_others(body), seconds)
+            response = self._request("POST", self._wire.PATH, sent, seconds, most_bytes)
         except NoResponse as error:
             failure = self._failure(model, Fault.DOWN, self._explain(error, seconds))
             return replace(
@@ -161,10 +163,19 @@ class ModelServer:
         is_own_api = (self.api == "messages") == (self.kind.api == "messages")
         return self.kind.service_tier if is_own_api else None
 
-    def _request(self, method: str, path: str, body: bytes, seconds: float) -> Response:
+    def _request(
+        self,
+        method: str,
+        path: str,
+        body: bytes,
+        seconds: float,
+        most_bytes: int = LARGEST_RESPONSE,
+    ) -> Response:
         query = f"?{self._url.query}" if self._url.query else ""
         url = f"{self.settings.address}/{path}{query}"
-        return self._http.request(method, url, self._headers, body, seconds=seconds)
+        return self._http.request(
+            method, url, self._headers, body, seconds=seconds, most_bytes=most_bytes
+        )
 
     @cached_property
     def _headers(self) -> dict[str, str]:

@@ -12,11 +12,13 @@ from shiftboss.core.text import storable
 from shiftboss.llm import schemas
 from shiftboss.llm.kinds import Kind
 from shiftboss.llm.types import Json, Reply, Schema, ToolCall, Usage
+from shiftboss.quick_json import has_more_values
 
 MOST_TOKENS = 20_000_000  # no call is this large, so a greater count is the server's bug
 MOST_USD = 100_000  # likewise
 DEEPEST = 100  # levels of nesting that are read
 BYTES_PER_TOKEN = 4
+MOST_VALUES = 200_000  # in a response; a gateway's list of models has a tenth as many
 
 _TAG = "(?:think|thinking|thought|reasoning)"
 _OPENED = re.compile(
@@ -25,12 +27,19 @@ _OPENED = re.compile(
 _LONE_CLOSING = re.compile(r"(?:</think>|\[/THINK\])\s*")
 
 
+def largest_response(request_bytes: int, output_tokens: int) -> int:
+    """In bytes. A server may echo the request, escape each character and send reasoning twice."""
+    return 2**20 + request_bytes + 64 * output_tokens
+
+
 def decode(body: bytes) -> str:
     return body.decode("utf-8-sig", errors="replace")
 
 
 def parse(body: bytes) -> Any:
-    """None if it is not JSON. Whatever comes out can be stored."""
+    """None if it is not JSON, or far more than any reply. Whatever comes out can be stored."""
+    if has_more_values(body, MOST_VALUES):
+        return None
     try:
         return _storable(json.loads(decode(body), strict=False), DEEPEST)
     except (ValueError, RecursionError):
