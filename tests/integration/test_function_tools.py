@@ -2,18 +2,23 @@ import json
 import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
 from shiftboss import ToolContext
 from shiftboss.errors import ConfigError
+from shiftboss.settings.team import Agent, Validator
 from shiftboss.settings.tools import ToolSettings
-from shiftboss_workers.tools import user_code
+from shiftboss_workers import validators
+from shiftboss_workers.tools import overdue, user_code
 from shiftboss_workers.tools.functions import Function
 from shiftboss_workers.tools.tool import Entry, Invocation, OutcomeUnknown, ToolError
+from tests.support.waiting import wait_for
 
 CONTEXT = ToolContext(job_id="j1", tenant="acme", metadata={"plan": "gold"}, key="k1")
 SHOP = '''
@@ -107,6 +112,9 @@ async def fail_async(how: str):
     """Fail."""
     fail(how)
 
+def hanging_check(output):
+    released.wait()
+
 def hang():
     """Wait."""
     released.wait()
@@ -117,6 +125,10 @@ async def hang_async():
         await asyncio.Event().wait()
     finally:
         cancelled.set()
+
+async def block():
+    """Wait, and let no other task run."""
+    released.wait()
 
 def no_docstring(a: int): ...
 def no_hint(a): "Text."
@@ -305,5 +317,45 @@ def test_two_folders_each_get_their_own_module_of_one_name(tmp_path):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "twin.py").write_text(f"def home(x, y): return x + {folder!r} + y")
     loaded = [user_code.load("twin:home", tmp_path / folder) for folder in "aba"]
-    assert [user_code.call(f, "<", seconds=60, y=">") for f in loaded] == ["<a>", "<b>", "<a>"]
+    assert [f("<", y=">") for f in loaded] == ["<a>", "<b>", "<a>"]
     assert loaded[0] is loaded[2]
+
+
+def test_hung_calls_stop_piling_up_and_cost_no_other_tenant_the_tool(tool):
+    hang, context = tool("shop:hang"), replace(CONTEXT, tenant="careless")
+
+    def error_of(context):
+        try:
+            hang.run(Invocation({}, context, 0.01))
+        except ToolError as error:
+            return type(error)
+
+    try:
+        errors = [error_of(context) for _ in range(20)]
+        assert errors == [OutcomeUnknown] * 16 + [overdue.TooManyOverdue] * 4
+        assert error_of(CONTEXT) is OutcomeUnknown
+    finally:
+        sys.modules["shop"].released.set()
+    wait_for(lambda: error_of(context) is None, "the tool to run again")
+
+
+def test_validator_that_keeps_hanging_fails_the_subtask(tmp_path, monkeypatch):
+    monkeypatch.setattr(validators, "FUNCTION_SECONDS", 0.01)
+    agent = Agent(name="a", model="m", validators=[Validator(function="shop:hanging_check")])
+    toolbox = SimpleNamespace(settings=SimpleNamespace(folder=tmp_path))
+    checks = validators.Inspection("Output.", toolbox, None)
+    try:
+        assert all("no result in time" in checks.objection(agent) for _ in range(16))
+        with pytest.raises(ConfigError, match="16 earlier calls to it hang"):
+            checks.objection(agent)
+    finally:
+        sys.modules["shop"].released.set()
+
+
+def test_async_function_that_blocks_its_loop_stops_no_later_call(tool):
+    try:
+        with pytest.raises(OutcomeUnknown):
+            run(tool("shop:block"), seconds=0.5)
+        assert json.loads(run(tool("shop:squares"), seconds=20)) == {"squares": [0, 1, 4]}
+    finally:
+        sys.modules["shop"].released.set()

@@ -116,7 +116,8 @@ def _inspect(
     if agent.validators:
         work.checkpoint()
     output = bare(answer.text, schema)
-    checks = Inspection(output, toolbox_of(work.services), work.request.get("context"))
+    context = work.request.get("context")
+    checks = Inspection(output, toolbox_of(work.services), context, work.job.tenant)
     objection = checks.objection(agent)
     evidence = [*found.evidence, *checks.evidence]
     return Candidate(output, work.step.candidate, objection, checks.gist, evidence, found.files)

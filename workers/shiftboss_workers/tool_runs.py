@@ -1,16 +1,16 @@
 """Running a tool within its time, and turning whatever comes of it into text for the model."""
 
 import logging
-import threading
 import time
+from asyncio import CancelledError
 from collections.abc import Sequence
-from concurrent.futures import Future
-from contextvars import copy_context
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from shiftboss.core.text import shorten, storable
 from shiftboss.errors import ShiftbossError
+from shiftboss_workers.tools import overdue
 from shiftboss_workers.tools.tool import File, Invocation, OutcomeUnknown, Result, ToolError
 from shiftboss_workers.tools.toolbox import Offer
 
@@ -46,7 +46,7 @@ def run_tool(offer: Offer, invocation: Invocation) -> tuple[Outcome, Sequence[Fi
     except (ToolError, ShiftbossError) as error:
         unknown = isinstance(error, OutcomeUnknown) and offer.settings.side_effects
         outcome = Outcome(UNKNOWN.format(error), "unknown") if unknown else refused(str(error))
-    except Exception as error:
+    except (Exception, SystemExit, CancelledError) as error:
         log.exception("The tool %s raised an error.", offer.tool.name)
         outcome = refused(f"The tool raised {type(error).__name__}.")
     text, longest = storable(outcome.text), offer.settings.max_result_chars
@@ -61,19 +61,9 @@ def run_tool(offer: Offer, invocation: Invocation) -> tuple[Outcome, Sequence[Fi
 
 
 def _within_its_time(offer: Offer, invocation: Invocation) -> Result:
-    """A thread cannot be ended, so a tool that overstays is left behind in one of its own."""
-    future: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(offer.tool.run(invocation))
-        except Exception as error:
-            future.set_exception(error)
-
-    name = f"tool {offer.tool.name}"
-    thread = threading.Thread(target=copy_context().run, args=[run], name=name, daemon=True)
-    thread.start()
-    thread.join(invocation.seconds + GRACE_SECONDS)
-    if not future.done():
+    owner = overdue.Owner(offer.tool.name, invocation.context.tenant)
+    call = overdue.on_thread(owner, lambda: offer.tool.run(invocation))
+    if not wait([call], invocation.seconds + GRACE_SECONDS).done:
+        overdue.abandon(owner, call)
         raise OutcomeUnknown(f"The tool gave no result within {invocation.seconds:g} seconds.")
-    return future.result()
+    return call.result()

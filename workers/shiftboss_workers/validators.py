@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shiftboss.core.schemas import Misfit, search
+from shiftboss.core.targets import DEFAULT
 from shiftboss.core.text import clip, code_in, count_words, shorten, storable
 from shiftboss.core.typed import check_holds
 from shiftboss.errors import ConfigError
 from shiftboss.settings.team import Agent, Validator
+from shiftboss_workers.tools import overdue
 from shiftboss_workers.tools.tool import ToolError
 from shiftboss_workers.tools.toolbox import Toolbox
 
@@ -29,6 +31,7 @@ class Inspection:
     output: str
     toolbox: Toolbox
     context: Any  # the job's
+    tenant: str = DEFAULT
     evidence: list[dict[str, str]] = field(default_factory=list)  # for the judge
     _results: list[object] = field(default_factory=list)
 
@@ -113,8 +116,11 @@ class Inspection:
         from shiftboss_workers.tools import user_code
 
         function = user_code.load(reference, self.toolbox.settings.folder)
+        owner = overdue.Owner(reference, self.tenant)
         try:
-            feedback = user_code.call(function, self.output, seconds=FUNCTION_SECONDS)
+            feedback = user_code.call(function, self.output, owner=owner, seconds=FUNCTION_SECONDS)
+        except overdue.TooManyOverdue as error:  # a retry would be paid for in vain
+            raise ConfigError(f"The validator {error}") from None
         except (Exception, SystemExit) as error:
             cause = f"{type(error).__name__}: {clip(str(error), 500)}"
             raise Objection(f"The check {reference} failed on the output with {cause}") from None

@@ -18,6 +18,7 @@ from shiftboss.llm.types import Json
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import user_code
 from shiftboss_workers.tools.function_results import as_text
+from shiftboss_workers.tools.overdue import Owner
 from shiftboss_workers.tools.tool import (
     Entry,
     Invocation,
@@ -45,14 +46,16 @@ class Function:
     def _tool(self) -> Tool:
         entry = self._entry
         try:
-            typed = _TypedFunction(user_code.load(entry.settings.function or "", entry.folder))
+            function = user_code.load(entry.settings.function or "", entry.folder)
+            typed = _TypedFunction(entry.name, function)
         except ConfigError as error:
             raise ConfigError(f"tools.{entry.name}.function: {error}") from None
         return Tool(entry.name, typed.description, typed.parameters, typed.run)
 
 
 class _TypedFunction:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self._name = name
         plain = _plain(function)
         self.description = inspect.getdoc(function) or inspect.getdoc(plain) or ""
         if not self.description.strip():
@@ -71,10 +74,11 @@ class _TypedFunction:
         self._with_dates = self._converter.json_schema(schema_generator=_WithDatePatterns)
 
     def run(self, invocation: Invocation) -> Result:
+        owner, seconds = Owner(self._name, invocation.context.tenant), invocation.seconds
         try:
-            value = user_code.call(_call, self._bound(invocation), seconds=invocation.seconds)
+            value = user_code.call(_call, self._bound(invocation), owner=owner, seconds=seconds)
         except user_code.TimedOut:
-            raise OutcomeUnknown(f"No result came within {invocation.seconds:g} s.") from None
+            raise OutcomeUnknown(f"No result came within {seconds:g} s.") from None
         except ToolError:
             raise
         except BaseException as error:

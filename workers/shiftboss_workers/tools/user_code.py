@@ -7,8 +7,8 @@ import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
-from contextvars import copy_context
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -16,7 +16,11 @@ from types import ModuleType
 from typing import Any
 
 from shiftboss.errors import ConfigError
-from shiftboss_workers.tools.event_loops import loop_named
+from shiftboss_workers.tools.event_loops import loop_named, retire_loop
+from shiftboss_workers.tools.overdue import Owner, abandon, on_thread
+
+LOOP = "user-code"
+CANCEL_SECONDS = 1  # for an async function to end once it is cancelled
 
 _importing = threading.RLock()
 _from_folders: set[str] = set()  # top-level modules that were found beside a settings file
@@ -24,6 +28,9 @@ _from_folders: set[str] = set()  # top-level modules that were found beside a se
 
 class TimedOut(TimeoutError):
     """The limit passed. Unlike a TimeoutError from the function, it may still be at work."""
+
+    def __init__(self) -> None:
+        super().__init__("it gave no result in time")
 
 
 def load(reference: str, folder: Path) -> Callable[..., Any]:
@@ -46,15 +53,19 @@ def load(reference: str, folder: Path) -> Callable[..., Any]:
     return function
 
 
-def call(function: Callable[..., Any], /, *args: Any, seconds: float, **kwargs: Any) -> Any:
+def call(function: Callable[..., Any], *args: Any, owner: Owner, seconds: float) -> Any:
     """Return what the function returns, or raise what it raises, be that SystemExit.
 
     At the limit it raises TimedOut. An async function is then cancelled; a sync one cannot be
     stopped, and runs on unheard.
     """
     deadline = time.monotonic() + seconds
-    value = _result(_on_thread(lambda: function(*args, **kwargs)), deadline)
-    return _result(_on_loop(value), deadline) if inspect.isawaitable(value) else value
+    outcome = on_thread(owner, lambda: function(*args))
+    if not wait([outcome], seconds).done:
+        abandon(owner, outcome)
+        raise TimedOut
+    value = outcome.result()
+    return _on_loop(value, owner, deadline) if inspect.isawaitable(value) else value
 
 
 def describe(error: BaseException) -> str:
@@ -97,33 +108,24 @@ def _is_at(module: ModuleType, origin: str) -> bool:
     return Path(getattr(module, "__file__", None) or "").resolve() == Path(origin).resolve()
 
 
-def _on_thread(function: Callable[[], Any]) -> Future[Any]:
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
+def _on_loop(awaitable: Awaitable[Any], owner: Owner, deadline: float) -> Any:
+    """If it blocks the loop past its time, later calls get another loop."""
+    loop, started, ended = loop_named(LOOP), Future[Any](), Future[None]()
 
-    def run() -> None:
-        try:
-            outcome.set_result(function())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(
-        target=copy_context().run, args=[run], name="user-function", daemon=True
-    ).start()
-    return outcome
-
-
-def _on_loop(awaitable: Awaitable[Any]) -> Future[Any]:
     async def run() -> Any:
-        return await awaitable
+        started.set_result(asyncio.current_task())
+        try:
+            return await awaitable
+        finally:
+            ended.set_result(None)
 
-    return asyncio.run_coroutine_threadsafe(run(), loop_named("user-code"))
-
-
-def _result(outcome: Future[Any], deadline: float) -> Any:
-    try:
+    outcome = asyncio.run_coroutine_threadsafe(run(), loop)
+    with suppress(TimeoutError):
         outcome.exception(max(0, deadline - time.monotonic()))
-    except TimeoutError:
-        outcome.cancel()
-        raise TimedOut("it gave no result in time") from None
-    return outcome.result()
+    if not outcome.cancel():
+        return outcome.result()
+    if started.done() and not wait([ended], CANCEL_SECONDS).done:
+        abandon(owner, ended)
+        if asyncio.current_task(loop) is started.result():
+            retire_loop(LOOP, loop)
+    raise TimedOut
