@@ -12,6 +12,7 @@ from shiftboss.llm.types import Json, Promptable, Schema
 FRAMING_TOKENS = 64  # what a chat template adds around the messages
 TOOL_FRAMING_TOKENS = 512  # what a server adds to say how tools are called
 SHORTEST_MATERIAL = 200
+MOST_CHARACTERS_PER_TOKEN = 4  # by `likely_tokens`
 PROSE = (string.ascii_letters + " ").encode()
 DENSE = (string.digits + string.punctuation).encode()
 
@@ -56,7 +57,9 @@ def fit_context(
     """None if the task is too long by itself. Some servers would cut such a prompt silently."""
     if tools and context_tokens:
         context_tokens -= likely_tokens(list(tools))
-    messages, longest = prompt.messages(), None
+    # Material that is longer cannot fit, so a huge input is never written out whole.
+    ceiling = context_tokens and max(SHORTEST_MATERIAL, MOST_CHARACTERS_PER_TOKEN * context_tokens)
+    messages, longest = prompt.messages(ceiling), None
     if context_tokens is None or most_tokens(messages) + output_tokens <= context_tokens:
         return Fitted(messages, output_tokens)
     room = context_tokens - min(output_tokens, context_tokens // 4)

@@ -22,10 +22,11 @@ class Prompt:
         self._template = _template(package, name)
         self._values = values
         self._summaries: Mapping[str, str] = {}
+        self._texts: dict[int, tuple[Any, str]] = {}  # by id, which keeping the value reserves
 
     def messages(self, longest_material: int | None = None) -> list[Json]:
         def material(tag: str, value: Any, **attributes: str) -> str:
-            text = as_text(value)
+            text = self._text(value)
             if tag in INPUTS and text in self._summaries:
                 text, attributes = self._summaries[text], attributes | {"form": "summary"}
             return quote(tag, cut_to_fit(text, longest_material), **attributes)
@@ -36,7 +37,7 @@ class Prompt:
         """The material that a summary may stand in for."""
         found = []
         self._render(
-            lambda tag, value, **_: found.append(as_text(value)) if tag in INPUTS else None
+            lambda tag, value, **_: found.append(self._text(value)) if tag in INPUTS else None
         )
         return found
 
@@ -44,6 +45,14 @@ class Prompt:
         other = copy(self)
         other._summaries = summaries
         return other
+
+    def _text(self, value: Any) -> str:
+        """Fitting a prompt renders it many times, and a large object is slow to write."""
+        if isinstance(value, str):
+            return value
+        if id(value) not in self._texts:
+            self._texts[id(value)] = value, as_text(value)
+        return self._texts[id(value)][1]
 
     def _render(self, material: Callable[..., str | None]) -> list[Json]:
         helpers = {"as_text": as_text, "shorten": shorten, "quote": quote, "material": material}

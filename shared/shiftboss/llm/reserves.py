@@ -120,4 +120,5 @@ def common_size(work: Work) -> int:
 
 
 def size_of(*values: object) -> int:
-    return sum(len(as_text(value).encode(errors="replace")) for value in values if value)
+    texts = (as_text(value) for value in values if value)
+    return sum(len(text if text.isascii() else text.encode(errors="replace")) for text in texts)

@@ -63,7 +63,8 @@ def _perform(work: Work, handler: Handler) -> tuple[str, str | None]:
     try:
         if work.job.status != JobStatus.RUNNING:
             raise Park  # the commit sees that the job is over, and shelves the step
-        work.finish(handler(work))
+        with work.with_request():
+            work.finish(handler(work))
         return "finished", None
     except Park as park:
         work.park(park)

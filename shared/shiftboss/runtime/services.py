@@ -9,6 +9,7 @@ from shiftboss.core.controls import Controls
 from shiftboss.core.periods import Period
 from shiftboss.ledger.ledger import Ledger
 from shiftboss.llm.models import Models
+from shiftboss.runtime.memory import LargeRequests
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Team
 from shiftboss.store import fleet
@@ -27,6 +28,7 @@ class Services:
         self.ledger = Ledger(settings.redis_url, state.id)
         self.broker = Broker(settings.redis_url)
         self.models = Models(settings)
+        self.large_requests = LargeRequests()
         self.draining = threading.Event()
         self.team = lru_cache(maxsize=64)(self._load_team)
         self._controls = state.controls

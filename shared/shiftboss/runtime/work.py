@@ -1,8 +1,8 @@
 """A claimed step: what its handler may read, and how its results are committed."""
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ from shiftboss.runtime.services import Services
 from shiftboss.runtime.settling import settle
 from shiftboss.store import approvals, calls, steps, subtasks
 from shiftboss.store.calls import Call
-from shiftboss.store.claiming import Claim, claim_step
+from shiftboss.store.claiming import Claim, claim_step, read_request
 from shiftboss.store.database import patiently
 from shiftboss.store.jobs import job_from
 from shiftboss.store.steps import Lease, LeaseGone, Step
@@ -52,7 +52,8 @@ class Work:
         self.job = job_from(job_row)
         if subject:  # only a step about a subtask has these
             self.subtask, self.extent = subject
-        self.request: dict[str, Any] = job_row.request
+        self.request: dict[str, Any] = job_row.request or {}  # see `with_request`
+        self._request_bytes: int = job_row.request_bytes
         self.batch_cap: int | None = job_row.batch_cap
         self.level = step.level(services.team(self.job.config_version))
         self.team = self.level.team
@@ -69,10 +70,25 @@ class Work:
     @staticmethod
     def claim(services: Services, lease: Lease) -> "Work | None":
         def try_once() -> Work | None:  # building the Work may read the database too
-            claim = claim_step(services.db, lease, seconds=services.lease_seconds)
+            size = services.large_requests.sizes.get(lease.job_id)
+            claim = claim_step(services.db, lease, seconds=services.lease_seconds, size=size)
             return Work(services, lease, claim) if claim else None
 
         return patiently(try_once)
+
+    @contextmanager
+    def with_request(self) -> Iterator[None]:
+        """A large request does not come with the claim, and is in memory only within this block."""
+        if self.request:
+            yield
+            return
+        job = self.job
+        with self.services.large_requests.room_for(job.id, job.tenant, self._request_bytes):
+            self.request = self.read(read_request)
+            try:
+                yield
+            finally:
+                self.request.clear()
 
     @property
     def now(self) -> float:
