@@ -29,9 +29,16 @@ from shiftboss.store.steps import with_people
 from shiftboss.store.subtasks import read_subtasks, reason_from
 from shiftboss.store.tables import events, jobs, steps
 
+# Without the context, which may be megabytes for each job of a page.
+SUMMARY = (
+    *(column for column in jobs.c if column is not jobs.c.request),
+    jobs.c.request["task"].as_string().label("task"),
+    jobs.c.request["metadata"].label("metadata"),
+)
+
 
 def read_job(conn: Connection, id: str) -> documents.Job:
-    rows = conn.execute(select(jobs).where(jobs.c.id == id)).all()
+    rows = conn.execute(select(*SUMMARY, jobs.c.request).where(jobs.c.id == id)).all()
     if not rows:
         raise no_such_job(id)
     [summary] = _summaries(conn, rows)
@@ -48,7 +55,7 @@ def read_job(conn: Connection, id: str) -> documents.Job:
 def list_jobs(conn: Connection, query: JobQuery) -> documents.JobPage:
     newest = query.order == "newest"
     found = (
-        select(jobs)
+        select(*SUMMARY)
         .where(*matching(query))
         .order_by(jobs.c.number.desc() if newest else jobs.c.number)
     )
@@ -141,7 +148,7 @@ def _summaries(conn: Connection, rows: Sequence[Any]) -> list[documents.JobSumma
             status=row.status,
             reason=reason_from(row),
             blocked_on=held_up[row.id].blocked_on if row.id in held_up else None,
-            task=row.request["task"],
+            task=row.task,
             answer=row.answer,
             output=row.output,
             artifacts=row.artifacts or [],
@@ -149,7 +156,7 @@ def _summaries(conn: Connection, rows: Sequence[Any]) -> list[documents.JobSumma
             team=row.team,
             config_version=row.config_version,
             batch=row.batch,
-            metadata=row.request.get("metadata", {}),
+            metadata=row.metadata or {},
             cost=_cost(sums[row.id]),
             created_at=_time(row.created_at),
             finished_at=row.finished_at and _time(row.finished_at),

@@ -38,6 +38,7 @@ class FaultyMeter(Meter):
         self.recover()
         self._scripts.clear()
         self.greedy = self.no_usage = False
+        self.most_at_once = self.latency = 0
 
     def _answer(self, call):
         with self._changed:

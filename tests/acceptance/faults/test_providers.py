@@ -42,7 +42,7 @@ def submit_backlog(fleet, name, count=12):
 
 
 def assert_waits_on_the_provider(fleet, ids):
-    """Only a few start, and their calls are the probes."""
+    """Only a few start, and their steps send the probes."""
     jobs = [wait_until_blocked(fleet, id, "provider") for id in ids]
     assert sum(job["status"] == "running" for job in jobs) <= 4
     assert sum(job["cost"]["usd"] for job in jobs) == 0
@@ -132,6 +132,7 @@ def test_in_an_outage_the_backlog_waits_behind_a_few_probes_and_then_succeeds(fl
     one, two, *more = model.requests()[before:]
     assert two.at - one.at >= 1
     assert len(more) < 3
+    assert {request.role for request in (one, two, *more)} == {"probe"}
     model.recover()
     assert_all_succeed(fleet, [first, *backlog])
     assert bought(model, "first") == {"plan": 1, "attempt": 1, "verdict": 1}
@@ -184,7 +185,7 @@ def test_a_request_that_always_fails_is_given_up_after_ten_tries_or_more(fleet, 
     id = fleet.submit("Go. [[job=cursed]]", plan=only("writer"))
 
     def ended():
-        fleet.post("/v1/unpause", {"model": "sim-worker"})  # closes the breaker, and ends a backoff
+        fleet.post("/v1/unpause", {"model": "sim-worker"})  # ends a backoff
         return (job := fleet.job(id))["finished_at"] and job
 
     job = wait_for(ended, "the job to give up", 60)
