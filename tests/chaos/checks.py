@@ -3,10 +3,12 @@
 import time
 from collections import Counter
 
+from shiftboss.store.tables import calls
 from tests.chaos import further_checks as further
 from tests.chaos.cases import RESULT, own_name, question_of, read_cases
+from tests.chaos.faults import BAD
 from tests.chaos.orders import Order
-from tests.support.audit import audit
+from tests.support.audit import audit, call_rows
 from tests.support.fleet import FINAL, micro_usd
 
 MOST_SHOWN = 5
@@ -28,7 +30,11 @@ def never_over_budget(run, cases):
 
 def true_books(run, cases):
     yield from audit(run.fleet.db, run.redis.url)
-    if stray := run.meter.bill() - sum(case.bill for case in cases):
+    probes = run.meter.bill(role="probe")
+    booked = sum(row.micro_usd for row in call_rows(run.fleet.db, calls.c.role == "probe"))
+    if booked < probes:
+        yield f"Probes were billed {probes}, but {booked} is booked."
+    if stray := run.meter.bill() - probes - sum(case.bill for case in cases):
         yield f"{stray} micro-dollars of the bill belong to no acknowledged job."
     for case in cases:
         ours, cost = micro_usd(case.job), case.job["cost"]
@@ -44,7 +50,7 @@ def never_a_lost_job(run, cases):
     yield from run.client.refusals
     for role, processes in run.processes.items():
         yield from (f"A {role} ended by itself." for p in processes if p.poll() is not None)
-    stored = _count_stored(run)
+    stored = _count_stored(run) - len(run.bad)
     if not len(run.orders) == len(cases) == stored:
         yield f"Of {len(run.orders)} jobs, {len(cases)} were acknowledged and {stored} stored."
     for case in cases:
@@ -80,9 +86,9 @@ def nothing_unchecked_passes(_, cases):
             yield f"{case.name} returned {result} unaccepted."
 
 
-def _vouched(case, calls):
+def _vouched(case, billed):
     """What the person had accepted when this many calls were on the bill."""
-    outputs = (output for _, output, calls_before in case.vouched if calls_before <= calls)
+    outputs = (output for _, output, calls_before in case.vouched if calls_before <= billed)
     return set(RESULT.findall(" ".join(outputs)))
 
 
@@ -114,6 +120,14 @@ def _merged_from(case, parent):
     return merges[-1].prompt if merges else ""
 
 
+def bad_jobs_hurt_nobody_else(run, _):
+    """That every other job ends as it should is checked with the lost ones."""
+    for job in map(run.fleet.job, run.bad):
+        if (job["status"], (job["reason"] or {}).get("code")) != ("failed", "provider_error"):
+            yield f"The bad job {job['id']} is {job['status']}: {job['reason']}."
+    yield from (f"The fleet showed {each!r}." for each in run.holdups if BAD in each)
+
+
 PROMISES = {
     "Never over budget": never_over_budget,
     "No hold open, Redis and SQL agree, never below the bill": true_books,
@@ -121,6 +135,7 @@ PROMISES = {
     "Never paid twice": never_paid_twice,
     "Nothing unchecked passes": nothing_unchecked_passes,
     "Paid work comes back": paid_work_comes_back,
+    "Bad jobs end, and hurt nobody else": bad_jobs_hurt_nobody_else,
     "No side effect happens twice": further.no_effect_twice,
     "A missing side effect is reported as unknown": further.missing_effects_are_reported,
     "Nothing runs that is denied, or not yet approved": further.nothing_runs_without_leave,
@@ -143,7 +158,7 @@ def judge(run):
 def _figures(run, cases):
     endings = Counter(" at ".join(filter(None, case.ending)) for case in cases)
     repeats = sum(case.repeats.total() for case in cases)
-    ours = sum(micro_usd(case.job) for case in cases)
+    ours = sum(row.micro_usd for row in call_rows(run.fleet.db))
     written = sum(len(case.lines) for case in cases)
     unknown = [line in case.lines for case in cases for line in further.in_doubt(case)]
     return [
@@ -156,7 +171,8 @@ def _figures(run, cases):
         f"{run.person.resent} decisions sent again",
         f"  Tools   {written} side effects; {len(unknown)} reported as unknown, "
         f"of which {sum(unknown)} had happened",
-        f"  Calls   {len(run.meter.calls())} billed, {run.meter.errors.total()} errors; {repeats} "
+        f"  Calls   {len(run.meter.calls())} billed, {run.meter.errors.total()} errors, "
+        f"{len(run.meter.calls(role='probe'))} probes; {repeats} "
         f"repeated, for {run.meter.dropped} dropped and {len(run.stranded)} in flight at a fault",
         f"  Money   {_usd(run.meter.bill())} billed, {_usd(ours)} in our books; work stopped at "
         f"{_usd(run.bill_at_cap or 0)} under the fleet's cap of {_usd(run.fleet_cap)}",

@@ -13,6 +13,7 @@ from tests.support.audit import call_rows
 LEASE_SECONDS = 3
 CALLS_OF = {"worker": ["attempt"], "supervisor": ["plan", "verdict", "synthesis"], "api": []}
 MOST_MESSAGES = 10
+BAD, POISONS = "secret", ["500", "403", "funds"] * 3
 
 
 @contextmanager
@@ -76,6 +77,38 @@ def restart_postgres(run):
 
 
 @contextmanager
+def make_read_only(run):
+    """For longer than a lease. As in a restart, it strands no call."""
+    with run.postgres.read_only():
+        yield
+        time.sleep(LEASE_SECONDS * run.random.uniform(1.3, 2))
+
+
+@contextmanager
+def take_the_provider_down(run):
+    run.meter.fail(503)
+    yield
+    time.sleep(run.random.uniform(2, 5))
+    run.meter.recover()
+
+
+@contextmanager
+def send_bad_jobs(run):
+    """Their backoffs are cut short, so that they use up their tries beside this wave."""
+    jobs = [{"task": f"Go. [[job={BAD} poison={poison}]]"} for poison in POISONS]
+    ids = [run.fleet.submit(**job, priority="high") for job in jobs]
+    run.bad += ids
+    yield
+
+    def ended():
+        run.fleet.post("/v1/unpause", {"tenant": "nobody"})
+        run.holdups |= {each["message"] for each in run.fleet.get("/v1/status")["holdups"]}
+        return all(run.fleet.job(id)["finished_at"] for id in ids)
+
+    run.wait(ended, "the bad jobs to end")
+
+
+@contextmanager
 def meddle(run, *, copies):
     """Take messages as a consumer would, and put back this many of each."""
     queues = [SUPERVISOR_QUEUE, *map(agent_queue, run.fleet.settings.agent_names)]
@@ -101,6 +134,9 @@ FAULTS = {
     "restart Redis empty": partial(restart_redis, from_snapshot=False),
     "restart Redis from an old snapshot": partial(restart_redis, from_snapshot=True),
     "restart PostgreSQL": restart_postgres,
+    "read-only PostgreSQL": make_read_only,
+    "provider outage": take_the_provider_down,
+    "bad jobs": send_bad_jobs,
     "delete messages": partial(meddle, copies=0),
     "duplicate messages": partial(meddle, copies=3),
 }

@@ -51,6 +51,8 @@ class Run:
         self.schedule = draw_faults(self.random, faults)
         self.landed = []  # the faults so far
         self.stranded = set()  # ids of calls whose process was killed or frozen under them
+        self.bad = []  # ids of jobs that the provider always refuses
+        self.holdups = set()  # that the fleet showed meanwhile
         self.stuck = None
         self.fleet_cap = sum(order.calls for order in self.orders) * LEAST_PER_CALL // 2
         self.bill_at_cap = None  # just before the cap was raised
@@ -120,10 +122,10 @@ class Run:
         self.landed.append(name)
 
     def _wait_for_jobs(self, count):
-        self.wait(lambda: self._ended() >= count, f"{count} jobs to end")
+        self.wait(lambda: self._ended() - len(self.bad) >= count, f"{count} jobs to end")
 
     def _ended(self):
-        acknowledged = len(self.client.ids)
+        acknowledged = len(self.client.ids) + len(self.bad)
         with self.fleet.db.snapshot() as conn:
             return acknowledged - sum(count_jobs(conn, status) for status in UNFINISHED)
 

@@ -89,7 +89,7 @@ def _try_again(work: Work, model: str) -> Choice | None:
     """Probe a model that is down, if no other step has just done so."""
     if not steer(work, lambda controls: controls.take_probe(model, now=work.now)):
         return None
-    found = check_model(work.services, model, since=time.monotonic(), tries=1)
+    found = check_model(work, model, since=time.monotonic(), tries=1)
     if found is None:
         _recover(work, model)
         return Choice(model)
@@ -129,7 +129,7 @@ def after_failure(
         work.checkpoint()
         lenient = failure.fault == Fault.DOWN and not last
         since = time.monotonic() - RECENT_SECONDS * lenient
-        found = check_model(work.services, choice.model, since=since, tries=2)
+        found = check_model(work, choice.model, since=since, tries=2)
     # With no word from a probe, an error that costs nothing and may pass is waited out.
     unsure = isinstance(found, Holdup) and failure.fault == Fault.DOWN and not failure.maybe_billed
     if not (isinstance(found, Failure) or unsure):
@@ -211,7 +211,7 @@ def _cut_back(work: Work, model: str, *, last: bool) -> bool:
     others = patiently(in_flight)
     if not last and services.ledger.permits.cut(model, others, confirmed=False):
         return False
-    found = check_model(services, model, since=time.monotonic(), tries=1 if others else 2)
+    found = check_model(work, model, since=time.monotonic(), tries=1 if others else 2)
     if not isinstance(found, Failure):
         return False
     if others and found.fault == Fault.BUSY:

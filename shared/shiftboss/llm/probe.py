@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import partial
 
 from redis import RedisError
 
@@ -13,6 +14,7 @@ from shiftboss.ledger.upkeep import hold_of
 from shiftboss.llm.context import most_tokens
 from shiftboss.llm.types import PROBE_PROMPT, Failure, Payload, Reply
 from shiftboss.runtime.services import Services
+from shiftboss.runtime.work import Work
 from shiftboss.settings.team import SUPERVISOR
 from shiftboss.store import calls, fleet
 from shiftboss.store.calls import Call
@@ -24,23 +26,22 @@ PROBE_TOKENS, PROBE_SECONDS = 16, 60  # the Responses API takes no lower limit
 MOST_FORMS = 4  # of a probe that a server refuses at no cost, while it teaches us its quirks
 
 
-def check_model(
-    services: Services, model: str, *, since: float, tries: int
-) -> Failure | Holdup | None:
+def check_model(work: Work, model: str, *, since: float, tries: int) -> Failure | Holdup | None:
     """None if the model has answered a request sent after `since`, on the monotonic clock.
 
     If it has answered none, it is probed. Then this is the error of the last of `tries` probes, or
     what keeps a probe from being sent. Steps that ask together share one probe.
     """
-    health = services.models.get(model).health
+    health = work.services.models.get(model).health
     with health.probing:
         if health.answered_at >= since:
             return None
         if health.failure and health.failed_at >= since:
             return health.failure
         payload = Payload(model, [{"role": "user", "content": PROBE_PROMPT}], PROBE_TOKENS)
+        send = partial(probe, work.services, payload, seconds=PROBE_SECONDS, lease=work.lease.token)
         for _ in range(tries + MOST_FORMS):
-            outcome = patiently(lambda: probe(services, payload, seconds=PROBE_SECONDS))
+            outcome = patiently(send)
             if not isinstance(outcome, Failure):
                 return outcome if isinstance(outcome, Holdup) else None
             tries -= outcome.retry_after != 0
@@ -51,10 +52,11 @@ def check_model(
         return outcome
 
 
-def probe(services: Services, payload: Payload, *, seconds: float) -> Reply | Failure | Holdup:
+def probe(services: Services, payload: Payload, *, seconds: float, lease: str = "") -> Reply | Failure | Holdup:
     """It counts as the supervisor's spend, under the fleet's caps, and a pause stops it.
 
-    It has no lease that would keep a hold alive, so it is recorded first and held afterwards.
+    `lease` is that of the step that asks. There may be none to keep a hold alive, so it is recorded
+    first and held afterwards.
     """
     with services.db.read() as conn:
         state = fleet.read_state(conn)
@@ -68,7 +70,7 @@ def probe(services: Services, payload: Payload, *, seconds: float) -> Reply | Fa
         id=inner_id(),
         job_id=NO_JOB,
         round=0,
-        lease="",
+        lease=lease,
         tenant=DEFAULT,
         team=DEFAULT,
         batch=None,

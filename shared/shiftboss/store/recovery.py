@@ -25,7 +25,7 @@ from shiftboss.store.prepared import Prepared
 from shiftboss.store.steps import FAIR_SHARE, LAST_PRIORITY, STEP_COLUMNS, Step, unlocked
 from shiftboss.store.tables import calls, jobs, steps
 
-LONGEST_PROBE_SECONDS = 180  # a probe is a call with no lease
+LONGEST_PROBE_SECONDS = 180  # for doctor's, which have no lease
 RUNNING = steps.c.state == StepState.RUNNING
 READY = steps.c.state == StepState.READY
 
@@ -123,9 +123,11 @@ def charge_orphans(conn: Connection) -> int:
     owner = select(steps.c.name).where(
         steps.c.job_id == calls.c.job_id, steps.c.lease == calls.c.lease
     )
-    overdue = or_(calls.c.lease != "", calls.c.held_at < Now() - LONGEST_PROBE_SECONDS)
+    asker = select(steps.c.name).where(RUNNING, steps.c.lease == calls.c.lease)
+    recent = (calls.c.lease == "") & (calls.c.held_at > Now() - LONGEST_PROBE_SECONDS)
+    live_probe = (calls.c.job_id == "") & or_(asker.exists(), recent)
     open_calls = update(calls).where(UNCOUNTED, calls.c.state == CallState.OPEN)
-    orphans = open_calls.where(~owner.exists(), overdue)
+    orphans = open_calls.where(~owner.exists(), ~live_probe)
     return conn.execute(orphans.values(state=CallState.LOST)).rowcount
 
 
