@@ -43,6 +43,8 @@ def unpause(db: Database, settings: Settings, whom: Target, *, by_operator: bool
     def change(controls: Controls) -> bool:
         if not by_operator and name in controls.paused and name not in controls.causes:
             raise Forbidden("An operator paused this batch, so only an admin key can unpause it.")
+        if not by_operator and name not in controls.paused:
+            return False
         if name not in controls.paused:
             check_names(settings, agent=whom.agent, model=whom.model)
         controls.paused.discard(name)
@@ -55,7 +57,7 @@ def unpause(db: Database, settings: Settings, whom: Target, *, by_operator: bool
         return controls.ease()
 
     with db.transaction() as conn:
-        if whom.batch and whom.tenant:
+        if whom.batch and whom.tenant and name in fleet.read_state(conn).controls.paused:
             batches.restart_count(conn, whom.tenant, whom.batch)
         fleet.change_controls_on(conn, change)
 

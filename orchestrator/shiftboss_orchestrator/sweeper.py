@@ -15,6 +15,7 @@ from shiftboss.store.ending import end_job
 from shiftboss.store.recovery import Unclaimed
 from shiftboss.store.steps import Step, touch_late
 from shiftboss.store.transition import transition
+from shiftboss_orchestrator.failing_batches import lift_idle_pauses, pause_failing_batches
 
 log = logging.getLogger(__name__)
 PAST_DEADLINE = Reason(ReasonCode.DEADLINE, "The job passed its deadline. Resume it to go on.")
@@ -62,7 +63,9 @@ class Sweeper:
         reconcile(self._db, self._services.ledger)
         if time.monotonic() > self._reclaim_from:
             with self._db.write() as conn:
-                compare_terms(conn, lease_seconds=self._lease)
+                compare_terms(conn, lease_seconds=self._lease, drop_silent=True)
+        pause_failing_batches(self._db)
+        lift_idle_pauses(self._db, state.controls)
         for model in state.controls.throttled:
             self._check_permits(model)
 

@@ -15,7 +15,7 @@ from tests.support.by_hand import ByHand
 
 @pytest.fixture
 def hand(new_fleet, database_url):
-    budget = {"day": {"max_cost_usd": 0.1, "per_tenant_usd": {"broke": 0}}}
+    budget = {"day": {"max_cost_usd": 0.3, "per_tenant_usd": {"broke": 0}}}
     with closing(ByHand(new_fleet(fleet={"database_url": database_url}, budget=budget))) as hand:
         yield hand
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from shiftboss.store.tables import calls
 from shiftboss.testing import ScriptedReply
 from tests.support import user_tools
 from tests.support.audit import call_rows
@@ -96,7 +97,7 @@ def test_loop_goes_on_with_a_failover_that_cannot_read_the_earlier_turns(on, hos
     hosted.refuse = lambda body: hosted.charges and body["model"] == first and Refusal("Gone.", 404)
     job = run(on(kind, models=models, supervisor=WITHOUT_A_JUDGE), plan=ONE)
 
-    assert (job.outcome, hosted.refusals) == (("succeeded", None), ["Gone."])
+    assert (job.outcome, set(hosted.refusals)) == (("succeeded", None), {"Gone."})
     assert (job.calls()[-1].model, "42" in job.calls()[-1].prompt) == ("second", True)
 
 
@@ -285,9 +286,35 @@ def test_call_behind_a_502_is_charged_at_its_hold(on, hosted):
 
 
 def test_request_that_always_times_out_is_bought_three_times_at_most(on, hosted):
-    hosted.refuse = lambda body: Refusal("A timeout occurred.", 524)
+    hosted.refuse = lambda body: "crates" in str(body) and Refusal("A timeout occurred.", 524)
     job = run(on("compatible"))
     assert (job.outcome, len(hosted.refusals)) == (("failed", "provider_error"), 3)
+
+
+def test_server_that_refuses_so_small_a_probe_is_not_taken_to_be_down(on, hosted):
+    def refuse(body):
+        too_low = (body.get("max_tokens") or body["max_completion_tokens"]) < 100
+        return (too_low and Refusal("Allow more.")) or (
+            "crates" in str(body) and Refusal("Not it.")
+        )
+
+    hosted.refuse = refuse
+    job = run(on("compatible"))
+
+    assert job.outcome == ("failed", "provider_error")
+    assert "Not it." in job.job.reason.message
+
+
+def test_probe_that_is_never_answered_is_not_charged_for_endless_reasoning(on, hosted):
+    hosted.refuse = lambda body: Refusal("Bad gateway.", 502)
+    bench = on("xai")
+    job = start(bench, "", plan=ONE)
+    for _ in range(3):
+        job.skip_the_wait().finish()
+
+    probes = call_rows(bench.db, calls.c.role == "probe")
+    assert probes
+    assert {(row.state, row.output_tokens) for row in probes} == {("unconfirmed", 4016)}
 
 
 def test_error_that_carries_usage_is_charged_by_it(on, hosted):

@@ -161,8 +161,8 @@ def test_faults_of_providers_and_of_the_broker_are_counted(new_bench, meter, red
 
     seen = bench.look()
     assert seen("recoveries_total", kind="resent_message") == 1
-    assert seen("provider_errors_total", fault="locked_out") == 1
-    assert seen("provider_errors_total") == 2
+    assert seen("provider_errors_total", fault="locked_out") == 1 + 2, "a call and two probes"
+    assert seen("provider_errors_total") == 4
     assert seen("model_down") == seen("model_down", model="sim-worker") == 1
     assert seen("jobs_finished_total", status="failed", reason="provider_error") == 1
 

@@ -208,7 +208,7 @@ def test_a_cap_that_is_used_up_asks_for_no_more_slots_until_it_is_raised(new_yar
 
 
 def test_jobs_that_a_cap_has_no_money_for_are_not_counted(new_yard):
-    yard = new_yard(budget={"day": {"max_cost_usd": 0.1}})
+    yard = new_yard(budget={"day": {"max_cost_usd": 0.3}})
     yard.add(20)
 
     assert (len(yard.plan()), yard.wanted) == (2, 2)

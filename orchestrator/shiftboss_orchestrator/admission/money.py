@@ -103,7 +103,10 @@ class Money:
         return self._caps[lane]
 
     def _running_under(self, cap: SharedCap) -> list[JobRow]:
+        """Paused jobs keep no earmark, or they would lock others out of money that nobody uses."""
+        paused = self._scene.controls.paused
         lanes = {job.lane for job in self._scene.running}
+        lanes = {x for x in lanes if paused.isdisjoint(owners(x.tenant, x.batch))}
         under = {x for x in lanes if cap.target in (*self._targets(x), *owners(x.tenant, x.batch))}
         return [job for job in self._scene.running if job.lane in under]
 

@@ -38,14 +38,16 @@ class Scene:
     slots: Counter[str]
     running: list[JobRow]
     moving: set[str]
+    failing: set[str]  # of those, the ones whose own requests keep failing
 
     @classmethod
     def read(cls, db: Database) -> Self:
         with db.read() as conn:
             state, slots = fleet.read_state(conn), fleet.slots_by_queue(conn)
-            running, moving = jobs.running_jobs(conn), holdups.moving_jobs(conn, served=slots)
+            running = jobs.running_jobs(conn)
+            moving, failing = holdups.moving_jobs(conn, served=slots)
         moving &= {job.id for job in running}  # a cancelled job may still be in a call
-        return cls(state.now, state.controls, slots, running, moving)
+        return cls(state.now, state.controls, slots, running, moving, failing)
 
     def add(self, job: JobRow) -> None:
         self.running.append(job)
@@ -65,6 +67,8 @@ class Room:
         teams = services.settings.all_teams.values()
         down = {team.name for team in teams if self._outage(team)}
         self._becalmed = sum(job.team in down and job.id in scene.moving for job in scene.running)
+        failing = (job for job in scene.running if job.id in scene.failing and job.team not in down)
+        self._failing = Counter((job.tenant, job.batch) for job in failing)
 
     def wait_of(self, lane: Lane) -> Wait | None:
         team = self._services.settings.all_teams.get(lane.team)
@@ -74,7 +78,7 @@ class Room:
         planner = target(agent=SUPERVISOR), target(model=team.supervisor.model)
         if pause := self._scene.controls.pause_of(*planner, *owners(lane.tenant, lane.batch)):
             return Wait(pause)
-        return None if self._unlimited else self._team_wait(team) or self._crowd_wait(lane.tenant)
+        return None if self._unlimited else self._team_wait(team) or self._crowd_wait(lane)
 
     def _team_wait(self, team: Team) -> Wait | None:
         scene = self._scene
@@ -88,12 +92,17 @@ class Room:
             return Wait(outage) if full else None
         return None
 
-    def _crowd_wait(self, tenant: str) -> Wait | None:
-        """A tenant with less than an even share need not wait for another's long jobs to end."""
+    def _crowd_wait(self, lane: Lane) -> Wait | None:
+        """A tenant with less than an even share need not wait for another's long jobs to end.
+
+        Jobs that keep failing hold back only the rest of their batch, which is likely to fail too.
+        """
+        tenant = lane.tenant
         own, others = self._shares.by_tenant[tenant], len(self._shares.by_tenant.keys() - {tenant})
         is_short = not own or (others and own < self._at_once // (others + 1))
         most = 2 * self._at_once if is_short else self._at_once
-        busy = len(self._scene.moving) - self._becalmed
+        busy = len(self._scene.moving) - self._becalmed - self._failing.total()
+        busy += self._failing[tenant, lane.batch] if lane.batch else 0
         crowded = busy >= most or own >= self._at_once + MOST_STALLED
         return Wait() if crowded else None
 

@@ -66,6 +66,12 @@ class Controls(BaseModel):
         self.causes[name] = cause
         return True
 
+    def drop_own_pause(self, name: str) -> bool:
+        if self.causes.pop(name, None) is None:
+            return False
+        self.paused.discard(name)
+        return self.ease()
+
     def pause_on(self, name: str) -> Holdup:
         remedy = f"{command('unpause', name)} carries on."
         if cause := self.causes.get(name):

@@ -27,7 +27,10 @@ class Permits:
     def holders(self, model: str) -> set[str] | None:
         """The leases that have a permit, or None if there is no limit."""
         fields = set(map(str, self._redis.hkeys(self._key + model)))
-        return fields - {"limit"} if fields else None
+        return fields - {"limit", "last_cut"} if fields else None
+
+    def forget(self, model: str) -> None:
+        self._redis.delete(self._key + model)
 
     def revoke(self, model: str, leases: Collection[str]) -> None:
         if leases:

@@ -7,6 +7,7 @@ may be that job's fault, and may quote its text, so it never reaches the fleet.
 import logging
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -130,12 +131,16 @@ def after_failure(
         lenient = failure.fault == Fault.DOWN and not last
         since = time.monotonic() - RECENT_SECONDS * lenient
         found = check_model(work, choice.model, since=since, tries=2)
+        if found is None and choice.trial:  # the outage may have ended only just now
+            _recover(work, choice.model)
+            return Park(0)
     # With no word from a probe, an error that costs nothing and may pass is waited out.
     unsure = isinstance(found, Holdup) and failure.fault == Fault.DOWN and not failure.maybe_billed
     if not (isinstance(found, Failure) or unsure):
         work.provider_errors = tries
         return _give_up(failure) if last else _back_off(choice, failure, tries)
-    work.provider_errors = tries if failure.maybe_billed else work.provider_errors
+    # The provider's fault costs no try, unless the request was billed or may be the cause.
+    work.provider_errors = tries if failure.maybe_billed else work.provider_errors + choice.trial
     if isinstance(found, Failure) and _trip(work, choice.model, found):
         if found.fault in NEEDS_A_PERSON and not _has_failover(work, request):
             return StepFailed(Reason(ReasonCode.PROVIDER_ERROR, found.message), ends_job=True)
@@ -202,23 +207,27 @@ def _cut_back(work: Work, model: str, *, last: bool) -> bool:
 
     Returns whether a probe was refused too.
     """
-    services = work.services
+    permits, provider_of = work.services.ledger.permits, work.services.settings.provider_name
 
-    def in_flight() -> int:
-        with services.db.read() as conn:
-            return calls.count_open(conn, model)
+    def count_open() -> Counter[str]:
+        with work.services.db.read() as conn:
+            return calls.open_by_model(conn)
 
-    others = patiently(in_flight)
-    if not last and services.ledger.permits.cut(model, others, confirmed=False):
+    in_flight = patiently(count_open)
+    known = model in work.controls.throttled
+    if known and not last and permits.cut(model, in_flight[model], confirmed=False):
         return False
-    found = check_model(work, model, since=time.monotonic(), tries=1 if others else 2)
+    # The provider's limit may cover all its models. With no call in flight, it is an outage.
+    crowded = any(provider_of(other) == provider_of(model) for other in in_flight)
+    found = check_model(work, model, since=time.monotonic(), tries=1 if crowded else 2)
     if not isinstance(found, Failure):
         return False
-    if others and found.fault == Fault.BUSY:
-        services.ledger.permits.cut(model, patiently(in_flight) or others, confirmed=True)
-        steer(work, lambda controls: controls.throttle(model))
-    elif not others:
+    if not crowded:
         _trip(work, model, found)
+    elif found.fault == Fault.BUSY:
+        if steer(work, lambda controls: controls.throttle(model)):
+            permits.forget(model)  # what was learnt before an `unpause`
+        permits.cut(model, patiently(count_open)[model] or in_flight[model], confirmed=True)
     return True
 
 

@@ -22,7 +22,7 @@ from shiftboss.store.calls import Call
 
 LONGEST_REASONING = 128_000  # tokens that are held where the output limit does not count them
 NO_OVERRUN = Overrun()
-MOST_ON_STANDBY = 4  # steps of one process that wait in their slots for a rate limit
+MOST_ON_STANDBY = 8  # steps of one process that wait in their slots for a rate limit
 
 
 @dataclass

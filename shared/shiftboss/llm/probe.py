@@ -2,17 +2,20 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from redis import RedisError
 
+from shiftboss.core.controls import Controls
 from shiftboss.core.states import Blocker, CallState, Holdup
 from shiftboss.core.targets import DEFAULT, EVERYTHING, target
 from shiftboss.ids import inner_id
 from shiftboss.ledger.ledger import Held
 from shiftboss.ledger.upkeep import hold_of
 from shiftboss.llm.context import most_tokens
-from shiftboss.llm.types import PROBE_PROMPT, Failure, Payload, Reply
+from shiftboss.llm.models import HostedModel
+from shiftboss.llm.types import PROBE_PROMPT, Failure, Fault, Payload, Reply
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Work
 from shiftboss.settings.team import SUPERVISOR
@@ -23,6 +26,10 @@ from shiftboss.store.database import patiently
 NO_JOB = ""
 NO_ROOM = Holdup(Blocker.BUDGET, "The fleet's caps leave no room for it.")
 PROBE_TOKENS, PROBE_SECONDS = 16, 60  # the Responses API takes no lower limit
+ROOMY_PROBE_TOKENS = 4000
+PROBING_TENANT = (
+    "shiftboss-probes"  # so that no tenant pays for probes, or can stop them by its cap
+)
 MOST_FORMS = 4  # of a probe that a server refuses at no cost, while it teaches us its quirks
 
 
@@ -32,31 +39,41 @@ def check_model(work: Work, model: str, *, since: float, tries: int) -> Failure 
     If it has answered none, it is probed. Then this is the error of the last of `tries` probes, or
     what keeps a probe from being sent. Steps that ask together share one probe.
     """
-    health = work.services.models.get(model).health
+    hosted = work.services.models.get(model)
+    health = hosted.health
     with health.probing:
         if health.answered_at >= since:
             return None
         if health.failure and health.failed_at >= since:
             return health.failure
-        payload = Payload(model, [{"role": "user", "content": PROBE_PROMPT}], PROBE_TOKENS)
-        send = partial(probe, work.services, payload, seconds=PROBE_SECONDS, lease=work.lease.token)
-        for _ in range(tries + MOST_FORMS):
-            outcome = patiently(send)
-            if not isinstance(outcome, Failure):
-                return outcome if isinstance(outcome, Holdup) else None
-            tries -= outcome.retry_after != 0
-            if not tries or outcome.retry_after:
-                break
-        assert isinstance(outcome, Failure)
-        health.failure, health.failed_at = outcome, time.monotonic()
-        return outcome
+        outcome = _ask(work, model, PROBE_TOKENS, tries)
+        if isinstance(outcome, Failure) and outcome.fault == Fault.BAD_REQUEST:
+            room = hosted.room(None, work.controls)  # some servers refuse so low a limit
+            outcome = _ask(work, model, ROOMY_PROBE_TOKENS + room, 1)
+        if isinstance(outcome, Failure):
+            health.failure, health.failed_at = outcome, time.monotonic()
+        return None if isinstance(outcome, Reply) else outcome
 
 
-def probe(services: Services, payload: Payload, *, seconds: float, lease: str = "") -> Reply | Failure | Holdup:
+def _ask(work: Work, model: str, limit: int, tries: int) -> Reply | Failure | Holdup:
+    payload = Payload(model, [{"role": "user", "content": PROBE_PROMPT}], limit)
+    send = partial(probe, work.services, payload, seconds=PROBE_SECONDS, asker=work.lease.token)
+    for _ in range(tries + MOST_FORMS):
+        outcome = patiently(send)
+        if not isinstance(outcome, Failure) or outcome.retry_after:
+            break
+        if not (tries := tries - (outcome.retry_after != 0)):
+            break
+    return outcome
+
+
+def probe(
+    services: Services, payload: Payload, *, seconds: float, asker: str = ""
+) -> Reply | Failure | Holdup:
     """It counts as the supervisor's spend, under the fleet's caps, and a pause stops it.
 
-    `lease` is that of the step that asks. There may be none to keep a hold alive, so it is recorded
-    first and held afterwards.
+    `asker` is the lease of the step that asks. There may be none to keep a hold alive, so it is
+    recorded first and held afterwards.
     """
     with services.db.read() as conn:
         state = fleet.read_state(conn)
@@ -70,8 +87,8 @@ def probe(services: Services, payload: Payload, *, seconds: float, lease: str = 
         id=inner_id(),
         job_id=NO_JOB,
         round=0,
-        lease=lease,
-        tenant=DEFAULT,
+        lease=asker,
+        tenant=PROBING_TENANT if asker else DEFAULT,
         team=DEFAULT,
         batch=None,
         role="probe",
@@ -94,11 +111,20 @@ def probe(services: Services, payload: Payload, *, seconds: float, lease: str = 
         held = services.ledger.hold(hold_of(call), {cap.scope: cap.room for cap in caps})
         if not isinstance(held, Held):
             return NO_ROOM
-        charged = call.unconfirmed()
-        outcome, charged = model.send(payload, call, state.controls, seconds=seconds)
+        charged = _if_unanswered(model, call, payload, state.controls)
+        outcome, charged = model.send(payload, charged, state.controls, seconds=seconds)
         return outcome
     finally:
         patiently(lambda: _settle(services, charged))
+
+
+def _if_unanswered(model: HostedModel, held: Call, payload: Payload, controls: Controls) -> Call:
+    """So small a request needs little thought. At its full hold, an outage would drain the caps."""
+    if not model.past_the_limit:
+        return held.unconfirmed()
+    output = min(held.output_tokens, payload.max_output_tokens + ROOMY_PROBE_TOKENS)
+    cost = model.dearest(held.input_tokens, output, controls)
+    return replace(held.unconfirmed(), output_tokens=output, micro_usd=cost)
 
 
 def _settle(services: Services, call: Call) -> None:

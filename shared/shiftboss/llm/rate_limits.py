@@ -19,7 +19,7 @@ SLACK_SECONDS = 1  # lets a step that wakes a little late keep its place under a
 MINUTE = 60 + 2 * SLACK_SECONDS  # stretched, so that no true minute holds too many even with slack
 LONGEST_LINE_SECONDS = 60  # places of cancelled jobs stay empty, so the line is kept short
 LONGEST_STANDBY_SECONDS, POLL_SECONDS = 5, 0.04
-PARKED_SECONDS = 1, 3
+PARKED_SECONDS = 2, 4
 
 
 def keep_pace(work: Work, model: HostedModel, fitted: Fitted) -> None:

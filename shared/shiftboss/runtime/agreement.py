@@ -26,11 +26,15 @@ def terms_of(settings: Settings, models: Models, *, admits_jobs: bool) -> Terms:
     )
 
 
-def compare_terms(conn: Connection, *, lease_seconds: float) -> None:
-    """A process that has missed its heartbeats counts for one more lease, in case it lives."""
+def compare_terms(conn: Connection, *, lease_seconds: float, drop_silent: bool = False) -> None:
+    """A process that has missed its heartbeats counts for one more lease, in case it lives.
+
+    Only a sweeper knows that the database was there to hear them, so others drop no silent one.
+    """
 
     def change(controls: Controls) -> bool:
-        parties = disagreeing(fleet.terms_by_process(conn, grace_seconds=lease_seconds))
+        known = [] if drop_silent else [name for x in controls.parties for name in x.processes]
+        parties = disagreeing(fleet.terms_by_process(conn, grace_seconds=lease_seconds, also=known))
         changed, controls.parties = parties != controls.parties, parties
         return changed and controls.ease()
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -26,6 +27,7 @@ class Heartbeat:
         self.name = name
         self.queues = queues
         self._terms = terms
+        self._last_beat = time.monotonic()
         self._slots = settings.fleet.concurrency
         self._seconds = settings.fleet.lease_seconds
         # Its own connection, so that it never queues behind the steps that it keeps alive.
@@ -56,8 +58,7 @@ class Heartbeat:
         """Come under the fleet's caps and prices, and bring it under ours, before any work."""
         with self._db.write() as conn:
             self._report(conn, queues=())
-        with self._db.write() as conn:
-            compare_terms(conn, lease_seconds=self._seconds)
+        self._compare()
 
     def start(self) -> None:
         self._thread.start()
@@ -95,6 +96,13 @@ class Heartbeat:
                 steps.renew(conn, tokens, seconds=self._seconds)
             if not self._stopped.is_set():
                 self._report(conn, self.queues)
+        if time.monotonic() > self._last_beat + self._seconds:  # others may have missed this one
+            self._compare()
+        self._last_beat = time.monotonic()
+
+    def _compare(self) -> None:
+        with self._db.write() as conn:
+            compare_terms(conn, lease_seconds=self._seconds)
 
     def _report(self, conn: Connection, queues: Sequence[str]) -> None:
         fleet.report_alive(

@@ -56,10 +56,10 @@ def restart_count(conn: Connection, tenant: str, name: str) -> None:
 def lately_failing(conn: Connection, *, seconds: float) -> list[tuple[str, str]]:
     """The tenant and name of each batch with a recent failure and a job yet to run or end."""
     recent = LATELY_FAILING.send(conn, {"seconds": seconds}).rows
-    return [(tenant, name) for tenant, name in recent if _has_work(conn, tenant, name)]
+    return [(tenant, name) for tenant, name in recent if has_work(conn, tenant, name)]
 
 
-def _has_work(conn: Connection, tenant: str, name: str) -> bool:
+def has_work(conn: Connection, tenant: str, name: str) -> bool:
     unfinished = jobs.c.batch == name, jobs.c.tenant == tenant, jobs.c.finished_at.is_(None)
     return bool(conn.scalar(select(exists().where(*unfinished))))
 

@@ -20,9 +20,10 @@ ADMISSION = Prepared(select(admission))
 TAKE_TURN = Prepared(
     update(admission).where(admission.c.turn == bindparam("last")).returning(admission.c.turn)
 )
+MANY_ERRORS = 4  # in a row; an outage adds none
 PATIENT = or_(steps.c.blocked_on.is_(None), steps.c.blocked_on == Blocker.PROVIDER)
 MOVING = Prepared(
-    select(steps.c.job_id, steps.c.queue)
+    select(steps.c.job_id, steps.c.queue, steps.c.provider_errors)
     .distinct()
     .where(
         (steps.c.state == StepState.READY)
@@ -66,9 +67,14 @@ def take_turn(conn: Connection, turn: int, holdups: Mapping[Lane, Holdup | None]
     return bool(TAKE_TURN.send(conn, {"last": turn, "turn": turn + 1, "holdups": stored}).rows)
 
 
-def moving_jobs(conn: Connection, *, served: Collection[str]) -> set[str]:
-    """Jobs that take up room. Those that wait for an operator or a new period do not."""
-    return {job_id for job_id, queue in MOVING.send(conn).rows if queue in served}
+def moving_jobs(conn: Connection, *, served: Collection[str]) -> tuple[set[str], set[str]]:
+    """Jobs that take up room, and those among them whose every request keeps failing.
+
+    Jobs that wait for an operator or a new period take up none.
+    """
+    rows = [row for row in MOVING.send(conn).rows if row.queue in served]
+    moving = {row.job_id for row in rows}
+    return moving, moving - {row.job_id for row in rows if row.provider_errors < MANY_ERRORS}
 
 
 def of_jobs(conn: Connection, lanes: Mapping[str, str | None]) -> dict[str, Holdup]:

@@ -109,6 +109,8 @@ class ScriptedModel:
                 return reply
             return ScriptedReply(reply if isinstance(reply, str) else json.dumps(reply))
         except BaseException as error:  # pytest.fail raises no mere Exception
+            if call.role == "probe":  # a script about jobs need not know of these
+                return ScriptedReply(str(default_reply(call)))
             self._script_error = self._script_error or error
             return ScriptedReply(f"The script raised {error!r}.", status=400)
 

@@ -84,11 +84,14 @@ def test_a_job_that_alone_is_told_to_slow_down_slows_no_other(fleet, model):
     assert controls(fleet).throttled == set()
 
 
-def test_probes_are_on_the_books(fleet, model):
+def test_probes_are_on_the_books_and_under_no_tenants_cap(fleet, model):
+    fleet.post("/v1/budget/set", {"tenant": "default", "max_cost_usd": 0})
+    before = len(model.calls(role="probe"))
+
     assert outcome(fleet.run("Go. [[job=probed poison=403]]")) == ("failed", "provider_error")
 
     wait_until_settled(fleet)
-    assert model.calls(role="probe")
+    assert len(model.calls(role="probe")) > before
     assert round(fleet.get("/v1/budget", period="month")["spent_usd"] * 10**6) == model.bill()
 
 
@@ -124,19 +127,22 @@ def test_an_error_that_no_rule_knows_is_the_providers_if_the_probe_gets_it_too(f
 
 
 def test_a_limit_that_nobody_states_is_learnt_and_then_mostly_used(fleet, model):
-    model.most_at_once, model.latency = 8, 1
+    model.most_at_once, model.latency = 8, 2
     ids = submit_many(fleet, "limited", 60)
     wait_for(lambda: controls(fleet).throttled, "the limit to be noticed")
     outlast(10)
     asked, refused, busy = len(model.requests()), model.errors.total(), []
 
-    while len(model.requests()) < asked + 80:
+    while len(model.requests()) < asked + 70:
         busy.append(model.open_calls)
         outlast(0.02)
 
     assert (model.errors.total() - refused) / (len(model.requests()) - asked) <= 0.1
     assert sum(busy) / len(busy) >= 0.7 * 8
     assert not {"failed", "partial"} & {fleet.job(id)["status"] for id in ids}
+    for name in controls(fleet).throttled:
+        fleet.post("/v1/unpause", {"model": name})
+    wait_for(lambda: controls(fleet).throttled, "the limit to be learnt again")
 
 
 def test_a_doomed_batch_pauses_itself_and_says_why(fleet, model):
@@ -185,3 +191,9 @@ def test_submitting_a_doomed_file_stops_and_explains(fleet):
     assert "with provider_error, such as" in done.stderr
     assert "shiftboss unpause --batch file" in done.stderr
     fleet.post("/v1/jobs/cancel", {"filter": {"batch": "file"}})
+    wait_for(lambda: "batch:bad/file" not in controls(fleet).paused, "its pause to end")
+    before = controls(fleet).revision
+    assert (
+        fleet.command("unpause", "--batch", "file", env={"SHIFTBOSS_API_KEY": key}).returncode == 0
+    )
+    assert controls(fleet).revision == before

@@ -92,3 +92,23 @@ def test_the_last_of_a_cap_buys_finished_jobs_however_cheap_the_earlier_ones_wer
     counts = wait_until_at_the_cap(fleet, "dear")["counts"]
     assert counts["succeeded"] >= 2
     assert counts.get("running", 0) <= 1
+
+
+def test_a_paused_batch_keeps_no_money_from_other_jobs(new_fleet, meter):
+    fleet = new_fleet(budget={"day": {"max_cost_usd": 0.3}})
+    fleet.start()
+    with meter.hold(role="plan") as gate:
+        submit_many(fleet, "paused", 10)
+        gate.wait(2)
+        fleet.post("/v1/pause", {"batch": "paused"})
+
+    assert outcome(fleet.run("Go. [[job=other]]")) == ("succeeded", None)
+
+
+def test_jobs_that_keep_failing_leave_room_for_their_tenants_others(new_fleet, meter):
+    fleet = new_fleet(fleet={"concurrency": 8})
+    fleet.start()
+    bad = [fleet.submit(f"Go. [[job=bad{n} poison=500]]") for n in range(8)]
+
+    assert outcome(fleet.run("Go. [[job=good]]")) == ("succeeded", None)
+    assert {fleet.job(id)["status"] for id in bad} == {"running"}

@@ -1,12 +1,13 @@
 """A batch that mostly fails pauses itself, before the rest of its money is spent the same way."""
 
 import logging
+from functools import partial
 
 from sqlalchemy import Connection
 
 from shiftboss.core.controls import Controls
 from shiftboss.core.states import JobStatus
-from shiftboss.core.targets import target
+from shiftboss.core.targets import parts, target
 from shiftboss.store import batches, fleet
 from shiftboss.store.database import Database
 
@@ -24,6 +25,15 @@ def pause_failing_batches(db: Database) -> None:
         failing = [each for each in unpaused if _cause(conn, *each)]
     for tenant, name in failing:
         _pause(db, tenant, name)
+
+
+def lift_idle_pauses(db: Database, controls: Controls) -> None:
+    """Those of batches that paused themselves, and whose other jobs were then cancelled."""
+    for whom in controls.causes:
+        with db.read() as conn:
+            idle = not batches.has_work(conn, parts(whom)["tenant"], parts(whom)["batch"])
+        if idle:
+            fleet.change_controls(db, partial(Controls.drop_own_pause, name=whom))
 
 
 def _pause(db: Database, tenant: str, name: str) -> None:
