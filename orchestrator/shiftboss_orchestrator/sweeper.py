@@ -72,11 +72,12 @@ class Sweeper:
     def _check_permits(self, model: str) -> None:
         """Take back those of dead workers, and let calls go freely once the limit is forgotten."""
         permits = self._services.ledger.permits
-        if (holders := permits.holders(model)) is None:
+        provider = self._services.settings.provider_name(model)
+        if (holders := permits.holders(provider)) is None:
             fleet.change_controls(self._db, lambda controls: controls.unthrottle(model))
             return
         with self._db.read() as conn:
-            permits.revoke(model, holders - recovery.live_leases(conn))
+            permits.revoke(provider, holders - recovery.live_leases(conn))
 
     def _rebuild(self) -> None:
         """Others must wait as long as a rebuild takes, or each would spoil the next one's."""

@@ -1,8 +1,11 @@
-"""Permits for calls to a model whose concurrency limit was learnt from its refusals."""
+"""Permits for calls to a provider whose concurrency limit was learnt from its refusals."""
 
 from collections.abc import Collection
+from typing import Literal
 
 from redis.commands.core import Script
+
+Ending = Literal["answered", "refused", "unused"]
 
 
 class Permits:
@@ -12,29 +15,24 @@ class Permits:
         self._script, self._redis = script, script.registered_client
         self._key = f"permits:{fleet_id}:"
 
-    def take(self, model: str, lease: str) -> int:
-        """The calls in flight with this one, or 0 if it must wait, or -1 if there is no limit."""
-        return self._run(model, "take", lease)
+    def set_limit(self, provider: str, limit: int) -> None:
+        self._run(provider, "set_limit", limit)
 
-    def give_back(self, model: str, lease: str, *, proven: int) -> None:
-        """`proven` is what `take` returned if the call was answered, and otherwise 0."""
-        self._run(model, "give_back", lease, proven)
+    def take(self, provider: str, lease: str) -> bool:
+        return self._run(provider, "take", lease)
 
-    def cut(self, model: str, to: int, *, confirmed: bool) -> bool:
-        """False if it would set a first limit or a far lower one, and is not confirmed."""
-        return bool(self._run(model, "cut", to, int(confirmed)))
+    def give_back(self, provider: str, lease: str, ending: Ending) -> bool:
+        """After a refusal, returns whether the limit was cut."""
+        return self._run(provider, ending, lease)
 
-    def holders(self, model: str) -> set[str] | None:
+    def holders(self, provider: str) -> set[str] | None:
         """The leases that have a permit, or None if there is no limit."""
-        fields = set(map(str, self._redis.hkeys(self._key + model)))
-        return fields - {"limit", "last_cut"} if fields else None
+        fields = set(map(str, self._redis.hkeys(self._key + provider)))
+        return fields - {"state"} if fields else None
 
-    def forget(self, model: str) -> None:
-        self._redis.delete(self._key + model)
-
-    def revoke(self, model: str, leases: Collection[str]) -> None:
+    def revoke(self, provider: str, leases: Collection[str]) -> None:
         if leases:
-            self._redis.hdel(self._key + model, *leases)
+            self._redis.hdel(self._key + provider, *leases)
 
-    def _run(self, model: str, *arguments: str | int) -> int:
-        return int(self._script([self._key + model], arguments))
+    def _run(self, provider: str, operation: str, argument: str | int) -> bool:
+        return bool(self._script([self._key + provider], [operation, argument]))

@@ -7,7 +7,6 @@ may be that job's fault, and may quote its text, so it never reaches the fleet.
 import logging
 import random
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -118,10 +117,10 @@ def after_reply(work: Work, choice: Choice) -> None:
 
 
 def after_failure(
-    work: Work, request: Request, choice: Choice, failure: Failure
+    work: Work, request: Request, choice: Choice, failure: Failure, *, at_the_limit: bool
 ) -> Park | StepFailed:
     if failure.fault == Fault.BUSY and failure.retry_after != 0:
-        return _after_busy(work, choice.model, failure)
+        return _after_busy(work, choice.model, failure, at_the_limit)
     tries = work.provider_errors + _weight(failure)
     last = tries >= MOST_TRIES
     if failure.retry_after == 0 or (work.provider_errors == 0 and failure.fault == Fault.DOWN):
@@ -186,15 +185,14 @@ def _wait_out(work: Work, request: Request, choice: Choice, found: Failure | Hol
     return Park(seconds, Holdup(Blocker.PROVIDER, breaker.message))
 
 
-def _after_busy(work: Work, model: str, failure: Failure) -> Park | StepFailed:
+def _after_busy(work: Work, model: str, failure: Failure, at_the_limit: bool) -> Park | StepFailed:
     tries = (work.forget(BUSY_TRIES) or 0) + 1
     holdup = rate_limited(model)
     if failure.retry_after:
         until = work.now + failure.retry_after
         steer(work, lambda controls: controls.slow_down(model, holdup.message, until=until))
-    work.checkpoint()
-    last = tries >= MOST_BUSY_TRIES
-    others_are_refused = (last or not failure.retry_after) and _cut_back(work, model, last=last)
+    last, explained = tries >= MOST_BUSY_TRIES, at_the_limit or failure.retry_after
+    others_are_refused = (last or not explained) and _cut_back(work, model)
     if last and not others_are_refused:
         return _give_up(failure)
     work.remember(BUSY_TRIES, 1 if others_are_refused else tries)
@@ -202,32 +200,30 @@ def _after_busy(work: Work, model: str, failure: Failure) -> Park | StepFailed:
     return Park(min(seconds, failure.retry_after or seconds), holdup)
 
 
-def _cut_back(work: Work, model: str, *, last: bool) -> bool:
+def _cut_back(work: Work, model: str) -> bool:
     """Lower the fleet's limit to the calls in flight, unless this job alone is refused.
 
     Returns whether a probe was refused too.
     """
-    permits, provider_of = work.services.ledger.permits, work.services.settings.provider_name
+    provider_of = work.services.settings.provider_name
 
-    def count_open() -> Counter[str]:
+    def in_flight() -> dict[str, int]:
         with work.services.db.read() as conn:
-            return calls.open_by_model(conn)
+            counts = calls.open_by_model(conn)
+        return {name: n for name, n in counts.items() if provider_of(name) == provider_of(model)}
 
-    in_flight = patiently(count_open)
-    known = model in work.controls.throttled
-    if known and not last and permits.cut(model, in_flight[model], confirmed=False):
-        return False
-    # The provider's limit may cover all its models. With no call in flight, it is an outage.
-    crowded = any(provider_of(other) == provider_of(model) for other in in_flight)
+    work.checkpoint()
+    crowded = patiently(in_flight)  # with no call in flight, a refusal is an outage
     found = check_model(work, model, since=time.monotonic(), tries=1 if crowded else 2)
     if not isinstance(found, Failure):
         return False
     if not crowded:
         _trip(work, model, found)
     elif found.fault == Fault.BUSY:
-        if steer(work, lambda controls: controls.throttle(model)):
-            permits.forget(model)  # what was learnt before an `unpause`
-        permits.cut(model, patiently(count_open)[model] or in_flight[model], confirmed=True)
+        under = work.controls.throttled | {model}
+        limit = sum(n for name, n in (patiently(in_flight) or crowded).items() if name in under)
+        work.services.ledger.permits.set_limit(provider_of(model), limit)
+        steer(work, lambda controls: controls.throttle(model))
     return True
 
 

@@ -69,18 +69,17 @@ def _buy(work: Work, name: str, request: Request) -> Reply | None:
             fitted = _fit(work, request, model, limits)
             if refusals and (known := refusals.get(_digest(model, fitted))):
                 raise StepFailed(Reason(ReasonCode.REFUSED, known))
-            permit = in_flight.enter_context(permitted(work, model.name))
+            permit = in_flight.enter_context(permitted(work, model))
             keep_pace(work, model, fitted)
             least = FLOOR_TOKENS + model.least_room(request.reasoning_effort, work.controls)
             hold = take_hold(work, request, model, fitted, max(least, 2 * limits.too_short))
         _note_compromises(work, fitted, hold)
-        outcome = _send(work, request, model, fitted, hold)
-        permit.answered = isinstance(outcome, Reply)
+        outcome = permit.outcome = _send(work, request, model, fitted, hold)
 
     if isinstance(outcome, Failure):
         work.note("provider_error", model=model.name, message=outcome.message)
         if not (outcome.limit_too_long and _room_in(hold, request)):
-            raise after_failure(work, request, choice, outcome)
+            raise after_failure(work, request, choice, outcome, at_the_limit=permit.cut_back)
         work.remember(f"limits of {name}", limits._replace(too_long=hold.output_limit))
         return None
     after_reply(work, choice)

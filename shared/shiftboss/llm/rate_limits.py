@@ -2,16 +2,20 @@
 
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from redis import RedisError
 
 from shiftboss.core.states import Blocker, Holdup
+from shiftboss.ledger.permits import Ending
 from shiftboss.llm.context import Fitted, likely_tokens
 from shiftboss.llm.models import HostedModel
+from shiftboss.llm.types import Failure, Fault, Reply
 from shiftboss.runtime.interruptions import Park
+from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Work
 from shiftboss.store.steps import PLACE_IN_LINE
 
@@ -46,39 +50,52 @@ def keep_pace(work: Work, model: HostedModel, fitted: Fitted) -> None:
 
 @dataclass
 class Permit:
-    answered: bool = False
+    outcome: Reply | Failure | None = None  # for the caller to set
+    cut_back: bool = False  # the call was refused at the limit, which is now lower
 
 
 @contextmanager
-def permitted(work: Work, model: str) -> Iterator[Permit]:
-    """Wraps a call, which parks if the fleet has as many in flight as the model will take."""
+def permitted(work: Work, model: HostedModel) -> Iterator[Permit]:
+    """Wraps a call, which parks if the fleet has as many in flight as the provider will take.
+
+    A provider's models share one limit, but only those that it has refused come under it.
+    """
     permit = Permit()
-    in_flight = _wait_for_permit(work, model) if model in work.controls.throttled else 0
+    if model.name not in work.controls.throttled:
+        yield permit
+        return
+    permits, holder = work.services.ledger.permits, (model.server.name, work.lease.token)
+    if not _wait_for(partial(permits.take, *holder), work.services):
+        raise Park(random.uniform(*PARKED_SECONDS), rate_limited(model.name))
     try:
         yield permit
     finally:
-        if in_flight > 0:
-            with suppress(RedisError):  # the sweeper revokes it
-                proven = in_flight if permit.answered else 0
-                work.services.ledger.permits.give_back(model, work.lease.token, proven=proven)
+        ending = _ending(permit.outcome)
+        with suppress(RedisError):  # the sweeper revokes it
+            permit.cut_back = permits.give_back(*holder, ending) and ending == "refused"
 
 
-def _wait_for_permit(work: Work, model: str) -> int:
+def _wait_for(take: Callable[[], bool], services: Services) -> bool:
     """A few steps wait in their slots, so that a permit is never idle for long. The rest park."""
-    services = work.services
-    in_flight = services.ledger.permits.take(model, work.lease.token)
-    if not in_flight and services.models.standby.acquire(blocking=False):
-        try:
-            until = time.monotonic() + LONGEST_STANDBY_SECONDS
-            while not in_flight and time.monotonic() < until:
-                if services.draining.wait(POLL_SECONDS):
-                    break
-                in_flight = services.ledger.permits.take(model, work.lease.token)
-        finally:
-            services.models.standby.release()
-    if not in_flight:
-        raise Park(random.uniform(*PARKED_SECONDS), rate_limited(model))
-    return in_flight
+    if (taken := take()) or not services.models.standby.acquire(blocking=False):
+        return taken
+    try:
+        until = time.monotonic() + LONGEST_STANDBY_SECONDS
+        while time.monotonic() < until and not services.draining.wait(POLL_SECONDS):
+            if take():
+                return True
+        return False
+    finally:
+        services.models.standby.release()
+
+
+def _ending(outcome: Reply | Failure | None) -> Ending:
+    match outcome:
+        case Reply():
+            return "answered"
+        case Failure(fault=Fault.BUSY, retry_after=None):
+            return "refused"
+    return "unused"
 
 
 def rate_limited(model: str) -> Holdup:

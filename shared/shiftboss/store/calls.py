@@ -1,6 +1,5 @@
 """Calls' rows: one for each request to a provider, written before it is sent."""
 
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -123,9 +122,9 @@ def read_calls(conn: Connection, ids: Collection[str]) -> list[Call]:
     return [call for part in in_parts(ids) for call in _read(conn, calls.c.id.in_(part))]
 
 
-def open_by_model(conn: Connection) -> Counter[str]:
+def open_by_model(conn: Connection) -> dict[str, int]:
     query = select(calls.c.model, func.count()).where(UNCOUNTED, calls.c.state == CallState.OPEN)
-    return Counter(dict(conn.execute(query.group_by(calls.c.model)).all()))
+    return dict(conn.execute(query.group_by(calls.c.model)).all())
 
 
 def calls_of_job(conn: Connection, job_id: str) -> list[Call]:

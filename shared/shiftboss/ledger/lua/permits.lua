@@ -1,40 +1,61 @@
--- permits.lua: keep a model's calls in flight under the limit that was learnt from its refusals.
--- KEYS[1]  permits:<fleet id>:<model>  hash: "limit", "last_cut", and a field for the lease of each call
--- ARGV[1]  what to do, which is one of the functions below; the rest are its arguments
-local key, SLOW_GROWTH, FAST_GROWTH, SMALL_CUT, KEEP_SECONDS = KEYS[1], 1 / 20, 1 / 2, 0.7, 600
-local limit = tonumber(redis.call("HGET", key, "limit"))
-local operations = {}
+-- permits.lua: keep calls in flight under the limit that was learnt from a provider's refusals.
+-- KEYS[1]  permits:<fleet id>:<provider>  A hash. Its fields:
+--   state    JSON {limit, last_cut, taken}, where `taken` numbers the permits
+--   <lease>  JSON {number, in_flight}: a permit, and the calls that were in flight with it
+-- ARGV[1]  what to do, which is one of the operations below
+-- ARGV[2]  its argument
+local SLOW_GROWTH, FAST_GROWTH, SMALL_CUT, KEEP_SECONDS = 1 / 30, 1 / 2, 0.7, 600
+local state, operations = read("state"), {}
 
--- Replies with the calls in flight, this one included; 0 if it must wait; -1 if there is no limit.
+local function give_back(lease)
+  local permit = read(lease)
+  redis.call("HDEL", KEYS[1], lease)
+  return state and permit
+end
+
+local function permits_out() return redis.call("HLEN", KEYS[1]) - 1 end
+
+function operations.set_limit(to)
+  to = math.max(1, tonumber(to))
+  write("state", {limit = to, last_cut = to, taken = state and state.taken or 0})
+  return redis.call("EXPIRE", KEYS[1], KEEP_SECONDS)
+end
+
 function operations.take(lease)
-  if not limit then return -1 end
-  local in_flight = redis.call("HLEN", key) - 1
-  if in_flight > limit then return 0 end
-  redis.call("HSET", key, lease, 1)
-  return in_flight
+  if not state then return 1 end
+  if permits_out() + 1 > state.limit then return 0 end
+  state.taken = state.taken + 1
+  write(lease, {number = state.taken, in_flight = permits_out() + 1})
+  write("state", state)
+  return 1
 end
 
--- A call that was answered proves that as many as were in flight with it are allowed. So errors
--- that strike at random do not wear the limit down. It grows only while it is in the way:
--- slowly near the last cut, and fast once it is two past it, since that refusal is then out of date.
-function operations.give_back(lease, proven)
-  redis.call("HDEL", key, lease)
-  proven = tonumber(proven)
-  if limit and proven > 0 and proven >= math.floor(limit) then
-    local is_past = limit >= redis.call("HGET", key, "last_cut") + 2
-    redis.call("HSET", key, "limit", math.max(limit, proven) + (is_past and FAST_GROWTH or SLOW_GROWTH))
+function operations.unused(lease) return give_back(lease) and 1 or 0 end
+
+-- An answer proves that the calls in flight with it are allowed, so errors that strike at random do
+-- not wear the limit down. It grows only while it is in the way: slowly near the last cut, and fast
+-- once it is two past it, since that refusal is then out of date.
+function operations.answered(lease)
+  local permit = give_back(lease)
+  if not permit or permit.in_flight < math.floor(state.limit) then return 0 end
+  local growth = state.limit >= state.last_cut + 2 and FAST_GROWTH or SLOW_GROWTH
+  state.limit = math.max(state.limit, permit.in_flight) + growth
+  write("state", state)
+  return 1
+end
+
+-- Replies 0 if the fleet was far from its limit. One job's refusal is no ground for so deep a cut.
+function operations.refused(lease)
+  local refused = give_back(lease)
+  if not refused then return 0 end
+  for _, field in ipairs(redis.call("HKEYS", KEYS[1])) do
+    local permit = read(field)
+    if field ~= "state" and permit.number > refused.number then
+      write(field, {number = permit.number, in_flight = permit.in_flight - 1})
+    end
   end
-  return 1
+  if permits_out() < SMALL_CUT * math.floor(state.limit) then return 0 end
+  return operations.set_limit(math.min(permits_out(), math.floor(state.limit)))
 end
 
--- Replies 0, and changes nothing, if the cut is a deep one that nobody has confirmed.
-function operations.cut(to, confirmed)
-  to = tonumber(to)
-  if confirmed ~= "1" and not (limit and to >= SMALL_CUT * math.floor(limit)) then return 0 end
-  to = math.max(1, math.min(math.floor(limit or to), to))
-  redis.call("HSET", key, "limit", to, "last_cut", to)
-  redis.call("EXPIRE", key, KEEP_SECONDS)
-  return 1
-end
-
-return operations[ARGV[1]](ARGV[2], ARGV[3])
+return operations[ARGV[1]](ARGV[2])
