@@ -9,13 +9,13 @@ from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.crash_points import reach
 from shiftboss.ledger.upkeep import rebuild_if_stale, reconcile
 from shiftboss.runtime.agreement import compare_terms
+from shiftboss.runtime.failing_batches import lift_idle_pauses, pause_failing_batches
 from shiftboss.runtime.services import Services
 from shiftboss.store import fleet, jobs, recovery, totals
 from shiftboss.store.ending import end_job
 from shiftboss.store.recovery import Unclaimed
 from shiftboss.store.steps import Step, touch_late
 from shiftboss.store.transition import transition
-from shiftboss_orchestrator.failing_batches import lift_idle_pauses, pause_failing_batches
 
 log = logging.getLogger(__name__)
 PAST_DEADLINE = Reason(ReasonCode.DEADLINE, "The job passed its deadline. Resume it to go on.")

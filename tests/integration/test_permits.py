@@ -40,7 +40,8 @@ def test_it_creeps_up_and_falls_back_at_a_refusal(calls):
     calls.permits.set_limit("p", 8)
     calls.answer(25)
     assert calls.fill() == 8
-    calls.answer(6)
+    for _ in range(15):
+        calls.answer(calls.fill() == 8)
     assert calls.fill() == 9
 
     assert calls.refuse()

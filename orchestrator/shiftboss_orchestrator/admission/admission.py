@@ -15,7 +15,6 @@ from shiftboss.store.transition import transitions
 from shiftboss_orchestrator.admission.money import History, Money
 from shiftboss_orchestrator.admission.room import Room, Scene, Wait
 from shiftboss_orchestrator.admission.starting import start_job
-from shiftboss_orchestrator.failing_batches import pause_failing_batches
 
 MOST_PER_TURN = 32
 Held = dict[Lane, Holdup | None]
@@ -33,8 +32,6 @@ class Admission:
         with self._services.db.read() as conn:
             turn, known = holdups.read_admission(conn)
             lanes = line.lanes(conn, only=self._only)
-        if any(lane.batch for lane in lanes):
-            pause_failing_batches(self._services.db)
         scene = Scene.read(self._services.db) if lanes else None
         chosen, held = self._choose(lanes, scene) if scene else ([], {})
         if self._only:

@@ -16,13 +16,14 @@ from shiftboss.core.money import Cost
 from shiftboss.core.states import JobStatus, StepState
 from shiftboss.crash_points import reach
 from shiftboss.runtime.alerts import log_escalations, post_escalations
+from shiftboss.runtime.failing_batches import pause_if_failing
 from shiftboss.runtime.interruptions import Park, Superseded
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.settling import settle
 from shiftboss.store import approvals, calls, events, steps, subtasks
 from shiftboss.store.calls import Call
 from shiftboss.store.claiming import Claim, claim_step, read_request
-from shiftboss.store.database import patiently
+from shiftboss.store.database import DatabaseDown, patiently
 from shiftboss.store.jobs import job_from
 from shiftboss.store.steps import Lease, LeaseGone, Step
 from shiftboss.store.transition import Transition, transition
@@ -202,6 +203,9 @@ class Work:
         self.services.broker.send(committed.to_send, now=committed.now)
         trace_events(committed.new_events)
         log_escalations(self.services, committed)
+        if committed.failed and (batch := self.job.batch):
+            with suppress(DatabaseDown):  # the sweeper looks too
+                pause_if_failing(self.services.db, self.job.tenant, batch)
         if committed.ended or committed.pending_approvals:
             self.services.broker.wake_admission()
 

@@ -54,9 +54,9 @@ def restart_count(conn: Connection, tenant: str, name: str) -> None:
 
 
 def lately_failing(conn: Connection, *, seconds: float) -> list[tuple[str, str]]:
-    """The tenant and name of each batch with a recent failure and a job yet to run or end."""
+    """The tenant and name of each batch with a recent failure."""
     recent = LATELY_FAILING.send(conn, {"seconds": seconds}).rows
-    return [(tenant, name) for tenant, name in recent if has_work(conn, tenant, name)]
+    return [(tenant, name) for tenant, name in recent]
 
 
 def has_work(conn: Connection, tenant: str, name: str) -> bool:

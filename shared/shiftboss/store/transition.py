@@ -47,7 +47,7 @@ class Transition:
         self.now = now
         self.to_send: list[Step] = []  # once the transaction has committed
         self.callbacks: list[Step] = []  # for the running chord to send
-        self.ended = False
+        self.ended = self.failed = False
         self.pending_approvals = job.pending_approvals
         self.escalations: list[dict[str, Any]] = []  # for alerts
         self._attempts = 0
@@ -70,7 +70,7 @@ class Transition:
         self._events[-1]["uncounted"] = to_key(series)
 
     def set_status(self, status: JobStatus, reason: Reason | None = None, **values: Any) -> None:
-        self.ended = status.final
+        self.ended, self.failed = status.final, status == JobStatus.FAILED
         if status in (JobStatus.FAILED, JobStatus.PARTIAL):
             after_commit(self.conn, partial(_log_failure, self.job, status, reason))
         times = {"finished_at": self.now, "deadline_at": None} if status.final else {}

@@ -17,14 +17,11 @@ LATELY_SECONDS = 10
 
 
 def pause_failing_batches(db: Database) -> None:
-    """Looks at those that have just had a failure, and still have work to do."""
+    """For failures that no step saw, such as deadlines, or whose process died before it looked."""
     with db.read() as conn:
         suspects = batches.lately_failing(conn, seconds=LATELY_SECONDS)
-        paused = fleet.read_state(conn).controls.paused if suspects else set()
-        unpaused = (x for x in suspects if target(tenant=x[0], batch=x[1]) not in paused)
-        failing = [each for each in unpaused if _cause(conn, *each)]
-    for tenant, name in failing:
-        _pause(db, tenant, name)
+    for tenant, name in suspects:
+        pause_if_failing(db, tenant, name)
 
 
 def lift_idle_pauses(db: Database, controls: Controls) -> None:
@@ -36,11 +33,13 @@ def lift_idle_pauses(db: Database, controls: Controls) -> None:
             fleet.change_controls(db, partial(Controls.drop_own_pause, name=whom))
 
 
-def _pause(db: Database, tenant: str, name: str) -> None:
+def pause_if_failing(db: Database, tenant: str, name: str) -> None:
+    whom = target(tenant=tenant, batch=name)
+
     def pause(controls: Controls) -> bool:
-        """It counts again, so that it cannot undo an `unpause` that came in between."""
-        cause = _cause(conn, tenant, name)
-        return cause is not None and controls.pause_for(target(tenant=tenant, batch=name), cause)
+        """It counts after reading the controls, so that it cannot undo a later `unpause`."""
+        cause = None if whom in controls.paused else _cause(conn, tenant, name)
+        return cause is not None and controls.pause_for(whom, cause)
 
     with db.write() as conn:
         if fleet.change_controls_on(conn, pause):
@@ -51,4 +50,5 @@ def _cause(conn: Connection, tenant: str, name: str) -> str | None:
     most, ended = batches.latest_endings(conn, tenant, name, LATEST)
     failed = ended.count(JobStatus.FAILED)
     too_many = len(ended) >= FEWEST_ENDED and failed / len(ended) > most
+    too_many = too_many and batches.has_work(conn, tenant, name)
     return f"{failed} of its latest {len(ended)} jobs failed" if too_many else None
