@@ -127,7 +127,7 @@ def test_judge_is_measured_on_attempts_of_one_subtask_jobs_only(story):
 
     assert (team["judge"]["outputs"], team["judge"]["agreed"]) == (8, 8)
     assert (alone["judge"], alone["supervisor_share"]) == (None, 0)
-    supervising = [call for call in story.calls if call.role != "attempt"]
+    supervising = [call for call in story.calls if call.role not in ("attempt", "probe")]
     tokens = sum(call.input_tokens + call.output_tokens for call in supervising)
     assert team["supervisor_share"] == pytest.approx(tokens / team["tokens"])
 
@@ -136,7 +136,8 @@ def test_nothing_is_bought_twice_and_the_report_holds_the_whole_bill(story):
     attempts = [c for c in story.calls if c.role == "attempt" and "Task-mended" in c.prompt]
 
     assert len(attempts) == 2 + 1
-    billed = sum(call.input_tokens + call.output_tokens for call in story.calls)
+    of_jobs = [call for call in story.calls if call.role != "probe"]
+    billed = sum(call.input_tokens + call.output_tokens for call in of_jobs)
     assert sum(arm["tokens"] for arm in story.report["arms"]) == billed
     by_job = sum(map(micro_usd, story.results.values()))
     assert by_job == round(sum(arm["usd"] for arm in story.report["arms"]) * 1e6)
