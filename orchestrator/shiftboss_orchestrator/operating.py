@@ -41,10 +41,12 @@ def unpause(db: Database, settings: Settings, whom: Target, *, by_operator: bool
     name = target(**dict(whom))
 
     def change(controls: Controls) -> bool:
-        if not by_operator and name in controls.paused and name not in controls.causes:
-            raise Forbidden("An operator paused this batch, so only an admin key can unpause it.")
-        if not by_operator and name not in controls.paused:
-            return False
+        if not by_operator:
+            if name in controls.paused and name not in controls.causes:
+                raise Forbidden(
+                    "An operator paused this batch, so only an admin key can unpause it."
+                )
+            return controls.drop_own_pause(name)
         if name not in controls.paused:
             check_names(settings, agent=whom.agent, model=whom.model)
         controls.paused.discard(name)

@@ -6,11 +6,11 @@ from functools import lru_cache
 from typing import Final
 
 from shiftboss.core.controls import Controls
-from shiftboss.core.money import Cost, dollars, to_micro, to_usd
+from shiftboss.core.money import Cost, dollars, to_usd
 from shiftboss.core.periods import Period
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
 from shiftboss.core.targets import DEFAULT, EVERYTHING, command, describe, parts, target
-from shiftboss.settings.schema import Budget, PeriodBudget
+from shiftboss.settings.schema import Budget
 from shiftboss.settings.team import SUPERVISOR
 
 UNLIMITED: Final = 10**14 - 1  # the most that Redis's JSON writes with every digit
@@ -118,7 +118,7 @@ def shared_caps(
     budget: Budget, controls: Controls, time: float, targets: Iterable[str]
 ) -> list[SharedCap]:
     """The caps by period on these targets: an operator's, or else the strictest file's."""
-    caps, files = [], [written_caps(budget), *(each.terms.caps for each in controls.parties)]
+    caps, files = [], [budget.shared_caps, *(each.terms.caps for each in controls.parties)]
     for whom in targets:
         for period in Period:
             written = (_written_cap(file, period, whom) for file in files)
@@ -135,18 +135,6 @@ def batch_caps(tenant: str, batch: str | None, limit: int | None) -> list[Shared
         return []
     whom = target(tenant=tenant, batch=batch)
     return [SharedCap(whom, Cost(limit, UNLIMITED), None, whom)]
-
-
-def written_caps(budget: Budget) -> dict[str, int]:
-    """Micro-dollars, by period and target."""
-    caps: dict[str, int] = {}
-    for period in Period:
-        each: PeriodBudget = getattr(budget, period)
-        usd = {EVERYTHING: each.max_cost_usd}
-        usd |= {target(agent=name): cap for name, cap in each.per_agent_usd.items()}
-        usd |= {target(tenant=name): cap for name, cap in each.per_tenant_usd.items()}
-        caps |= {f"{period}:{whom}": to_micro(cap) for whom, cap in usd.items() if cap is not None}
-    return dict(sorted(caps.items()))
 
 
 def _written_cap(caps: Mapping[str, int], period: Period, whom: str) -> int | None:

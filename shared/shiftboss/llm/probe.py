@@ -27,9 +27,8 @@ NO_JOB = ""
 NO_ROOM = Holdup(Blocker.BUDGET, "The fleet's caps leave no room for it.")
 PROBE_TOKENS, PROBE_SECONDS = 16, 60  # the Responses API takes no lower limit
 ROOMY_PROBE_TOKENS = 4000
-PROBING_TENANT = (
-    "shiftboss-probes"  # so that no tenant pays for probes, or can stop them by its cap
-)
+# So that no tenant pays for probes, or can stop them by its cap.
+PROBING_TENANT = "shiftboss-probes"
 MOST_FORMS = 4  # of a probe that a server refuses at no cost, while it teaches us its quirks
 
 
@@ -62,7 +61,9 @@ def _ask(work: Work, model: str, limit: int, tries: int) -> Reply | Failure | Ho
         outcome = patiently(send)
         if not isinstance(outcome, Failure) or outcome.retry_after:
             break
-        if not (tries := tries - (outcome.retry_after != 0)):
+        if outcome.retry_after is None:  # with 0, it only needs another form
+            tries -= 1
+        if not tries:
             break
     return outcome
 

@@ -6,7 +6,6 @@ them all, and every process keeps to the strictest cap and the dearest price.
 
 from sqlalchemy import Connection
 
-from shiftboss.core.caps import written_caps
 from shiftboss.core.controls import Controls
 from shiftboss.core.terms import Terms, disagreeing
 from shiftboss.llm.models import Models
@@ -20,7 +19,7 @@ JOB_CAPS = {"max_cost_usd", "max_total_tokens", "per_agent_cap_pct"}
 def terms_of(settings: Settings, models: Models, *, admits_jobs: bool) -> Terms:
     teams = settings.all_teams if admits_jobs else {}
     return Terms(
-        caps=written_caps(settings.budget),
+        caps=settings.budget.shared_caps,
         job_caps={name: team.budget.model_dump(include=JOB_CAPS) for name, team in teams.items()},
         prices={name: models.get(name).price.table() for name in sorted(settings.models_in_use)},
     )

@@ -7,6 +7,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from shiftboss.core.money import to_micro
+from shiftboss.core.periods import Period
+from shiftboss.core.targets import EVERYTHING, target
 from shiftboss.settings.providers import DEFAULT_PROVIDER, Model, Provider
 from shiftboss.settings.team import (
     DEFAULT_TEAM,
@@ -38,6 +41,18 @@ class Budget(JobBudget):
     hour: PeriodBudget = PeriodBudget()
     day: PeriodBudget = PeriodBudget()
     month: PeriodBudget = PeriodBudget()
+
+    @cached_property
+    def shared_caps(self) -> dict[str, int]:
+        """Micro-dollars, by period and target."""
+        caps: dict[str, float | None] = {}
+        for period in Period:
+            each: PeriodBudget = getattr(self, period)
+            usd = {EVERYTHING: each.max_cost_usd}
+            usd |= {target(agent=name): cap for name, cap in each.per_agent_usd.items()}
+            usd |= {target(tenant=name): cap for name, cap in each.per_tenant_usd.items()}
+            caps |= {f"{period}:{whom}": cap for whom, cap in usd.items()}
+        return {key: to_micro(cap) for key, cap in sorted(caps.items()) if cap is not None}
 
 
 class Fleet(Section):
