@@ -87,9 +87,9 @@ class Controls(BaseModel):
         self.breakers[model] = breaker.model_copy(update={"until": until})
         return True
 
-    def throttle(self, model: str) -> bool:
-        known = model in self.throttled
-        self.throttled.add(model)
+    def throttle(self, models: set[str]) -> bool:
+        known = models <= self.throttled
+        self.throttled |= models
         return not known
 
     def unthrottle(self, model: str) -> bool:

@@ -220,10 +220,11 @@ def _cut_back(work: Work, model: str) -> bool:
     if not crowded:
         _trip(work, model, found)
     elif found.fault == Fault.BUSY:
-        under = work.controls.throttled | {model}
-        limit = sum(n for name, n in (patiently(in_flight) or crowded).items() if name in under)
+        known = work.services.settings.models_in_use | {model}
+        models = {name for name in known if provider_of(name) == provider_of(model)}
+        limit = sum((patiently(in_flight) or crowded).values())
         work.services.ledger.permits.set_limit(provider_of(model), limit)
-        steer(work, lambda controls: controls.throttle(model))
+        steer(work, lambda controls: controls.throttle(models))
     return True
 
 

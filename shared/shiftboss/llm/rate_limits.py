@@ -58,7 +58,7 @@ class Permit:
 def permitted(work: Work, model: HostedModel) -> Iterator[Permit]:
     """Wraps a call, which parks if the fleet has as many in flight as the provider will take.
 
-    A provider's models share one limit, but only those that it has refused come under it.
+    A provider's models share one limit, since its refusal does not say which calls it counts.
     """
     permit = Permit()
     if model.name not in work.controls.throttled:

@@ -129,7 +129,8 @@ def test_an_error_that_no_rule_knows_is_the_providers_if_the_probe_gets_it_too(f
 def test_a_limit_that_nobody_states_is_learnt_and_then_mostly_used(fleet, model):
     model.most_at_once, model.latency = 8, 2
     ids = submit_many(fleet, "limited", 60)
-    wait_for(lambda: controls(fleet).throttled, "the limit to be noticed")
+    throttled = wait_for(lambda: controls(fleet).throttled, "the limit to be noticed")
+    assert throttled == fleet.settings.models_in_use
     outlast(10)
     asked, refused, busy = len(model.requests()), model.errors.total(), []
 
