@@ -16,7 +16,7 @@ CREATE TABLE api_keys (
 	PRIMARY KEY (id), 
 	UNIQUE (digest)
 );
-INSERT INTO "api_keys" VALUES('00000000','2915b67b756e9ce00598f192dae2abd1542564de4d6520ac1670021bddd61535','acme',1,1.79827089841998958587e+09,NULL);
+INSERT INTO "api_keys" VALUES('00000000','2915b67b756e9ce00598f192dae2abd1542564de4d6520ac1670021bddd61535','acme',1,1.79861282263300704953e+09,NULL);
 CREATE TABLE approvals (
 	id TEXT NOT NULL, 
 	job_id TEXT NOT NULL, 
@@ -35,7 +35,7 @@ CREATE TABLE approvals (
 	PRIMARY KEY (id), 
 	FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
 );
-INSERT INTO "approvals" VALUES('1a2b14c5a9b0718daeaaba2cb','1a2b14c5a872ff173616ad654','consult:t1:0','approval 29df48f86863e470','t1','subtask','treasurer is to start on: Do your part. <<subtask t1>>','{"task": "Count the crates. [[job=waiting]]", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>", "inputs": {}}','["approve", "deny"]',1.79827090088998222351e+09,1.79827090088998222351e+09,NULL,NULL,NULL);
+INSERT INTO "approvals" VALUES('1a2c5adb65fc6ba26ab1ef43a','1a2c5adb645c14c55ea98f099','consult:t1:0','approval 29df48f86863e470','t1','subtask','treasurer is to start on: Do your part. <<subtask t1>>','{"task": "Count the crates. [[job=waiting]]", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>", "inputs": {}}','["approve", "deny"]',1.79861282569398427014e+09,1.79861282569398427014e+09,NULL,NULL,NULL);
 CREATE TABLE artifacts (
 	job_id TEXT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -75,21 +75,21 @@ CREATE TABLE calls (
 	uncounted BOOLEAN, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "calls" VALUES('1a2b14c589d79c950e88de51d28','1a2b14c57d397b425e919b30e',0,'1a2b14c588de75d6a3ffcd2f54e','acme','default','guide','plan','supervisor','sim-supervisor',NULL,NULL,'confirmed',219,53,1078,1.79827090038094949725e+09,1.47211158999994040641e-01,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c5956d4c78f13e3d14bf7','1a2b14c57d397b425e919b30e',0,'1a2b14c594441effdc41765cc31','acme','default','guide','attempt','researcher','sim-worker','t1',1,'confirmed',98,108,1325,1.79827090056183981894e+09,1.65522600002532271901e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c5969aff00b4992ef106e','1a2b14c57d397b425e919b30e',0,'1a2b14c595f1f47ce8caa174cc0','acme','default','guide','verdict','supervisor','sim-judge','t1',1,'confirmed',275,16,848,1.79827090058519387244e+09,1.15462400003707443829e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c5975e66f96b731eaee73','1a2b14c57d397b425e919b30e',0,'1a2b14c597271916417f45a6159','acme','default','guide','attempt','researcher','sim-worker','t1',2,'confirmed',251,108,1708,1.79827090059654641149e+09,1.22649999991608638083e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c597e7d0f56f1682232be','1a2b14c57d397b425e919b30e',0,'1a2b14c597ce5595a86fa39f287','acme','default','guide','verdict','supervisor','sim-judge','t1',2,'confirmed',275,9,778,1.79827090060548138621e+09,1.29837600002247199881e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c5991842af4c988c5e3fc','1a2b14c57d397b425e919b30e',0,'1a2b14c598fcd75fa4823038c86','acme','default','guide','attempt','writer','sim-worker','t2',1,'confirmed',216,108,1620,1.79827090062469434738e+09,2.0139639999570135842e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c599ed07e0bbc2c135d46','1a2b14c57d397b425e919b30e',0,'1a2b14c599cefefc9f82e16c9dd','acme','default','guide','verdict','supervisor','sim-judge','t2',1,'confirmed',394,16,1145,1.79827090063771939274e+09,1.20955399995636980747e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c59a5f627ad70f55657ba','1a2b14c57d397b425e919b30e',0,'1a2b14c59a355b3e1a2cb1ff547','acme','default','guide','attempt','writer','sim-worker','t2',2,'confirmed',368,108,2000,1.79827090064465188977e+09,1.23888899997837143018e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c59ad31caccab3f6246a0','1a2b14c57d397b425e919b30e',0,'1a2b14c59ac9a65ed156305bb08','acme','default','guide','verdict','supervisor','sim-judge','t2',2,'confirmed',394,9,1075,1.79827090065257406232e+09,1.05788899998060514917e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c59c2dbe20c879e2cf1b6','1a2b14c57d397b425e919b30e',0,'1a2b14c59b21c6c66d2e65a302d','acme','default','guide','synthesis','supervisor','sim-supervisor',NULL,NULL,'confirmed',380,7,1020,1.79827090067445445054e+09,1.29390999995848687831e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c5a4479f692f187f6127c','1a2b14c5a1e1566872e492223',0,'1a2b14c5a420193cdf1cb821fa5','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',79,108,1278,1.79827090080338978768e+09,1.23756599998614547075e-03,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c5a506020099e7802c268','1a2b14c5a1e1566872e492223',0,'1a2b14c5a4fa4e4e1c1bab3996f','acme','default',NULL,'verdict','supervisor','sim-judge','t1',1,'confirmed',257,9,733,1.79827090081524586673e+09,7.89111000017328478861e-04,NULL,NULL);
-INSERT INTO "calls" VALUES('1a2b14c5ab26155daea43b73fb7','1a2b14c5aa63c0c42b20d7f3a',0,'1a2b14c5ab1853661bbe9d35fa1','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',79,108,1278,1.79827090091330480574e+09,7.47498999999152147211e-04,NULL,1);
-INSERT INTO "calls" VALUES('1a2b14c5ade61de60af5c361196','1a2b14c5ab9855395853fe4b9',0,'1a2b14c5ad5163c76f3dbd393d5','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',78,108,1275,1.79827090095754623406e+09,8.20628000042233907151e-04,NULL,1);
-INSERT INTO "calls" VALUES('1a2b14c5b0309743f5f11a4cfd0','1a2b14c5aea8215d9fa0e606c',0,'1a2b14c5b0206695a60017b995e','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'open',451,1000,11128,1.79827090099531340596e+09,NULL,NULL,1);
+INSERT INTO "calls" VALUES('1a2c5adb40534a3ba1be97ceada','1a2c5adb34798a265cc91ab94',0,'1a2c5adb3e2dbe8f61975836a83','acme','default','guide','plan','supervisor','sim-supervisor',NULL,NULL,'confirmed',219,53,1078,1.79861282509202647207e+09,1.96753512000100272416e-01,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb500ad080a25477c63cc','1a2c5adb34798a265cc91ab94',0,'1a2c5adb4ea910e73b41a5079bb','acme','default','guide','attempt','researcher','sim-worker','t1',1,'confirmed',98,108,1325,1.79861282533959794039e+09,1.4723660000299787498e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb51700aac2cffe530760','1a2c5adb34798a265cc91ab94',0,'1a2c5adb50ae3f15d809df914fe','acme','default','guide','verdict','supervisor','sim-judge','t1',1,'confirmed',275,16,848,1.79861282536585974692e+09,1.7341640000267943833e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb524fb279e0627f8b995','1a2c5adb34798a265cc91ab94',0,'1a2c5adb522a7910d56d14c6c93','acme','default','guide','attempt','researcher','sim-worker','t1',2,'confirmed',251,108,1708,1.79861282537964701656e+09,1.44490499997118604369e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb5309e86a6e818702454','1a2c5adb34798a265cc91ab94',0,'1a2c5adb52da28bf9e78350e661','acme','default','guide','verdict','supervisor','sim-judge','t1',2,'confirmed',275,9,778,1.79861282539157152178e+09,1.62284700002146564656e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb53caba8f1cec6285b0d','1a2c5adb34798a265cc91ab94',0,'1a2c5adb53908e8015ed00c352e','acme','default','guide','attempt','writer','sim-worker','t2',1,'confirmed',216,108,1620,1.79861282540282964702e+09,2.78599000000667729182e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb54c74ed85daa7bb2e05','1a2c5adb34798a265cc91ab94',0,'1a2c5adb54936e5063cb9a466e0','acme','default','guide','verdict','supervisor','sim-judge','t2',1,'confirmed',394,16,1145,1.79861282541889500614e+09,1.74537600003077386645e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb557852718eaaf8613c0','1a2c5adb34798a265cc91ab94',0,'1a2c5adb5544db0b78cd9caca4d','acme','default','guide','attempt','writer','sim-worker','t2',2,'confirmed',368,108,2000,1.79861282543094897273e+09,1.79057000002558197593e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb564148cfd61b07f3627','1a2c5adb34798a265cc91ab94',0,'1a2c5adb56298c5984cdb31134b','acme','default','guide','verdict','supervisor','sim-judge','t2',2,'confirmed',394,9,1075,1.79861282544370532036e+09,1.43873299998631409835e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb5806daa72f3e65bbd8c','1a2c5adb34798a265cc91ab94',0,'1a2c5adb56c6f80676b98b861bb','acme','default','guide','synthesis','supervisor','sim-supervisor',NULL,NULL,'confirmed',380,7,1020,1.79861282547177290915e+09,1.60944200001722492743e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb6075632cb0374b21e78','1a2c5adb5e2383484193016d7',0,'1a2c5adb6058cdcb740ef8abf2d','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',79,108,1278,1.79861282560649847982e+09,1.49283499990815471392e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb61127e86334dfafd887','1a2c5adb5e2383484193016d7',0,'1a2c5adb60ffabf2072c2efa60a','acme','default',NULL,'verdict','supervisor','sim-judge','t1',1,'confirmed',257,9,733,1.7986128256164364815e+09,1.42528800006402889266e-03,NULL,NULL);
+INSERT INTO "calls" VALUES('1a2c5adb68a3df720613c22aa87','1a2c5adb6736b74db5036f548',0,'1a2c5adb68884298765d8586ebf','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',79,108,1278,1.79861282573754024506e+09,1.33353700005045539001e-03,NULL,1);
+INSERT INTO "calls" VALUES('1a2c5adb6afff9d0268aadc3a05','1a2c5adb69787a43697fcb451',0,'1a2c5adb6ad8be11381f95977a5','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'confirmed',78,108,1275,1798612825.77449,1.36229100007767556235e-03,NULL,1);
+INSERT INTO "calls" VALUES('1a2c5adb6d2edc2d0f39d4fc8bc','1a2c5adb6b81f6e591964f3ae',0,'1a2c5adb6d0245a3d55b62d7cee','acme','default',NULL,'attempt','writer','sim-worker','t1',1,'open',451,1000,11128,1.79861282580958557124e+09,NULL,NULL,1);
 CREATE TABLE configs (
 	version TEXT NOT NULL, 
 	team JSON NOT NULL, 
@@ -115,40 +115,40 @@ CREATE TABLE events (
 	PRIMARY KEY (job_id, seq), 
 	FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
 );
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',1,1.79827090017898225788e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',2,1.79827090035999107358e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',3,1.79827090053999423978e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "researcher", "instruction": "Do part 1. <<subtask t1>>", "depends_on": []}, {"id": "t2", "agent": "writer", "instruction": "Do part 2. <<subtask t2>>", "depends_on": ["t1"]}]}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',4,1.7982709005700082779e+09,'attempt','t1','{"attempt": 1, "agent": "researcher", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=0>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',5,1.79827090058899831774e+09,'verdict','t1','{"attempt": 1, "accepted": false, "score": 3.0, "feedback": "Say where each number comes from."}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',6,1.79827090059998178478e+09,'attempt','t1','{"attempt": 2, "agent": "researcher", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',7,1.79827090061301732067e+09,'verdict','t1','{"attempt": 2, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',8,1.79827090063301324842e+09,'attempt','t2','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t2 try=1 ok=0>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',9,1.79827090064001369473e+09,'verdict','t2','{"attempt": 1, "accepted": false, "score": 3.0, "feedback": "Say where each number comes from."}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',10,1798270900.64798,'attempt','t2','{"attempt": 2, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t2 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',11,1.79827090065598630902e+09,'verdict','t2','{"attempt": 2, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
-INSERT INTO "events" VALUES('1a2b14c57d397b425e919b30e',12,1.79827090073798155785e+09,'status',NULL,'{"status": "succeeded"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',1,1.79827090076598381995e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',2,1.79827090079499197008e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',3,1.79827090079901504514e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}, {"id": "t2", "agent": "writer", "instruction": "Do your part. <<subtask t2>>", "depends_on": ["t1"]}]}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',4,1.79827090080999875071e+09,'attempt','t1','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',5,1.79827090081901097302e+09,'verdict','t1','{"attempt": 1, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a1e1566872e492223',6,1.79827090083498358731e+09,'status',NULL,'{"status": "cancelled"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a872ff173616ad654',1,1.79827090087099218367e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a872ff173616ad654',2,1.79827090088499331479e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a872ff173616ad654',3,1.79827090088700509073e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a872ff173616ad654',4,1.79827090088998222351e+09,'approval','t1','{"id": "1a2b14c5a9b0718daeaaba2cb", "kind": "subtask", "summary": "treasurer is to start on: Do your part. <<subtask t1>>"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5a872ff173616ad654',5,1.79827090088998222351e+09,'status',NULL,'{"status": "waiting", "reason": {"code": "approval_needed", "message": "A person must decide. `shiftboss approvals` lists what waits."}}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5aa63c0c42b20d7f3a',1,1.79827090090100622172e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5aa63c0c42b20d7f3a',2,1.79827090090901255603e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5aa63c0c42b20d7f3a',3,1.79827090091098403933e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5aa63c0c42b20d7f3a',4,1.79827090091701889034e+09,'attempt','t1','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}','["attempts", "writer"]');
-INSERT INTO "events" VALUES('1a2b14c5ab9855395853fe4b9',1,1.79827090092100191119e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5ab9855395853fe4b9',2,1.79827090094099783894e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5ab9855395853fe4b9',3,1.79827090094799852369e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5aea8215d9fa0e606c',1,1.79827090097000598907e+09,'status',NULL,'{"status": "queued"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5aea8215d9fa0e606c',2,1.79827090099000191686e+09,'status',NULL,'{"status": "running"}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5aea8215d9fa0e606c',3,1.79827090099301934245e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
-INSERT INTO "events" VALUES('1a2b14c5b0c618f940ea1225c',1,1.79827090100400304797e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',1,1.79861282490199518198e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',2,1.79861282494500422475e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',3,1.79861282530501031878e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "researcher", "instruction": "Do part 1. <<subtask t1>>", "depends_on": []}, {"id": "t2", "agent": "writer", "instruction": "Do part 2. <<subtask t2>>", "depends_on": ["t1"]}]}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',4,1.79861282534898519512e+09,'attempt','t1','{"attempt": 1, "agent": "researcher", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=0>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',5,1.79861282537099266055e+09,'verdict','t1','{"attempt": 1, "accepted": false, "score": 3.0, "feedback": "Say where each number comes from."}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',6,1.79861282538398790358e+09,'attempt','t1','{"attempt": 2, "agent": "researcher", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',7,1.79861282539601778987e+09,'verdict','t1','{"attempt": 2, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',8,1.79861282541299605372e+09,'attempt','t2','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t2 try=1 ok=0>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',9,1798612825.42402,'verdict','t2','{"attempt": 1, "accepted": false, "score": 3.0, "feedback": "Say where each number comes from."}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',10,1.79861282543798089031e+09,'attempt','t2','{"attempt": 2, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t2 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',11,1.79861282544799900053e+09,'verdict','t2','{"attempt": 2, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb34798a265cc91ab94',12,1.79861282554801845548e+09,'status',NULL,'{"status": "succeeded"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb5e2383484193016d7',1,1.79861282556998586658e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb5e2383484193016d7',2,1.79861282559899377823e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb5e2383484193016d7',3,1.79861282560301733021e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}, {"id": "t2", "agent": "writer", "instruction": "Do your part. <<subtask t2>>", "depends_on": ["t1"]}]}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb5e2383484193016d7',4,1.79861282561198925974e+09,'attempt','t1','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb5e2383484193016d7',5,1.79861282562100148205e+09,'verdict','t1','{"attempt": 1, "accepted": true, "score": 9.0, "feedback": "Good."}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb5e2383484193016d7',6,1.79861282563101959226e+09,'status',NULL,'{"status": "cancelled"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb645c14c55ea98f099',1,1.7986128256679937839e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb645c14c55ea98f099',2,1.79861282568400645252e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb645c14c55ea98f099',3,1.79861282568798971177e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb645c14c55ea98f099',4,1.79861282569398427014e+09,'approval','t1','{"id": "1a2c5adb65fc6ba26ab1ef43a", "kind": "subtask", "summary": "treasurer is to start on: Do your part. <<subtask t1>>"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb645c14c55ea98f099',5,1.79861282569398427014e+09,'status',NULL,'{"status": "waiting", "reason": {"code": "approval_needed", "message": "A person must decide. `shiftboss approvals` lists what waits."}}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb6736b74db5036f548',1,1.79861282571498608587e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb6736b74db5036f548',2,1.79861282572999286654e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb6736b74db5036f548',3,1.79861282573401641843e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb6736b74db5036f548',4,1.79861282574399423605e+09,'attempt','t1','{"attempt": 1, "agent": "writer", "model": "sim-worker", "version": "06061b87", "output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level."}','["attempts", "writer"]');
+INSERT INTO "events" VALUES('1a2c5adb69787a43697fcb451',1,1.79861282575099468228e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb69787a43697fcb451',2,1.7986128257670073509e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb69787a43697fcb451',3,1.79861282576998472216e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb6b81f6e591964f3ae',1,1.79861282578398585314e+09,'status',NULL,'{"status": "queued"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb6b81f6e591964f3ae',2,1.7986128258020102978e+09,'status',NULL,'{"status": "running"}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb6b81f6e591964f3ae',3,1.79861282580498743058e+09,'plan',NULL,'{"subtasks": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>", "depends_on": []}]}',NULL);
+INSERT INTO "events" VALUES('1a2c5adb6d9e04a488c4b969c',1,1.79861282581701731678e+09,'status',NULL,'{"status": "queued"}',NULL);
 CREATE TABLE fleet (
 	id TEXT NOT NULL, 
 	epoch BIGINT NOT NULL, 
@@ -157,7 +157,7 @@ CREATE TABLE fleet (
 	controls JSON NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "fleet" VALUES('922fd7e48cff',1,0.0,1,'{"eased_at": 1, "paused": [], "caps": {"day:fleet": 50000000}, "breakers": {}, "overruns": {}}');
+INSERT INTO "fleet" VALUES('abc5264be59a',1,0.0,1,'{"eased_at": 1, "paused": [], "caps": {"day:fleet": 50000000}, "breakers": {}, "overruns": {}}');
 CREATE TABLE jobs (
 	number INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	id TEXT NOT NULL, 
@@ -192,16 +192,16 @@ CREATE TABLE jobs (
 	finished_at DOUBLE, 
 	UNIQUE (id)
 );
-INSERT INTO "jobs" VALUES(1,'1a2b14c57d397b425e919b30e','acme','default','guide','first',1,'{"task": "D\u00e9cris le caf\u00e9 \u2615. [[job=succeeded fan=2 shape=chain reject=1]]", "context": {"rows": [1, 2.5, null]}, "output_schema": {"type": "object", "properties": {"text": {"type": "string"}}}, "metadata": {"row": 17}, "idempotency_key": "first"}','{}',NULL,NULL,'succeeded',NULL,NULL,NULL,1,0,NULL,0,'{"text": "FINAL succeeded"}','{"text": "FINAL succeeded"}',NULL,NULL,NULL,'3499c084dc48',0,'{}',12,1.79827090017898225788e+09,NULL,1.79827090073798155785e+09);
-INSERT INTO "jobs" VALUES(2,'1a2b14c5a1e1566872e492223','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=cancelled]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}, {"id": "t2", "agent": "writer", "instruction": "Do your part. <<subtask t2>>", "depends_on": ["t1"]}]}','{}',NULL,NULL,'cancelled',NULL,NULL,NULL,0,1,NULL,0,'<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.
+INSERT INTO "jobs" VALUES(1,'1a2c5adb34798a265cc91ab94','acme','default','guide','first',1,'{"task": "D\u00e9cris le caf\u00e9 \u2615. [[job=succeeded fan=2 shape=chain reject=1]]", "context": {"rows": [1, 2.5, null]}, "output_schema": {"type": "object", "properties": {"text": {"type": "string"}}}, "metadata": {"row": 17}, "idempotency_key": "first"}','{}',NULL,NULL,'succeeded',NULL,NULL,NULL,1,0,NULL,0,'{"text": "FINAL succeeded"}','{"text": "FINAL succeeded"}',NULL,NULL,NULL,'3499c084dc48',0,'{}',12,1.79861282490199518198e+09,NULL,1.79861282554801845548e+09);
+INSERT INTO "jobs" VALUES(2,'1a2c5adb5e2383484193016d7','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=cancelled]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}, {"id": "t2", "agent": "writer", "instruction": "Do your part. <<subtask t2>>", "depends_on": ["t1"]}]}','{}',NULL,NULL,'cancelled',NULL,NULL,NULL,0,1,NULL,0,'<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.
 
 Missing from this answer:
-- t2 (Do your part. <<subtask t2>>): The job ended before it was done.',NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',6,1.79827090076598381995e+09,NULL,1.79827090083498358731e+09);
-INSERT INTO "jobs" VALUES(3,'1a2b14c5a872ff173616ad654','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=waiting]]", "plan": [{"id": "t1", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'waiting',NULL,'approval_needed','A person must decide. `shiftboss approvals` lists what waits.',0,1,NULL,1,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',5,1.79827090087099218367e+09,NULL,NULL);
-INSERT INTO "jobs" VALUES(4,'1a2b14c5aa63c0c42b20d7f3a','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=unclaimed]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',4,1.79827090090100622172e+09,NULL,NULL);
-INSERT INTO "jobs" VALUES(5,'1a2b14c5ab9855395853fe4b9','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=saved]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',3,1.79827090092100191119e+09,NULL,NULL);
-INSERT INTO "jobs" VALUES(6,'1a2b14c5aea8215d9fa0e606c','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=in_flight]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',3,1.79827090097000598907e+09,NULL,NULL);
-INSERT INTO "jobs" VALUES(7,'1a2b14c5b0c618f940ea1225c','acme','default','guide','second',1,'{"task": "Wait your turn. [[job=queued fan=1]]", "idempotency_key": "second"}','{}',NULL,NULL,'queued','acme/1/default/guide',NULL,NULL,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,0,'{}',1,1.79827090100400304797e+09,NULL,NULL);
+- t2 (Do your part. <<subtask t2>>): The job ended before it was done.',NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',6,1.79861282556998586658e+09,NULL,1.79861282563101959226e+09);
+INSERT INTO "jobs" VALUES(3,'1a2c5adb645c14c55ea98f099','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=waiting]]", "plan": [{"id": "t1", "agent": "treasurer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'waiting',NULL,'approval_needed','A person must decide. `shiftboss approvals` lists what waits.',0,1,NULL,1,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',5,1.7986128256679937839e+09,NULL,NULL);
+INSERT INTO "jobs" VALUES(4,'1a2c5adb6736b74db5036f548','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=unclaimed]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',4,1.79861282571498608587e+09,NULL,NULL);
+INSERT INTO "jobs" VALUES(5,'1a2c5adb69787a43697fcb451','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=saved]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',3,1.79861282575099468228e+09,NULL,NULL);
+INSERT INTO "jobs" VALUES(6,'1a2c5adb6b81f6e591964f3ae','acme','default',NULL,NULL,1,'{"task": "Count the crates. [[job=in_flight]]", "plan": [{"id": "t1", "agent": "writer", "instruction": "Do your part. <<subtask t1>>"}]}','{}',NULL,NULL,'running',NULL,NULL,NULL,0,1,NULL,0,NULL,NULL,NULL,NULL,NULL,'3499c084dc48',0,'{}',3,1.79861282578398585314e+09,NULL,NULL);
+INSERT INTO "jobs" VALUES(7,'1a2c5adb6d9e04a488c4b969c','acme','default','guide','second',1,'{"task": "Wait your turn. [[job=queued fan=1]]", "idempotency_key": "second"}','{}',NULL,NULL,'queued','acme/1/default/guide',NULL,NULL,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,0,'{}',1,1.79861282581701731678e+09,NULL,NULL);
 CREATE TABLE marks (
 	number INTEGER NOT NULL, 
 	agent TEXT NOT NULL, 
@@ -213,11 +213,11 @@ CREATE TABLE marks (
 	at DOUBLE NOT NULL, 
 	PRIMARY KEY (number)
 );
-INSERT INTO "marks" VALUES(1,'researcher','06061b87',1,0,1325,1.65522600002532271901e-03,1.79827090058899831774e+09);
-INSERT INTO "marks" VALUES(2,'researcher','06061b87',0,1,1708,1.22649999991608638083e-03,1.79827090061301732067e+09);
-INSERT INTO "marks" VALUES(3,'writer','06061b87',1,0,1620,2.0139639999570135842e-03,1.79827090064001369473e+09);
-INSERT INTO "marks" VALUES(4,'writer','06061b87',0,1,2000,1.23888899997837143018e-03,1.79827090065598630902e+09);
-INSERT INTO "marks" VALUES(5,'writer','06061b87',1,1,1278,1.23756599998614547075e-03,1.79827090081901097302e+09);
+INSERT INTO "marks" VALUES(1,'researcher','06061b87',1,0,1325,1.4723660000299787498e-03,1.79861282537099266055e+09);
+INSERT INTO "marks" VALUES(2,'researcher','06061b87',0,1,1708,1.44490499997118604369e-03,1.79861282539601778987e+09);
+INSERT INTO "marks" VALUES(3,'writer','06061b87',1,0,1620,2.78599000000667729182e-03,1798612825.42402);
+INSERT INTO "marks" VALUES(4,'writer','06061b87',0,1,2000,1.79057000002558197593e-03,1.79861282544799900053e+09);
+INSERT INTO "marks" VALUES(5,'writer','06061b87',1,1,1278,1.49283499990815471392e-03,1.79861282562100148205e+09);
 CREATE TABLE outbox (
 	id TEXT NOT NULL, 
 	job_id TEXT, 
@@ -263,11 +263,11 @@ CREATE TABLE steps (
 	PRIMARY KEY (job_id, name), 
 	FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
 );
-INSERT INTO "steps" VALUES('1a2b14c5a1e1566872e492223','attempt:t2:1','attempt','t2',1,'agent.writer',1,'{}','{}','stopped',1.79827090081901097302e+09,NULL,NULL,NULL,NULL,0,0,0,0);
-INSERT INTO "steps" VALUES('1a2b14c5a872ff173616ad654','consult:t1:0','consult','t1',0,'supervisor',1,'{}','{}','parked',1.17982709008901824946e+10,NULL,'approval','A person must decide. `shiftboss approvals` lists what waits.',NULL,0,0,0,0);
-INSERT INTO "steps" VALUES('1a2b14c5aa63c0c42b20d7f3a','validate:t1:1','validate','t1',1,'supervisor',1,'{"candidates": [{"output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.", "number": null, "objection": null, "gist": "19f303fd988f4a3b", "evidence": [], "files": [], "unsure": false, "version": "06061b87", "micro_usd": 1278, "seconds": 0.0007474989999991521}]}','{}','ready',1.79827090091701889034e+09,NULL,NULL,NULL,NULL,0,0,0,0);
-INSERT INTO "steps" VALUES('1a2b14c5ab9855395853fe4b9','attempt:t1:1','attempt','t1',1,'agent.writer',1,'{}','{"output": {"text": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.", "cut_off": false, "model": "sim-worker", "tool_calls": [], "seconds": 0.0008206280000422339, "micro_usd": 1275}}','running',1798270910.95001,'1a2b14c5ad5163c76f3dbd393d5',NULL,NULL,NULL,0,0,0,0);
-INSERT INTO "steps" VALUES('1a2b14c5aea8215d9fa0e606c','attempt:t1:1','attempt','t1',1,'agent.writer',1,'{}','{}','running',1.79827091099398493762e+09,'1a2b14c5b0206695a60017b995e',NULL,NULL,NULL,0,0,0,0);
+INSERT INTO "steps" VALUES('1a2c5adb5e2383484193016d7','attempt:t2:1','attempt','t2',1,'agent.writer',1,'{}','{}','stopped',1.79861282562100148205e+09,NULL,NULL,NULL,NULL,0,0,0,0);
+INSERT INTO "steps" VALUES('1a2c5adb645c14c55ea98f099','consult:t1:0','consult','t1',0,'supervisor',1,'{}','{}','parked',1.17986128256932868959e+10,NULL,'approval','A person must decide. `shiftboss approvals` lists what waits.',NULL,0,0,0,0);
+INSERT INTO "steps" VALUES('1a2c5adb6736b74db5036f548','validate:t1:1','validate','t1',1,'supervisor',1,'{"candidates": [{"output": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.", "number": null, "objection": null, "gist": "19f303fd988f4a3b", "evidence": [], "files": [], "unsure": false, "version": "06061b87", "micro_usd": 1278, "seconds": 0.0013335370000504554}]}','{}','ready',1.79861282574399423605e+09,NULL,NULL,NULL,NULL,0,0,0,0);
+INSERT INTO "steps" VALUES('1a2c5adb69787a43697fcb451','attempt:t1:1','attempt','t1',1,'agent.writer',1,'{}','{"output": {"text": "<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.", "cut_off": false, "model": "sim-worker", "tool_calls": [], "seconds": 0.0013622910000776756, "micro_usd": 1275}}','running',1.79861283577300214769e+09,'1a2c5adb6ad8be11381f95977a5',NULL,NULL,NULL,0,0,0,0);
+INSERT INTO "steps" VALUES('1a2c5adb6b81f6e591964f3ae','attempt:t1:1','attempt','t1',1,'agent.writer',1,'{}','{}','running',1.79861283580800509454e+09,'1a2c5adb6d0245a3d55b62d7cee',NULL,NULL,NULL,0,0,0,0);
 CREATE TABLE subtasks (
 	job_id TEXT NOT NULL, 
 	id TEXT NOT NULL, 
@@ -293,14 +293,14 @@ CREATE TABLE subtasks (
 	PRIMARY KEY (job_id, id), 
 	FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
 );
-INSERT INTO "subtasks" VALUES('1a2b14c57d397b425e919b30e','t1',1,0,'researcher','researcher','Do part 1. <<subtask t1>>','[]','accepted',2,9.0,'<<result t1 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',1,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2b14c57d397b425e919b30e','t2',1,1,'writer','writer','Do part 2. <<subtask t2>>','["t1"]','accepted',2,9.0,'<<result t2 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',1,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2b14c5a1e1566872e492223','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','accepted',1,9.0,'<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2b14c5a1e1566872e492223','t2',1,1,'writer','writer','Do your part. <<subtask t2>>','["t1"]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2b14c5a872ff173616ad654','t1',1,0,'treasurer','treasurer','Do your part. <<subtask t1>>','[]','waiting',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2b14c5aa63c0c42b20d7f3a','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','validating',1,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2b14c5ab9855395853fe4b9','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "subtasks" VALUES('1a2b14c5aea8215d9fa0e606c','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2c5adb34798a265cc91ab94','t1',1,0,'researcher','researcher','Do part 1. <<subtask t1>>','[]','accepted',2,9.0,'<<result t1 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',1,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2c5adb34798a265cc91ab94','t2',1,1,'writer','writer','Do part 2. <<subtask t2>>','["t1"]','accepted',2,9.0,'<<result t2 try=2 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',1,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2c5adb5e2383484193016d7','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','accepted',1,9.0,'<<result t1 try=1 ok=1>> Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level. Sales grew through the spring and then held level.',432,'Good.',0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2c5adb5e2383484193016d7','t2',1,1,'writer','writer','Do your part. <<subtask t2>>','["t1"]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2c5adb645c14c55ea98f099','t1',1,0,'treasurer','treasurer','Do your part. <<subtask t1>>','[]','waiting',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2c5adb6736b74db5036f548','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','validating',1,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2c5adb69787a43697fcb451','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "subtasks" VALUES('1a2c5adb6b81f6e591964f3ae','t1',1,0,'writer','writer','Do your part. <<subtask t1>>','[]','running',0,NULL,NULL,0,NULL,0,0,0,0,NULL,NULL,NULL);
 CREATE TABLE summaries (
 	job_id TEXT NOT NULL, 
 	"key" TEXT NOT NULL, 
@@ -318,19 +318,19 @@ INSERT INTO "totals" VALUES('["confirmed", "researcher", "sim-worker"]',3033,NUL
 INSERT INTO "totals" VALUES('["confirmed", "supervisor", "sim-judge"]',4579,NULL);
 INSERT INTO "totals" VALUES('["confirmed", "supervisor", "sim-supervisor"]',2098,NULL);
 INSERT INTO "totals" VALUES('["confirmed", "writer", "sim-worker"]',4898,NULL);
-INSERT INTO "totals" VALUES('["microseconds", "sim-judge"]',5507,NULL);
-INSERT INTO "totals" VALUES('["microseconds", "sim-supervisor"]',148504,NULL);
-INSERT INTO "totals" VALUES('["microseconds", "sim-worker"]',7369,NULL);
-INSERT INTO "totals" VALUES('["period_spent", "day", "1798243200.0", "agent:researcher"]',3033,1798329600.0);
-INSERT INTO "totals" VALUES('["period_spent", "day", "1798243200.0", "agent:supervisor"]',6677,1798329600.0);
-INSERT INTO "totals" VALUES('["period_spent", "day", "1798243200.0", "agent:writer"]',4898,1798329600.0);
-INSERT INTO "totals" VALUES('["period_spent", "day", "1798243200.0", "fleet"]',14608,1798329600.0);
-INSERT INTO "totals" VALUES('["period_spent", "day", "1798243200.0", "tenant:acme"]',14608,1798329600.0);
-INSERT INTO "totals" VALUES('["period_spent", "hour", "1798268400.0", "agent:researcher"]',3033,1798272000.0);
-INSERT INTO "totals" VALUES('["period_spent", "hour", "1798268400.0", "agent:supervisor"]',6677,1798272000.0);
-INSERT INTO "totals" VALUES('["period_spent", "hour", "1798268400.0", "agent:writer"]',4898,1798272000.0);
-INSERT INTO "totals" VALUES('["period_spent", "hour", "1798268400.0", "fleet"]',14608,1798272000.0);
-INSERT INTO "totals" VALUES('["period_spent", "hour", "1798268400.0", "tenant:acme"]',14608,1798272000.0);
+INSERT INTO "totals" VALUES('["microseconds", "sim-judge"]',7964,NULL);
+INSERT INTO "totals" VALUES('["microseconds", "sim-supervisor"]',198362,NULL);
+INSERT INTO "totals" VALUES('["microseconds", "sim-worker"]',8983,NULL);
+INSERT INTO "totals" VALUES('["period_spent", "day", "1798588800.0", "agent:researcher"]',3033,1798675200.0);
+INSERT INTO "totals" VALUES('["period_spent", "day", "1798588800.0", "agent:supervisor"]',6677,1798675200.0);
+INSERT INTO "totals" VALUES('["period_spent", "day", "1798588800.0", "agent:writer"]',4898,1798675200.0);
+INSERT INTO "totals" VALUES('["period_spent", "day", "1798588800.0", "fleet"]',14608,1798675200.0);
+INSERT INTO "totals" VALUES('["period_spent", "day", "1798588800.0", "tenant:acme"]',14608,1798675200.0);
+INSERT INTO "totals" VALUES('["period_spent", "hour", "1798610400.0", "agent:researcher"]',3033,1798614000.0);
+INSERT INTO "totals" VALUES('["period_spent", "hour", "1798610400.0", "agent:supervisor"]',6677,1798614000.0);
+INSERT INTO "totals" VALUES('["period_spent", "hour", "1798610400.0", "agent:writer"]',4898,1798614000.0);
+INSERT INTO "totals" VALUES('["period_spent", "hour", "1798610400.0", "fleet"]',14608,1798614000.0);
+INSERT INTO "totals" VALUES('["period_spent", "hour", "1798610400.0", "tenant:acme"]',14608,1798614000.0);
 INSERT INTO "totals" VALUES('["period_spent", "month", "1796083200.0", "agent:researcher"]',3033,1798761600.0);
 INSERT INTO "totals" VALUES('["period_spent", "month", "1796083200.0", "agent:supervisor"]',6677,1798761600.0);
 INSERT INTO "totals" VALUES('["period_spent", "month", "1796083200.0", "agent:writer"]',4898,1798761600.0);
