@@ -22,7 +22,8 @@ from shiftboss_ops.cli.event_text import doubts
 from shiftboss_ops.cli.progress import Progress
 from shiftboss_ops.cli.terminal import say
 from shiftboss_ops.startup import beside_progress, check_models, check_tools, open_database, storage
-from shiftboss_orchestrator import deciding, steering, submitting
+from shiftboss_orchestrator import approvals as deciding
+from shiftboss_orchestrator import steering, submitting
 
 POLL_SECONDS = 0.1
 HELD_UP_SECONDS = 1.5  # a holdup that is seen for less may be one that was just lifted
@@ -137,5 +138,4 @@ def _decide(db: Database, id: str, decision: Decision, by: str) -> None:
 
 
 def _cancel(db: Database, id: str) -> None:
-    with db.transaction() as conn:
-        steering.cancel(conn, id)
+    steering.cancel(db, id)

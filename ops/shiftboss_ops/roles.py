@@ -8,6 +8,7 @@ import sys
 import time
 from typing import Any
 
+from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.lifeline import read_order
 from shiftboss.logs import log_to_stderr
 from shiftboss.settings.schema import Settings
@@ -29,14 +30,11 @@ def serve(role: str, settings: Settings, **options: Any) -> None:
 
         flower.serve(settings, socket.socket(fileno=options["listener"]), options["login"])
         return
-    if role == "supervisor":
-        from shiftboss_orchestrator import supervisor
+    from shiftboss_ops import celery_worker
 
-        supervisor.serve(settings, **options)
-    else:
-        from shiftboss_workers import worker
-
-        worker.serve(settings, **options)
+    agents = options.pop("agents", None) or settings.agent_names
+    queues = [SUPERVISOR_QUEUE] if role == "supervisor" else [agent_queue(x) for x in agents]
+    celery_worker.serve(settings, queues, **options)
 
 
 def _follow_parent() -> None:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import date
 
+from shiftboss.core.queues import SUPERVISOR_QUEUE, queue_agent
 from shiftboss.errors import InvalidRequest, Unavailable
 from shiftboss.folders import prepare_data_dir
 from shiftboss.llm.prices import price_of
@@ -22,6 +23,23 @@ from shiftboss_ops.embedded.redis_server import embedded_redis
 from shiftboss_ops.redis_claim import claimed, identity_of
 
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def ready_to_serve(settings: Settings, queues: Collection[str]) -> Iterator[Settings]:
+    """Check the models, the tools and the storage that a process with these queues needs."""
+    agents = [queue_agent(queue) for queue in queues if queue != SUPERVISOR_QUEUE]
+    models: set[str] = set()
+    for team in settings.all_teams.values():
+        if SUPERVISOR_QUEUE in queues:
+            models |= team.supervisor_models
+        if served := [name for name in team.by_name if team.full_name(name) in agents]:
+            models |= team.specialist_models(served)
+    check_models(settings, models)
+    if agents:
+        check_tools(settings, agents)
+    with storage(settings, create=False) as settings:
+        yield settings
 
 
 def check_models(settings: Settings, models: Collection[str]) -> None:

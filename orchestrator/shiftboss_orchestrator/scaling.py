@@ -2,6 +2,7 @@
 
 import time
 
+from shiftboss.celery import BROKER_ERRORS, SET_SLOTS, Broker
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.documents import Scaled, ScaledWorker
 from shiftboss.errors import Unavailable
@@ -10,7 +11,6 @@ from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import SUPERVISOR
 from shiftboss.store import fleet
 from shiftboss.store.database import Database
-from shiftboss.transport import BROKER_ERRORS, SET_SLOTS, Broker
 from shiftboss_orchestrator.operating import check_names
 
 PATIENCE_SECONDS = 8

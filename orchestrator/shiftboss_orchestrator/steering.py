@@ -1,45 +1,42 @@
 """Cancelling and resuming jobs, one at a time or by filter. It needs only SQL."""
 
 from collections.abc import Callable, Collection
-from functools import partial
 
 from sqlalchemy import Connection, select
 
-from shiftboss.core.states import UNFINISHED, JobStatus
+from shiftboss.core.states import RESUMABLE, UNFINISHED, JobStatus
+from shiftboss.engine.outcomes import Cancelled, Outcome, Resumed
 from shiftboss.errors import Conflict
 from shiftboss.inputs import JobFilter, RequestBudget
 from shiftboss.store.database import Database, in_parts
-from shiftboss.store.ending import end_job
 from shiftboss.store.tables import jobs
-from shiftboss.store.transition import Transition, transition, transitions
+from shiftboss.store.transitions import apply, lock_job, lock_jobs
 from shiftboss.store.views import matching
+from shiftboss.tracing.jobs import report_endings
 
-RESUMABLE = (JobStatus.PARTIAL, JobStatus.FAILED, JobStatus.CANCELLED)
 
-
-def cancel(conn: Connection, job_id: str) -> None:
-    """No call starts after this commits. Cancelling a job that is over changes nothing."""
-    with transition(conn, job_id) as t:
-        if not t.job.status.final:
-            _cancel(t)
+def cancel(db: Database, job_id: str) -> None:
+    """No call starts after this. Cancelling a job that is over changes nothing."""
+    with db.transaction() as conn:
+        changes = apply(conn, [(lock_job(conn, job_id), Cancelled())])
+    report_endings(db, changes)
 
 
 def resume(conn: Connection, job_id: str, budget: RequestBudget | None) -> None:
-    """Put a job back in line. Admission starts it again, under the settings of that moment."""
-    with transition(conn, job_id) as t:
-        if t.job.status in RESUMABLE:
-            _resume(budget, t)
-        elif t.job.status == JobStatus.SUCCEEDED:
-            raise Conflict(f"Job {job_id} has succeeded, so there is nothing to resume.")
-        elif new_caps(t, budget) != t.job.budget:  # otherwise it is the same resume again
-            raise Conflict(
-                f"Job {job_id} is still {t.job.status}. To change its budget, cancel it, "
-                "then resume it. For a shared cap, use `shiftboss budget set`."
-            )
+    """Put a job back in line. The same resume again changes nothing."""
+    job, resumed = lock_job(conn, job_id), _resumed(budget)
+    if job.row.status == JobStatus.SUCCEEDED:
+        raise Conflict(f"Job {job_id} has succeeded, so there is nothing to resume.")
+    if not job.row.status.final and not resumed.caps.items() <= job.row.budget.items():
+        raise Conflict(
+            f"Job {job_id} is still {job.row.status}. To change its budget, cancel it, "
+            "then resume it. For a shared cap, use `shiftboss budget set`."
+        )
+    apply(conn, [(job, resumed)])
 
 
 def cancel_matching(db: Database, wanted: JobFilter) -> int:
-    return _change_all(db, _find(db, wanted, UNFINISHED), UNFINISHED, _cancel)
+    return _change_all(db, _find(db, wanted, UNFINISHED), Cancelled())
 
 
 def resume_matching(
@@ -51,7 +48,11 @@ def resume_matching(
     """If `check_teams` refuses the jobs' teams, none is resumed."""
     found = _find(db, wanted, RESUMABLE)
     check_teams(set(found.values()))
-    return _change_all(db, found, RESUMABLE, partial(_resume, budget))
+    return _change_all(db, found, _resumed(budget))
+
+
+def _resumed(budget: RequestBudget | None) -> Resumed:
+    return Resumed(budget.model_dump(exclude_none=True) if budget else {})
 
 
 def _find(db: Database, wanted: JobFilter, statuses: Collection[JobStatus]) -> dict[int, str]:
@@ -61,38 +62,14 @@ def _find(db: Database, wanted: JobFilter, statuses: Collection[JobStatus]) -> d
         return dict(conn.execute(query).all())
 
 
-def _change_all(
-    db: Database,
-    numbers: Collection[int],
-    statuses: Collection[JobStatus],
-    change: Callable[[Transition], None],
-) -> int:
-    """Those that still have one of the statuses, oldest first, in short transactions."""
+def _change_all(db: Database, numbers: Collection[int], outcome: Outcome) -> int:
+    """Oldest first, in short transactions. Returns how many of them it has changed."""
     count = 0
     for part in in_parts(sorted(numbers)):
-        with db.transaction() as conn, transitions(conn, jobs.c.number.in_(part)) as changes:
-            for t in changes:
-                if t.job.status in statuses:
-                    change(t)
-                    count += 1
+        with db.transaction() as conn:
+            every = apply(
+                conn, [(job, outcome) for job in lock_jobs(conn, jobs.c.number.in_(part))]
+            )
+        report_endings(db, every)
+        count += sum(changes.new_status is not None for changes in every)
     return count
-
-
-def _cancel(t: Transition) -> None:
-    end_job(t, cancelled=True)
-
-
-def _resume(budget: RequestBudget | None, t: Transition) -> None:
-    t.set_status(
-        JobStatus.QUEUED,
-        round=t.job.round + 1,
-        budget=new_caps(t, budget),
-        answer=None,
-        output=None,
-        finished_at=None,
-        deadline_at=t.job.deadline_seconds and t.now + t.job.deadline_seconds,
-    )
-
-
-def new_caps(t: Transition, budget: RequestBudget | None) -> dict[str, float]:
-    return {**t.job.budget, **(budget.model_dump(exclude_none=True) if budget else {})}

@@ -1,21 +1,21 @@
-"""The supervisor role. It holds no state, so any number may run, and any may die."""
+"""The supervisor's steps and background loops. It holds no state, so any number may run."""
 
-import time
-from typing import NoReturn
+import logging
+import threading
+from collections.abc import Callable
 
-from shiftboss.core.queues import SUPERVISOR_QUEUE
+from redis import RedisError
+
 from shiftboss.core.states import StepKind
-from shiftboss.runtime.node import Node
 from shiftboss.runtime.services import Services
-from shiftboss.settings.schema import Settings
 from shiftboss.store import totals
-from shiftboss_orchestrator.admission.admission import Admission
-from shiftboss_orchestrator.consulting import consult
-from shiftboss_orchestrator.duties import Duties
-from shiftboss_orchestrator.planner import plan
+from shiftboss.store.outages import DatabaseBroken, DatabaseDown
+from shiftboss_orchestrator.admission import Admission
+from shiftboss_orchestrator.approvals import consult
+from shiftboss_orchestrator.steps.plan import plan
+from shiftboss_orchestrator.steps.synthesize import synthesize
+from shiftboss_orchestrator.steps.validate import validate
 from shiftboss_orchestrator.sweeper import Sweeper
-from shiftboss_orchestrator.synthesis import synthesize
-from shiftboss_orchestrator.validation import validate
 from shiftboss_orchestrator.webhooks.courier import Courier
 
 HANDLERS = {
@@ -27,29 +27,60 @@ HANDLERS = {
 TICK_SECONDS = 0.2
 COUNTING_SECONDS = 5
 ADMISSION_POLL_SECONDS = 0.5  # a wake-up normally comes first
-SHORTEST_REST_SECONDS, LONGEST_REST_SECONDS = 0.05, 0.4  # of admission, while wake-ups gather
+AFTER_OUTAGE_SECONDS, AFTER_ERROR_SECONDS = 0.2, 2
+log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, *, only: str | None = None) -> NoReturn:
+def start_background_loops(services: Services, *, only: str | None = None) -> None:
     """With `only`, admit and recover that one job, and leave the backlog alone."""
-    services = Services(settings)
     admission, sweeper = Admission(services, only=only), Sweeper(services, only=only)
+    webhooks = Courier(services.db, services.settings.webhooks, only)
 
     def admit() -> None:
-        began = time.monotonic()
         if not admission.admit():
-            rest = 8 * (time.monotonic() - began)  # a turn is slow when the process is busy
-            time.sleep(min(max(rest, SHORTEST_REST_SECONDS), LONGEST_REST_SECONDS))
             services.broker.wait_for_wake(ADMISSION_POLL_SECONDS)
 
     def counting() -> None:
         totals.catch_up(services.db)
 
-    node = Node(services, "supervisor", [SUPERVISOR_QUEUE], HANDLERS)
-    duties = Duties(until=services.draining)
-    duties.repeat(sweeper.tick, rest=TICK_SECONDS)
-    duties.repeat(sweeper.sweep, rest=min(services.lease_seconds / 4, 2))
-    duties.repeat(admit, rest=0)
-    duties.repeat(counting, rest=COUNTING_SECONDS)
-    duties.repeat(Courier(services.db, settings.webhooks, only).deliver_due, rest=TICK_SECONDS)
-    node.serve()
+    loops = BackgroundLoops(until=services.draining)
+    loops.repeat(sweeper.tick, rest=TICK_SECONDS)
+    loops.repeat(sweeper.sweep, rest=min(services.lease_seconds / 4, 2))
+    loops.repeat(admit, rest=0)
+    loops.repeat(counting, rest=COUNTING_SECONDS)
+    loops.repeat(webhooks.deliver_due, rest=TICK_SECONDS)
+
+
+class BackgroundLoops:
+    """Each has a thread of its own, and outlasts any outage."""
+
+    def __init__(self, *, until: threading.Event) -> None:
+        self._until = until
+        self._troubled: set[str] = set()  # an outage is reported once, not by every loop
+
+    def repeat(self, action: Callable[[], None], *, rest: float) -> None:
+        def loop() -> None:
+            pause = 0.0
+            while not self._until.wait(pause):
+                pause = max(rest, self._try(action))
+
+        threading.Thread(target=loop, name=action.__name__, daemon=True).start()
+
+    def _try(self, action: Callable[[], None]) -> float:
+        """Returns the least time to wait before the next try."""
+        name = action.__name__
+        try:
+            action()
+        except (DatabaseDown, RedisError) as error:
+            if not (self._troubled or isinstance(error, DatabaseBroken)):  # that has its own alarm
+                subject = "Redis cannot be used: " if isinstance(error, RedisError) else ""
+                log.warning("%s%s Work waits until it is back.", subject, error)
+            self._troubled.add(name)
+            return AFTER_OUTAGE_SECONDS
+        except Exception:
+            log.exception("The supervisor's %s failed, and will be tried again.", name)
+            return AFTER_ERROR_SECONDS
+        if self._troubled == {name}:
+            log.info("The database and Redis answer again.")
+        self._troubled.discard(name)
+        return 0

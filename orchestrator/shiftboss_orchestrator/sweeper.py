@@ -5,20 +5,19 @@ import time
 from collections.abc import Sequence
 
 from shiftboss.core.series import Recovery
-from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.crash_points import reach
+from shiftboss.engine.job import Step
+from shiftboss.engine.outcomes import Overdue
 from shiftboss.ledger.upkeep import rebuild_if_stale, reconcile
 from shiftboss.runtime.agreement import compare_terms
 from shiftboss.runtime.failing_batches import lift_idle_pauses, pause_failing_batches
 from shiftboss.runtime.services import Services
-from shiftboss.store import fleet, jobs, recovery, totals
-from shiftboss.store.ending import end_job
+from shiftboss.store import fleet, jobs, recovery, tables, totals, transitions
 from shiftboss.store.recovery import Unclaimed
-from shiftboss.store.steps import Step, touch_late
-from shiftboss.store.transition import transition
+from shiftboss.store.steps import touch_late
+from shiftboss.tracing.jobs import report_endings
 
 log = logging.getLogger(__name__)
-PAST_DEADLINE = Reason(ReasonCode.DEADLINE, "The job passed its deadline. Resume it to go on.")
 
 
 class Sweeper:
@@ -38,8 +37,8 @@ class Sweeper:
             state = fleet.read_state(conn)
             overdue = jobs.overdue(conn, only=self._only)
         self._note_contact()
-        for job_id in overdue:
-            self._end_overdue(job_id)
+        if overdue:
+            self._end_overdue(overdue)
         if self._services.ledger.epoch() != state.epoch:
             self._rebuild()
         with self._db.write() as conn:
@@ -53,7 +52,7 @@ class Sweeper:
         with self._db.write() as conn:
             state = fleet.read_state(conn)
             expired = recovery.take_expired(conn) if time.monotonic() > self._reclaim_from else []
-            recovery.shelve_strays(conn)
+            recovery.stop_strays(conn)
             totals.count_recoveries(conn, Recovery.EXPIRED_LEASE, len(expired))
             totals.count_recoveries(conn, Recovery.LOST_CALL, recovery.charge_orphans(conn))
         if expired:
@@ -93,10 +92,11 @@ class Sweeper:
             self._reclaim_from = time.monotonic() + self._lease
         self._last_contact = time.monotonic()
 
-    def _end_overdue(self, job_id: str) -> None:
-        with self._db.transaction() as conn, transition(conn, job_id) as t:
-            if t.job.deadline_at is not None and t.job.deadline_at < t.now:
-                end_job(t, reason=PAST_DEADLINE)
+    def _end_overdue(self, ids: Sequence[str]) -> None:
+        with self._db.transaction() as conn:
+            locked = transitions.lock_jobs(conn, tables.jobs.c.id.in_(ids), wait=False)
+            every = transitions.apply(conn, [(job, Overdue()) for job in locked])
+        report_endings(self._db, every)
 
     def _resend_lost(self, now: float) -> None:
         """A message is lost if, on two sweeps, its queue has moved past the time it was sent."""

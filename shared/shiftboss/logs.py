@@ -62,8 +62,8 @@ class _Json(_Readable):
         return json.dumps(line)
 
 
-def log_to_stderr(role: str, level: str, format: str = "text") -> None:
-    handler = logging.StreamHandler()
+def log_to_stderr(role: str, level: str, format: str = "text", file: str | None = None) -> None:
+    handler = logging.FileHandler(file) if file else logging.StreamHandler()
     handler.setFormatter(_Json(role) if format == "json" else _Readable(role))
     logging.basicConfig(level=LIBRARY_LEVEL, handlers=[handler], force=True)
     for package in OUR_PACKAGES:

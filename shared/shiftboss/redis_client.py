@@ -1,13 +1,10 @@
 """Connections to Redis that never block for long and never repeat a command."""
 
-import time
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
-from hiredis import pack_command
 from redis import ConnectionPool, Redis, RedisError, ResponseError
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
@@ -18,7 +15,6 @@ from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.settings.redis_url import query_options
 
 TIMEOUT_SECONDS = 3
-TRUSTED_SECONDS = 0.25  # a connection that has rested longer may have been closed
 CLUSTER = (
     "This Redis is a cluster, and Celery's queues cannot run on one. "
     "Set fleet.redis_url to a server with cluster mode off."
@@ -31,7 +27,6 @@ UNTRUSTED = (
     "Check the host in fleet.redis_url. If a private authority signed the certificate, "
     "add ?ssl_ca_certs=/path/to/ca.pem there."
 )
-Command = tuple[str | bytes | int | float, ...]
 
 
 def connection_options(url: str) -> dict[str, Any]:
@@ -60,38 +55,6 @@ def connect(url: str, *, on_connect: Callable[[Any], None] | None = None) -> Red
         "redis_connect_func": on_connect,
     }
     return Redis.from_pool(ConnectionPool(**ours | connection_options(url)))
-
-
-class Express:
-    """For the commands on every job's path, without the client's bookkeeping for each."""
-
-    def __init__(self, redis: Redis) -> None:
-        self._pool = redis.connection_pool
-        self._idle: deque[tuple[Any, float]] = deque()
-
-    def run(self, commands: Sequence[Command]) -> list[Any]:
-        """In one round trip."""
-        if not commands:
-            return []
-        connection = self._take()
-        try:
-            packed = b"".join(pack_command(cast(Any, command)) for command in commands)
-            connection.send_packed_command([packed], check_health=False)
-            replies = [connection.read_response() for _ in commands]
-        except BaseException:
-            connection.disconnect()
-            self._pool.release(connection)
-            raise
-        self._idle.append((connection, time.monotonic()))
-        return replies
-
-    def _take(self) -> Any:
-        with suppress(IndexError):
-            connection, used_at = self._idle.pop()
-            if time.monotonic() - used_at < TRUSTED_SECONDS:
-                return connection
-            self._pool.release(connection)
-        return self._pool.get_connection()  # which tries it, and opens it again if need be
 
 
 def check_redis(url: str) -> None:

@@ -1,4 +1,5 @@
 from shiftboss.messages import list_key
+
 from tests.support.waiting import wait_for
 
 

@@ -5,8 +5,9 @@ import time
 from contextlib import contextmanager
 from functools import partial
 
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.messages import PRIORITY_STEPS, list_key
+
+from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.store.tables import calls
 from tests.support.audit import call_rows
 

@@ -16,10 +16,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+from shiftboss_orchestrator.admission.admission import Admission
+
 from shiftboss import crash_points
 from shiftboss.store import keys, totals
 from shiftboss.store.fleet import report_gone
-from shiftboss_orchestrator.admission.admission import Admission
 from tests.support.bench import agent
 from tests.support.by_hand import ByHand
 from tests.support.fleet import Fleet, merged, team_settings

@@ -3,12 +3,12 @@
 from contextlib import closing
 
 import pytest
+from shiftboss.store.prepared import Prepared
 from sqlalchemy import bindparam, exc, insert, select, text, update
 
 from shiftboss.core.states import StepKind
 from shiftboss.store import libpq, schema
 from shiftboss.store.database import Database, DatabaseDown
-from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import configs
 from tests.support.waiting import wait_for
 

@@ -4,11 +4,11 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 import pytest
+from shiftboss_orchestrator.admission.admission import Admission
 
 from shiftboss.inputs import BatchRequest, CapTarget, JobQuery, Target
 from shiftboss.store import fleet, jobs, steps, views
 from shiftboss_orchestrator import operating, queue_report
-from shiftboss_orchestrator.admission.admission import Admission
 from shiftboss_orchestrator.submitting import submit_batch
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.by_hand import ByHand

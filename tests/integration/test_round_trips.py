@@ -6,9 +6,9 @@ from contextlib import closing
 import psycopg
 import pytest
 from redis.connection import AbstractConnection
+from shiftboss.store.pipeline import Pipeline
 from sqlalchemy import event
 
-from shiftboss.store.pipeline import Pipeline
 from tests.support.by_hand import ByHand
 
 # For the standard job, from its submission to its answer. Lower them when a change saves some.

@@ -5,17 +5,17 @@ from contextlib import closing
 from threading import Barrier
 
 import pytest
+from shiftboss.store.transition import transition
 from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 
 from shiftboss.core.states import JobStatus, SubtaskStatus
-from shiftboss.runtime.interruptions import Superseded
+from shiftboss.engine.outcomes import Superseded
 from shiftboss.runtime.runner import perform
 from shiftboss.runtime.work import Work
 from shiftboss.store import recovery, steps, subtasks, tables
 from shiftboss.store.database import DatabaseDown
 from shiftboss.store.steps import Lease
-from shiftboss.store.transition import transition
 from tests.support.by_hand import ByHand
 from tests.support.stage import subtask
 

@@ -4,6 +4,7 @@ import json
 from contextlib import closing, contextmanager
 from itertools import count
 
+from shiftboss_orchestrator.admission.admission import Admission
 from sqlalchemy import update
 
 from shiftboss.core.states import StepState
@@ -13,7 +14,6 @@ from shiftboss.store import views
 from shiftboss.store.tables import steps
 from shiftboss.testing import ScriptedReply, ScriptedToolCall
 from shiftboss_orchestrator import steering
-from shiftboss_orchestrator.admission.admission import Admission
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support import user_tools
 from tests.support.by_hand import ByHand

@@ -2,6 +2,7 @@
 
 import time
 
+from shiftboss_orchestrator.admission.admission import Admission
 from sqlalchemy import select
 
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
@@ -15,7 +16,6 @@ from shiftboss.store import schema, views
 from shiftboss.store.fleet import report_alive
 from shiftboss.store.steps import STEP_COLUMNS, Step
 from shiftboss.store.tables import steps
-from shiftboss_orchestrator.admission.admission import Admission
 from shiftboss_orchestrator.submitting import submit
 from shiftboss_orchestrator.supervisor import HANDLERS
 from shiftboss_orchestrator.sweeper import Sweeper

@@ -8,13 +8,13 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from shiftboss.store.transition import transition
 
 from shiftboss.core.states import JobStatus
 from shiftboss.documents import Event, Job, Trace
 from shiftboss.errors import ConfigError, Conflict, InvalidRequest
 from shiftboss.inputs import JobRequest
 from shiftboss.settings.loader import load_built_in, load_settings
-from shiftboss.store.transition import transition
 from shiftboss_ops.evaluation.arms import lone_arm, team_arm
 from shiftboss_ops.evaluation.bench import open_bench
 from shiftboss_ops.evaluation.grading import Judged, grade

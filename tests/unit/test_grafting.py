@@ -1,7 +1,7 @@
 import pytest
 
-from shiftboss.core.answer import Subtask
 from shiftboss.core.grafting import graft
+from shiftboss.core.graph import Subtask
 from shiftboss.core.levels import Level
 from shiftboss.core.plan import PlannedSubtask, UnsoundPlan, check_plan
 from shiftboss.core.states import SubtaskStatus

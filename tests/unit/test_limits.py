@@ -8,11 +8,11 @@ import pytest
 
 from shiftboss.core.plan import UnsoundPlan, read_plan
 from shiftboss.core.schemas import Misfit, check_fit, schema_fault
+from shiftboss.engine.outcomes import Park
 from shiftboss.llm.context import fit_context
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.wire.common import parse
 from shiftboss.quick_json import has_more_values
-from shiftboss.runtime.interruptions import Park
 from shiftboss.runtime.memory import LargeRequests
 
 MB = 2**20

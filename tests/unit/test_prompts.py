@@ -2,8 +2,9 @@ import re
 
 import pytest
 from jinja2 import UndefinedError
+from shiftboss_orchestrator.briefing import Briefing
 
-from shiftboss.core.answer import Subtask
+from shiftboss.core.graph import Subtask
 from shiftboss.core.plan import plan_schema
 from shiftboss.core.states import SubtaskStatus
 from shiftboss.core.turns import route_schema
@@ -13,7 +14,6 @@ from shiftboss.llm.prompt import Prompt, quote
 from shiftboss.llm.reserves import LABEL_BYTES, OWN_WORDS_BYTES
 from shiftboss.llm.types import Schema
 from shiftboss.settings.team import Agent, Supervisor, Validation
-from shiftboss_orchestrator.briefing import Briefing
 
 AGENT = Agent(name="a", model="m")
 SUPERVISOR = Supervisor(model="m")

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from shiftboss.core.answer import Subtask
+from shiftboss.core.graph import Subtask
 from shiftboss.core.levels import Level
 from shiftboss.core.states import SubtaskStatus
 from shiftboss.core.turns import BadTurn, read_turn

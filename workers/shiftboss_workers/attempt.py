@@ -1,22 +1,19 @@
 """A specialist's attempt at a subtask: the header of its chord."""
 
 from dataclasses import replace
-from functools import partial
 
-from shiftboss.core.answer import Subtask
 from shiftboss.core.candidates import Candidate
+from shiftboss.core.graph import Subtask
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
 from shiftboss.core.typed import bare
 from shiftboss.core.verdict import apply_rules
+from shiftboss.engine.outcomes import Attempted, Park, StepFailed
 from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.reserves import attempt_reserves
 from shiftboss.llm.types import Json, Reply, Request
-from shiftboss.runtime.interruptions import Park, StepFailed
-from shiftboss.runtime.work import Change, Work
+from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Agent
-from shiftboss.store.dispatch import hand_in
-from shiftboss.store.progress import is_stepwise
 from shiftboss_workers.call_keys import CallKeys
 from shiftboss_workers.tool_loop import Findings, ToolLoop
 from shiftboss_workers.tools import escalate
@@ -28,7 +25,7 @@ MOST_TOOL_OUTAGES, LONGEST_WAIT_SECONDS = 12, 60
 OUTAGES = "tool outages"
 
 
-def attempt(work: Work) -> Change:
+def attempt(work: Work) -> Attempted:
     try:
         return _attempt(work)
     except ConfigError as error:
@@ -39,7 +36,7 @@ def attempt(work: Work) -> Change:
         raise _after_outage(work, str(error)) from None
 
 
-def _attempt(work: Work) -> Change:
+def _attempt(work: Work) -> Attempted:
     subtask, inputs = work.subtask, work.inputs
     agent = _agent_for(work, subtask)
     schema, offers = _schema_for(work, agent), _equip(work, agent)
@@ -68,7 +65,7 @@ def _attempt(work: Work) -> Change:
         micro_usd=found.micro_usd,
         seconds=found.seconds,
     )
-    return partial(hand_in, work.level, work.step, candidate, _facts(agent, answer, found))
+    return Attempted(candidate, _facts(agent, answer, found))
 
 
 def _agent_for(work: Work, subtask: Subtask) -> Agent:
@@ -80,7 +77,7 @@ def _agent_for(work: Work, subtask: Subtask) -> Agent:
 
 def _schema_for(work: Work, agent: Agent) -> Json | None:
     """The agent's own; or the request's, unless validators may want another form."""
-    gives_the_answer = work.extent.subtasks == 1 and not is_stepwise(work.job, work.level)
+    gives_the_answer = work.job.graph_summary.subtasks == 1 and not work.job.is_stepwise(work.level)
     if agent.output_schema is None and gives_the_answer and not agent.validators:
         return work.request.get("output_schema")
     return agent.output_schema

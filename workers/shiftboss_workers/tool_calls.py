@@ -6,15 +6,15 @@ from dataclasses import asdict, replace
 
 from shiftboss.core.approvals import ApprovalKind, Choice, Petition, Ruling
 from shiftboss.core.schemas import Misfit
+from shiftboss.core.states import JobStatus
 from shiftboss.core.text import clip
 from shiftboss.core.typed import read_typed
 from shiftboss.crash_points import reach
+from shiftboss.engine.outcomes import Park
 from shiftboss.llm.prompt import as_text
 from shiftboss.llm.types import Json, ToolCall
-from shiftboss.runtime.interruptions import Park
-from shiftboss.runtime.people import ask_people
 from shiftboss.runtime.work import Work
-from shiftboss.store import artifacts, effects
+from shiftboss.store import artifacts, effects, steps, transitions
 from shiftboss.store.database import patiently
 from shiftboss.tool_context import ToolContext
 from shiftboss.tracing.calls import trace_tool_call
@@ -65,7 +65,7 @@ class Caller:
                     petitions[name] = _petition(name, call.name, _arguments(offer, call))
             except Misfit as misfit:
                 refusals[name] = refused(f"The arguments are wrong. {misfit}")
-        rulings = zip(petitions, ask_people(self._work, *petitions.values()), strict=True)
+        rulings = zip(petitions, self._work.ask_people(*petitions.values()), strict=True)
         return refusals | {name: _denial(r) for name, r in rulings if r.decision != Choice.APPROVE}
 
     def _call(
@@ -88,7 +88,7 @@ class Caller:
         told = {k: v for k, v in asdict(outcome).items() if v and k not in ("text", "made")}
         work.remember(name, asdict(outcome))
         work.note("tool", **asked, **which, result=outcome.text, **told)
-        work.save()
+        work.commit()
         if outcome.status == "unknown":
             log.warning("Job %s: the outcome of a call to %s is unknown.", work.job.id, call.name)
         return outcome
@@ -123,9 +123,17 @@ class Caller:
 
     def _earlier(self, key: str) -> Outcome | None:
         """Put the call on record. If it is there already, it must not run again."""
-        work, found = self._work, []
-        work.save(lambda t: found.append(effects.begin(t.conn, work.lease, key)))
-        earlier = found[-1]
+        work = self._work
+
+        def begin() -> effects.Earlier | None:
+            with work.services.db.transaction() as conn:
+                job = transitions.lock_job(conn, work.job.id).row
+                if job.status != JobStatus.RUNNING or not steps.is_held(conn, work.lease):
+                    raise Park  # its commit will find the step superseded
+                return effects.begin(conn, work.lease, key)
+
+        work.commit()
+        earlier = patiently(begin)
         if earlier is None:
             reach("after_effect_before_tool")
             return None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.errors import InvalidRequest
 from shiftboss_ops.cli.options import Config
 
@@ -76,9 +77,7 @@ def supervisor(config: Config = None) -> None:
     settings = _load(config, "supervisor")
     from shiftboss_ops import roles, startup
 
-    teams = settings.all_teams.values()
-    startup.check_models(settings, {model for team in teams for model in team.supervisor_models})
-    with startup.storage(settings, create=False) as settings:
+    with startup.ready_to_serve(settings, [SUPERVISOR_QUEUE]) as settings:
         roles.serve("supervisor", settings)
 
 
@@ -92,13 +91,7 @@ def worker(
     names = _served(settings, agents)
     from shiftboss_ops import roles, startup
 
-    models: set[str] = set()
-    for team in settings.all_teams.values():
-        if served := [name for name in team.by_name if team.full_name(name) in names]:
-            models |= team.specialist_models(served)
-    startup.check_models(settings, models)
-    startup.check_tools(settings, names)
-    with startup.storage(settings, create=False) as settings:
+    with startup.ready_to_serve(settings, [agent_queue(name) for name in names]) as settings:
         roles.serve("worker", settings, agents=names)
 
 

@@ -57,8 +57,7 @@ class Bench:
 
     def cancel(self, id: str) -> None:
         start_tracing(self.arm.settings, "eval")
-        with self.db.transaction() as conn:
-            steering.cancel(conn, id)
+        steering.cancel(self.db, id)
 
     def cancel_all_but(self, wanted: Collection[str | None]) -> None:
         """What an interrupted run of other rows has left would be paid for and never reported."""

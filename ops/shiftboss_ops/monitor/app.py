@@ -22,9 +22,9 @@ from tornado.httputil import HTTPServerRequest
 from tornado.ioloop import IOLoop, PeriodicCallback
 from tornado.web import HTTPError, RequestHandler
 
+from shiftboss.celery import BROKER_ERRORS, ENABLE_EVENTS, Broker
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.settings.schema import Settings
-from shiftboss.transport import BROKER_ERRORS, ENABLE_EVENTS, Broker
 from shiftboss_ops.monitor.guard import Refusal, authorization, refusal
 
 ASK_SECONDS = 2

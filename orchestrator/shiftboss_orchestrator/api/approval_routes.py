@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from shiftboss.documents import Approval, Approvals
 from shiftboss.inputs import ApprovalQuery, Decision, Label
 from shiftboss.store import approvals
-from shiftboss_orchestrator import deciding
+from shiftboss_orchestrator import approvals as deciding
 from shiftboss_orchestrator.api.access import Calling
 from shiftboss_orchestrator.api.desk import AtDesk
 

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from shiftboss.celery import Broker
 from shiftboss.errors import ShiftbossError
 from shiftboss.redis_client import check_redis
 from shiftboss.runtime.alarm import DatabaseAlarm
 from shiftboss.settings.schema import Settings
 from shiftboss.store.database import Database, DatabaseDown
 from shiftboss.store.schema import check_writable
-from shiftboss.transport import Broker
 from shiftboss_orchestrator.api.watcher import Watcher
 
 

@@ -88,8 +88,7 @@ def get_artifact(desk: AtDesk, id: JobId, name: str) -> Response:
 @router.post("/{id}/cancel")
 def cancel_job(desk: AtDesk, id: JobId) -> Job:
     """Start no more calls for a job. It keeps what was accepted, and can be resumed."""
-    with desk.db.transaction() as conn:
-        steering.cancel(conn, id)
+    steering.cancel(desk.db, id)
     desk.wake_admission()
     return _read(desk, id)
 

@@ -3,47 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shiftboss.core.states import JobStatus, Reason, ReasonCode, SubtaskStatus
-from shiftboss.core.text import clip
-
-
-@dataclass(frozen=True)
-class Subtask:
-    id: str
-    agent: str
-    instruction: str
-    depends_on: Sequence[str]
-    status: SubtaskStatus
-    attempts: int
-    score: float | None
-    output: str | None  # the latest that has had a verdict, accepted or not
-    feedback: str | None
-    reason: Reason | None
-    replaced: bool = False  # it failed, and a later plan has taken its place
-    retries: int = 0  # since the job was started or resumed
-    moved: bool = False  # to another agent, after it failed with the first
-    planned_for: str | None = None  # the agent that the plan named
-    vouched: bool = False  # a person accepted it
-
-    @property
-    def accepted(self) -> bool:
-        return self.status == SubtaskStatus.ACCEPTED
-
-    @property
-    def judged(self) -> bool:
-        return self.output is not None
-
-    @property
-    def title(self) -> str:
-        return clip(self.instruction, 100)
-
-    @property
-    def why_missing(self) -> str:
-        if self.reason:
-            return self.reason.message
-        if self.status == SubtaskStatus.SKIPPED:
-            return "It depends on a subtask that failed."
-        return "The job ended before it was done."
+from shiftboss.core.graph import Graph, Subtask
+from shiftboss.core.states import JobStatus, Reason, ReasonCode
 
 
 @dataclass(frozen=True)
@@ -76,7 +37,7 @@ def _side_by_side(accepted: Sequence[Subtask]) -> list[str]:
     return [f"## {each.id}: {each.title}\n\n{each.output}" for each in accepted]
 
 
-def first_reason(missing: Sequence[Subtask]) -> Reason | None:
+def first_reason(missing: Graph) -> Reason | None:
     """A lack of money comes before other causes, since a resume cannot pass without more."""
     failures = [(each.id, each.reason) for each in missing if each.reason]
     if not failures:

@@ -1,12 +1,13 @@
 """What a person is asked, and what they decide."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
 from shiftboss.core.text import clip
+from shiftboss.ids import new_id
 
 AWAITING = Holdup(Blocker.APPROVAL, "A person must decide. `shiftboss approvals` lists what waits.")
 NEEDED = Reason(ReasonCode.APPROVAL_NEEDED, AWAITING.message)
@@ -32,6 +33,7 @@ class Petition:
     summary: str
     details: Mapping[str, Any]
     choices: Sequence[Choice] = tuple(Choice)
+    id: str = field(default_factory=new_id, compare=False)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
 
-from shiftboss.core.answer import Subtask
+from shiftboss.core.graph import Subtask
 from shiftboss.core.levels import Level, parts
 from shiftboss.core.plan import Plan, PlannedSubtask
 

@@ -1,15 +1,17 @@
 """A job's graph of subtasks, and what comes next in it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from typing import Any, NamedTuple
 
-from shiftboss.core.states import ReasonCode, SubtaskStatus
+from shiftboss.core.states import Reason, ReasonCode, SubtaskStatus
+from shiftboss.core.text import clip
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Node:
-    """A subtask without its texts."""
+    """A subtask without its texts, so that a large graph is cheap to read."""
 
     id: str
     agent: str
@@ -17,19 +19,65 @@ class Node:
     status: SubtaskStatus = SubtaskStatus.PENDING
     attempts: int = 0
     output_bytes: int = 0
-    revision: int = 1
-    replaced: bool = False
-    reason_code: ReasonCode | None = None
+    revision: int = 1  # of the plan that added it
+    replaced: bool = False  # it failed, and a later plan has taken its place
+    reason: Reason | None = None
     judged: bool = False  # one of its outputs has had a verdict
+    retries: int = 0  # since the job was started or resumed
+    moved: bool = False  # to another agent, after it failed with the first
+    handed_in: Sequence[Mapping[str, Any]] | None = None  # candidates that wait for the others
+
+    @property
+    def accepted(self) -> bool:
+        return self.status == SubtaskStatus.ACCEPTED
+
+    @property
+    def reason_code(self) -> ReasonCode | None:
+        return self.reason.code if self.reason else None
 
 
-@dataclass(frozen=True)
-class Extent:
-    """Sums over a graph, which spare most steps the reading of it."""
+@dataclass(frozen=True, kw_only=True)
+class Subtask(Node):
+    instruction: str
+    score: float | None = None
+    output: str | None = None  # the latest that has had a verdict, accepted or not
+    feedback: str | None = None
+    planned_for: str | None = None  # the agent that the plan named
+    vouched: bool = False  # a person accepted it
 
-    subtasks: int
-    kept: int  # not replaced by a later plan
-    accepted_bytes: int
+    @property
+    def title(self) -> str:
+        return clip(self.instruction, 100)
+
+    @property
+    def why_missing(self) -> str:
+        if self.reason:
+            return self.reason.message
+        if self.status == SubtaskStatus.SKIPPED:
+            return "It depends on a subtask that failed."
+        return "The job ended before it was done."
+
+
+class GraphSummary(NamedTuple):
+    """Sums over a graph. They stand in the job's row, and spare most steps the reading of it."""
+
+    subtasks: int = 0
+    kept: int = 0  # not replaced by a later plan, as all of the following are
+    pending: int = 0
+    unfinished: int = 0
+    accepted_bytes: int = 0
+
+    def after(self, old: Node | None, new: Node) -> "GraphSummary":
+        """Once a subtask has changed, or has been added."""
+        terms = zip(self, _share_of(old) if old else GraphSummary(), _share_of(new), strict=True)
+        return GraphSummary(*(total - before + after for total, before, after in terms))
+
+
+def _share_of(node: Node) -> GraphSummary:
+    if node.replaced:
+        return GraphSummary(subtasks=1)
+    pending, unfinished = node.status == SubtaskStatus.PENDING, not node.status.final
+    return GraphSummary(1, 1, pending, unfinished, node.output_bytes if node.accepted else 0)
 
 
 Graph = Sequence[Node]

@@ -6,24 +6,12 @@ A subtask's id says where it stands: `t2/t1` is beneath `t2`.
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
-from shiftboss.core.states import SubtaskStatus
+from shiftboss.core.graph import Graph, Node
 from shiftboss.settings.team import Team
 
-
-class Placed(Protocol):
-    @property
-    def id(self) -> str: ...
-    @property
-    def status(self) -> SubtaskStatus: ...
-    @property
-    def replaced(self) -> bool: ...
-    @property
-    def judged(self) -> bool: ...
-
-
-P = TypeVar("P", bound=Placed)
+N = TypeVar("N", bound=Node)
 
 
 def parent_of(id: str) -> str | None:
@@ -35,7 +23,7 @@ def lineage(id: str | None) -> list[str]:
     return [id, *lineage(parent_of(id))] if id else []
 
 
-def parts(graph: Sequence[P], parent: str | None = None) -> list[P]:
+def parts(graph: Sequence[N], parent: str | None = None) -> list[N]:
     """What an answer is made of.
 
     A team that fell short still gives what it has accepted, unless its result was rejected above.
@@ -44,14 +32,14 @@ def parts(graph: Sequence[P], parent: str | None = None) -> list[P]:
     for each in graph:
         if parent_of(each.id) == parent:
             found += [] if each.replaced else [each]
-            if each.status != SubtaskStatus.ACCEPTED and not each.judged:
-                found += [p for p in parts(graph, each.id) if p.status == SubtaskStatus.ACCEPTED]
+            if not (each.accepted or each.judged):
+                found += [p for p in parts(graph, each.id) if p.accepted]
     return found
 
 
-def makeup(parts: Sequence[Placed]) -> str:
+def makeup(parts: Graph) -> str:
     """Tells whether a synthesis was made of just these accepted parts."""
-    accepted = sorted(each.id for each in parts if each.status == SubtaskStatus.ACCEPTED)
+    accepted = sorted(each.id for each in parts if each.accepted)
     return hashlib.sha256("\n".join(accepted).encode()).hexdigest()[:16]
 
 
@@ -85,9 +73,9 @@ class Level:
         """The id as this level's planner knows it."""
         return id.removeprefix(self.full_id(""))
 
-    def all_of(self, graph: Sequence[P]) -> list[P]:
+    def all_of(self, graph: Sequence[N]) -> list[N]:
         return [each for each in graph if parent_of(each.id) == self.parent]
 
-    def members(self, graph: Sequence[P]) -> list[P]:
+    def members(self, graph: Sequence[N]) -> list[N]:
         """Without the failures that a later plan has replaced."""
         return [each for each in self.all_of(graph) if not each.replaced]

@@ -1,7 +1,7 @@
 """How agents have done lately, and which of several that can do a subtask should get it."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
@@ -26,6 +26,7 @@ class Mark(NamedTuple):
 @dataclass(frozen=True)
 class Standing:
     marks: Sequence[Mark]
+    available: bool = True  # a worker serves it, it is not paused, and its model is not down
 
     @property
     def accepted(self) -> int:
@@ -63,25 +64,26 @@ def stand_ins(team: Team, agent: Agent) -> list[Agent]:
 
 
 def cheapest(agents: Sequence[Agent], standings: Mapping[str, Standing]) -> Agent | None:
-    """One with a record goes before one without, unless nothing of its work was accepted."""
+    """Of those that are available.
+
+    One with a record goes before one without, unless nothing of its work was accepted.
+    """
 
     def cost(agent: Agent) -> tuple[bool, bool, float]:
         known = standings[agent.name].per_accepted
         return known == math.inf, known is None, agent.cost_weight if known is None else known
 
-    return min(agents, key=cost, default=None)
+    return min((each for each in agents if standings[each.name].available), key=cost, default=None)
 
 
-def preferred(
-    planned: Agent, others: Sequence[Agent], up: Collection[str], standings: Mapping[str, Standing]
-) -> Agent:
+def preferred(planned: Agent, others: Sequence[Agent], standings: Mapping[str, Standing]) -> Agent:
     """The planned agent, unless it is down, or another has proved clearly cheaper."""
-    best = cheapest([other for other in others if other.name in up], standings)
+    best = cheapest(others, standings)
     if best is None:
         return planned
     own, its = standings[planned.name].per_accepted, standings[best.name].per_accepted
     cheaper = own is not None and its is not None and its < own * WORTH_A_SWITCH
-    return best if cheaper or planned.name not in up else planned
+    return best if cheaper or not standings[planned.name].available else planned
 
 
 def p_value(one: Standing, other: Standing) -> float:

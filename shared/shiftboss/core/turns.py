@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
-from shiftboss.core.answer import Subtask
 from shiftboss.core.grafting import same_words
+from shiftboss.core.graph import Subtask
 from shiftboss.core.levels import Level
 from shiftboss.core.plan import PlannedSubtask
 from shiftboss.core.reading import spelled_as

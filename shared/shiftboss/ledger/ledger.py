@@ -6,12 +6,11 @@ from importlib.resources import files
 from typing import Any
 
 from redis.commands.core import Script
-from redis.exceptions import NoScriptError
 
 from shiftboss.core.money import Cost
 from shiftboss.ledger.permits import Permits
 from shiftboss.quick_json import decode, encode
-from shiftboss.redis_client import Express, connect
+from shiftboss.redis_client import connect
 
 ACCOUNT, HOLD = "account:", "hold:"
 
@@ -73,7 +72,6 @@ class Ledger:
             for name in ("hold", "settle", "load", "open", "forget", "pace")
         )
         self.permits = Permits(self._redis.register_script(_source("permits")), fleet_id)
-        self._express = Express(self._redis)
         self._pace_key = f"pace:{fleet_id}:"
 
     def _check_connection(self, connection: Any) -> None:
@@ -84,11 +82,7 @@ class Ledger:
         connection.read_response()
 
     def _run(self, script: Script, *arguments: str | bytes) -> Any:
-        try:
-            [reply] = self._express.run([("EVALSHA", script.sha, 1, self.key, *arguments)])
-        except NoScriptError:
-            reply = script([self.key], arguments)
-        return decode(reply)
+        return decode(script([self.key], arguments))
 
     def hold(
         self, hold: Hold, ceilings: Mapping[str, Cost], aside: Aside | None = None
@@ -115,8 +109,8 @@ class Ledger:
             for scope, account in accounts.items()
         }
         fields |= {HOLD + hold.id: _stored(hold) for hold in holds}
-        [info] = self._express.run([("INFO", "server")])
-        return bool(self._load([self.key], [epoch, encode(fields), _run_id(info)]))
+        run_id = self._redis.info("server")["run_id"]
+        return bool(self._load([self.key], [epoch, encode(fields), run_id]))
 
     def epoch(self) -> int | None:
         """None when there is no ledger."""

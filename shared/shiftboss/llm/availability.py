@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from shiftboss.core.controls import Breaker, Controls
 from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
 from shiftboss.core.targets import owners, target
+from shiftboss.engine.outcomes import Park, StepFailed
 from shiftboss.llm.probe import check_model
 from shiftboss.llm.rate_limits import rate_limited
 from shiftboss.llm.types import Failure, Fault, Request
-from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Work
 from shiftboss.store import calls, fleet
 from shiftboss.store.database import patiently

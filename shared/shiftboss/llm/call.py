@@ -11,6 +11,7 @@ from shiftboss.core.money import dollars, to_usd
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
 from shiftboss.crash_points import reach
+from shiftboss.engine.outcomes import Park, StepFailed
 from shiftboss.errors import ConfigError
 from shiftboss.llm.availability import after_failure, after_reply, chosen_model, steer
 from shiftboss.llm.context import Fitted, fit_context
@@ -21,7 +22,6 @@ from shiftboss.llm.rate_limits import keep_pace, permitted
 from shiftboss.llm.summaries import with_summaries
 from shiftboss.llm.types import Failure, Payload, Reply, Request, Usage
 from shiftboss.quick_json import encode
-from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Effort
 from shiftboss.store.calls import Call

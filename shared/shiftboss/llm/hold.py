@@ -11,6 +11,7 @@ from shiftboss.core.money import Cost
 from shiftboss.core.states import CallState
 from shiftboss.core.targets import EVERYTHING, target
 from shiftboss.crash_points import reach
+from shiftboss.engine.outcomes import Park, StepFailed
 from shiftboss.ids import inner_id
 from shiftboss.ledger.ledger import Aside, Held, Refused, Unopened
 from shiftboss.ledger.upkeep import hold_of, open_batch
@@ -18,9 +19,7 @@ from shiftboss.llm.context import Fitted, most_tokens
 from shiftboss.llm.models import HostedModel
 from shiftboss.llm.types import Request
 from shiftboss.runtime.alerts import alert_exhausted
-from shiftboss.runtime.interruptions import Park, StepFailed
 from shiftboss.runtime.work import Work
-from shiftboss.store import calls
 from shiftboss.store.calls import Call
 from shiftboss.store.database import patiently
 
@@ -131,13 +130,9 @@ def _new_call(
 
 
 def _record(work: Work, call: Call, epoch: int) -> None:
-    def try_once() -> bool:
-        with work.services.db.write() as conn:
-            return calls.record(
-                conn, call, work.lease, epoch=epoch, revision=work.controls.revision
-            )
-
-    if not patiently(try_once):
+    if not work.services.writer.record(
+        work.lease, call, epoch=epoch, revision=work.controls.revision
+    ):
         work.owe(call.freed(), [])
         raise Park  # something has changed under this step, so it must look again
 

@@ -10,14 +10,14 @@ from functools import partial
 from redis import RedisError
 
 from shiftboss.core.states import Blocker, Holdup
+from shiftboss.engine.job import PLACE_IN_LINE
+from shiftboss.engine.outcomes import Park
 from shiftboss.ledger.permits import Ending
 from shiftboss.llm.context import Fitted, likely_tokens
 from shiftboss.llm.models import HostedModel
 from shiftboss.llm.types import Failure, Fault, Reply
-from shiftboss.runtime.interruptions import Park
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Work
-from shiftboss.store.steps import PLACE_IN_LINE
 
 SLACK_SECONDS = 1  # lets a step that wakes a little late keep its place under a rate limit
 MINUTE = 60 + 2 * SLACK_SECONDS  # stretched, so that no true minute holds too many even with slack

@@ -14,7 +14,6 @@ from shiftboss.llm.types import Reserves
 from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Effort, Team, Validation
 from shiftboss.store import steps
-from shiftboss.store.progress import needs_synthesis
 
 OWN_WORDS_BYTES = 1000  # our instructions to the judge or for the synthesis, with framing
 LABEL_BYTES = 200  # what names one subtask in a prompt
@@ -34,12 +33,12 @@ def attempt_reserves(work: Work, evidence: object = None) -> Reserves:
         verdict = _verdict(work, work.team, agent.validation, brief + size)
         return verdict + _part_in_synthesis(work, size)
 
-    return Reserves(_reserve_by_extent(work), own, partial(_moving, work))
+    return Reserves(_reserve_by_summary(work), own, partial(_moving, work))
 
 
 def verdict_reserves(work: Work, output: str) -> Reserves:
     part = _part_in_synthesis(work, size_of(output))
-    return Reserves(_reserve_by_extent(work), lambda _: part)
+    return Reserves(_reserve_by_summary(work), lambda _: part)
 
 
 def level_reserves(work: Work, graph: Graph, *, merging: bool = False) -> Reserves | None:
@@ -63,11 +62,13 @@ def reserve(work: Work, graph: Graph, level: Level | None = None) -> Cost:
     return sum((reserve(work, graph, each) for each in beneath), _reserve_of(work, level, graph))
 
 
-def _reserve_by_extent(work: Work) -> Cost:
+def _reserve_by_summary(work: Work) -> Cost:
     """The same, without reading the graph if it can have only one level."""
     if work.level.root.nested:
         return reserve(work, work.graph)
-    return synthesis_cost(work, work.level, work.extent.kept, work.extent.accepted_bytes)
+    return synthesis_cost(
+        work, work.level, work.job.graph_summary.kept, work.job.graph_summary.accepted_bytes
+    )
 
 
 def _reserve_of(work: Work, level: Level, graph: Graph) -> Cost:
@@ -77,7 +78,7 @@ def _reserve_of(work: Work, level: Level, graph: Graph) -> Cost:
 
 
 def synthesis_cost(work: Work, level: Level, subtask_count: int, output_bytes: int) -> Cost:
-    if not needs_synthesis(work.job, level, subtask_count):
+    if not work.job.needs_synthesis(level, subtask_count):
         return Cost()
     supervisor = level.team.supervisor
     size = common_size(work) + size_of(supervisor.prompt) + LABEL_BYTES * subtask_count
@@ -90,8 +91,12 @@ def synthesis_cost(work: Work, level: Level, subtask_count: int, output_bytes: i
 
 
 def _part_in_synthesis(work: Work, size: int) -> Cost:
-    members = len(work.level.members(work.graph)) if work.level.root.nested else work.extent.kept
-    if not needs_synthesis(work.job, work.level, members):
+    members = (
+        len(work.level.members(work.graph))
+        if work.level.root.nested
+        else work.job.graph_summary.kept
+    )
+    if not work.job.needs_synthesis(work.level, members):
         return Cost()
     return worst_case(work, work.team.supervisor.model, size, 0)
 

@@ -4,18 +4,17 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from shiftboss.core.money import Cost
 from shiftboss.core.states import ReasonCode
+from shiftboss.engine.outcomes import StepFailed
 from shiftboss.llm.context import Fitted, fit_context, likely_tokens, most_tokens
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.reserves import BYTES_PER_OUTPUT_TOKEN, worst_case
 from shiftboss.llm.types import Reply, Request, Reserves
-from shiftboss.runtime.interruptions import StepFailed
 from shiftboss.runtime.work import Work
 from shiftboss.store import summaries
-from shiftboss.store.transition import Transition
+from shiftboss.store.database import patiently
 
 CallModel = Callable[[Work, str, Request], Reply]
 MOST_PARTS = 32  # of one input; each takes a call
@@ -40,7 +39,7 @@ def with_summaries(work: Work, request: Request, call_model: CallModel) -> Reque
         try:
             if key not in known:
                 known[key] = _summarise(work, frugal, call_model, text, key, longest, context)
-                work.save(partial(_keep, work, request.model, text, key, known[key]))
+                _keep(work, request.model, text, key, known[key])
         except StepFailed as failure:
             if failure.reason.code != ReasonCode.BUDGET_EXCEEDED:
                 raise
@@ -101,9 +100,14 @@ def _summarise(
     return "\n\n".join(pieces)
 
 
-def _keep(work: Work, model: str, text: str, key: str, summary: str, t: Transition) -> None:
+def _keep(work: Work, model: str, text: str, key: str, summary: str) -> None:
     """An empty one too, so that no later step pays for another."""
-    summaries.add(t.conn, t.job.id, key, summary)
+
+    def add() -> None:
+        with work.services.db.write() as conn:
+            summaries.add(conn, work.job.id, key, summary)
+
     if summary:
-        facts = {"model": model, "characters": len(text), "summary": summary}
-        t.event("input_summarised", work.step.subtask_id, **facts)
+        work.note("input_summarised", model=model, characters=len(text), summary=summary)
+    work.commit()
+    patiently(add)

@@ -1,28 +1,44 @@
 """Telling people that a cap is nearly or wholly used up, or that a subtask has escalated."""
 
 import logging
+from contextlib import suppress
+from functools import partial
 
+from redis import RedisError
 from sqlalchemy import Connection
 
 from shiftboss.core.caps import Cap, SharedCap
+from shiftboss.core.fit import crossed
+from shiftboss.engine.changes import Changes
+from shiftboss.engine.outcomes import BudgetWarning
 from shiftboss.runtime.services import Services
-from shiftboss.store import events, outbox
-from shiftboss.store.database import now
-from shiftboss.store.transition import Transition, transition
+from shiftboss.settings.schema import Settings
+from shiftboss.store import outbox, transitions, views
+from shiftboss.store.calls import Call
+from shiftboss.store.database import now, patiently
 
 log = logging.getLogger(__name__)
 
 
+def settle(services: Services, call: Call, caps: list[Cap], *, warn_at: float) -> None:
+    """Replace a saved call's hold with its cost, and warn of each cap that it brings near."""
+    with suppress(RedisError):  # the sweeper settles it from the saved row
+        moved = services.ledger.settle(call.id, call.cost, watch=[cap.scope for cap in caps])
+        for cap in caps:
+            if cap.scope in moved and crossed(cap, *moved[cap.scope], threshold=warn_at):
+                patiently(partial(warn, services, cap, call.job_id, warn_at))
+
+
 def warn(services: Services, cap: Cap, job_id: str, threshold: float) -> None:
     """Safe to repeat."""
-    message = f"{threshold:.0%} of {cap} is spent."
-    data = {"message": message, "scope": cap.scope}
-    with services.db.transaction() as conn, transition(conn, job_id) as t:
-        if not events.has_alike(conn, job_id, "budget_warning", data):
-            t.event("budget_warning", **data)
+    warning = BudgetWarning(cap.scope, f"{threshold:.0%} of {cap} is spent.")
+    with services.db.transaction() as conn:
+        job = transitions.lock_job(conn, job_id)
+        if not views.has_event(conn, job_id, "budget_warning", vars(warning)):
+            transitions.apply(conn, [(job, warning)])
         if services.settings.webhooks.alert_url:
-            _post(conn, "budget.warning", cap, job_id, message)
-    log.warning("Job %s: %s", job_id, message)
+            _post(conn, "budget.warning", cap, job_id, warning.message)
+    log.warning("Job %s: %s", job_id, warning.message)
 
 
 def alert_exhausted(services: Services, cap: Cap, job_id: str) -> None:
@@ -31,21 +47,11 @@ def alert_exhausted(services: Services, cap: Cap, job_id: str) -> None:
             _post(conn, "budget.exhausted", cap, job_id, f"Too little is left of {cap}.")
 
 
-def post_escalations(services: Services, t: Transition) -> None:
-    settings = services.settings
-    if settings.observability.alert_on_escalation and settings.webhooks.alert_url:
-        for data in t.escalations:
-            outbox.add(
-                t.conn, type="job.escalated", data=data, now=t.now, url=None, job_id=t.job.id
-            )
-
-
-def log_escalations(services: Services, committed: Transition) -> None:
-    for data in (
-        committed.escalations if services.settings.observability.alert_on_escalation else ()
-    ):
-        facts = data["job_id"], data["subtask"], data["target"], data["reason"]["code"]
-        log.warning("Job %s: subtask %s escalated to %s: %s.", *facts)
+def log_escalations(settings: Settings, changes: Changes) -> None:
+    for event in changes.events if settings.observability.alert_on_escalation else ():
+        if event.type == "escalated":
+            facts = event.subtask_id, event.data["target"], event.data["reason"]["code"]
+            log.warning("Job %s: subtask %s escalated to %s: %s.", changes.row.id, *facts)
 
 
 def _post(conn: Connection, type: str, cap: Cap, job_id: str, message: str) -> None:

@@ -9,12 +9,13 @@ from contextlib import contextmanager, suppress
 from sqlalchemy import Connection
 
 from shiftboss.core.terms import Terms
+from shiftboss.engine.job import Step
 from shiftboss.runtime.agreement import compare_terms
 from shiftboss.runtime.alarm import DatabaseAlarm
 from shiftboss.settings.schema import Settings
 from shiftboss.store import fleet, recovery, steps
 from shiftboss.store.database import Database, DatabaseDown
-from shiftboss.store.steps import Lease, Step
+from shiftboss.store.steps import Lease
 
 log = logging.getLogger(__name__)
 BEATS_PER_LEASE = 4

@@ -10,12 +10,11 @@ from contextlib import contextmanager
 from functools import cache
 
 from shiftboss.core.states import Blocker, Holdup
-from shiftboss.runtime.interruptions import Park
+from shiftboss.engine.outcomes import Park
 
 MOST_BYTES = 64 * 2**20
 MOST_BYTES_PER_TENANT = 32 * 2**20
 RETRY_SPACING_SECONDS = 0.1
-MOST_SIZES = 4096
 M_MMAP_THRESHOLD = -3  # from glibc's malloc.h
 NO_ROOM = Holdup(
     Blocker.WORKER,
@@ -26,20 +25,16 @@ NO_ROOM = Holdup(
 
 class LargeRequests:
     def __init__(self) -> None:
-        self.sizes: dict[str, int] = {}  # by job, of those that were met lately
         self._lock = threading.Lock()
         self._held = Counter[str]()  # bytes, by tenant
         self._last_retry = 0.0
 
     @contextmanager
-    def room_for(self, job_id: str, tenant: str, size: int) -> Iterator[None]:
+    def room_for(self, tenant: str, size: int) -> Iterator[None]:
         """Raises Park if there is none."""
         _return_large_blocks()
         share = min(size, MOST_BYTES_PER_TENANT)  # so that even the largest gets its turn
         with self._lock:
-            if len(self.sizes) > MOST_SIZES:
-                self.sizes.clear()
-            self.sizes[job_id] = size
             own, total = self._held[tenant] + share, self._held.total() + share
             if own > MOST_BYTES_PER_TENANT or total > MOST_BYTES:
                 raise Park(self._next_retry(), NO_ROOM)

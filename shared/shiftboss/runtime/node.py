@@ -1,97 +1,88 @@
-"""A supervisor or worker process: a Celery worker that runs steps, and drains on SIGTERM."""
+"""What makes a Celery worker a member of the fleet: its heartbeat, its remote control, draining."""
 
 import gc
 import logging
 import os
 import signal
-import socket
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NoReturn
+from typing import Any
 
-from celery.app.trace import setup_worker_optimizations
+from celery import signals
+from celery.utils.sysinfo import load_average
 from celery.worker import state
+from celery.worker.control import control_command, ok
 
+from shiftboss.celery import ENABLE_EVENTS, SET_SLOTS
 from shiftboss.core.controls import Controls
 from shiftboss.core.queues import SUPERVISOR_QUEUE
 from shiftboss.core.states import StepKind
 from shiftboss.runtime.agreement import terms_of
 from shiftboss.runtime.heartbeat import Heartbeat
 from shiftboss.runtime.pool import WakingPool
-from shiftboss.runtime.remote import Remote
 from shiftboss.runtime.runner import Handler, run_step
 from shiftboss.runtime.services import Services
 from shiftboss.store.database import patiently
 from shiftboss.store.fleet import change_controls
 from shiftboss.tracing.process import stop_tracing
-from shiftboss.transport import task_name
 
 log = logging.getLogger(__name__)
 COLLECT_AFTER_OBJECTS = 20_000  # at the usual 700, the steps in flight are searched over and over
-
-
-def node_name(role: str, pid: int) -> str:
-    return f"{role}-{pid}@{socket.gethostname()}"
+ASKED_EVERY_SECONDS = 5  # for events, by any Flower, at the least
+WATCHED_SECONDS = 3 * ASKED_EVERY_SECONDS
+WORKER_SETTINGS = {
+    "worker_pool": WakingPool,
+    "worker_cancel_long_running_tasks_on_connection_loss": False,
+    "worker_detect_quorum_queues": False,
+    "worker_disable_prefetch": True,  # work waits in its queue, where any worker can take it
+    "worker_disable_rate_limits": True,
+    "worker_enable_prefetch_count_reduction": False,
+    "worker_prefetch_multiplier": 0,
+    "worker_redirect_stdouts": False,
+}
 
 
 class Node:
+    """It takes Celery's worker before that has built its pool and its consumer."""
+
     def __init__(
         self,
+        worker: Any,
         services: Services,
-        role: str,
         queues: Sequence[str],
         handlers: Mapping[StepKind, Handler],
     ) -> None:
-        self._services = services
+        self._worker, self._services, self._handlers = worker, services, handlers
         admits_jobs = SUPERVISOR_QUEUE in queues
         terms = partial(terms_of, services.settings, services.models, admits_jobs=admits_jobs)
-        self._heartbeat = Heartbeat(services.settings, node_name(role, os.getpid()), queues, terms)
+        self._heartbeat = Heartbeat(services.settings, worker.hostname, queues, terms)
         patiently(self._heartbeat.join)
-        self._hurry = threading.Event()
-        self._stopped = threading.Event()
-        self._status = 0
-        for kind, handler in handlers.items():
-            services.broker.app.task(name=task_name(kind), shared=False)(self._task(handler))
-        setup_worker_optimizations(services.broker.app, self._heartbeat.name)
-        self._worker = services.broker.app.WorkController(
-            hostname=self._heartbeat.name,
-            queues=list(queues),
-            pool_cls=WakingPool,
-            concurrency=services.settings.fleet.concurrency,
-            ready_callback=self._ready,
-            task_events=True,  # or they could never be turned on; `Remote` holds them back
-            without_gossip=True,
-            without_heartbeat=True,
-            without_mingle=True,
-        )
+        self._hurry, self._stopped = threading.Event(), threading.Event()
+        self._leaving = threading.Thread(target=self._leave, name="leaving")
+        self._always_watched = bool(worker.task_events)  # as with -E
+        worker.app.run_step = self._run_step
+        worker.ready_callback = self._ready
+        worker.pool_cls = WakingPool
+        worker.task_events = True  # or they could never be turned on; `Remote` holds them back
+        worker.options |= {f"without_{each}": True for each in ("gossip", "heartbeat", "mingle")}
 
-    def serve(self) -> NoReturn:
+    def start(self) -> None:
         """A first SIGTERM or SIGINT lets running calls finish. A second does not wait for them."""
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, self._on_signal)
-        leaving = threading.Thread(target=self._leave, name="leaving")
-        leaving.start()
-        try:
-            # This process may bring other caps or keys, so let blocked steps look again.
-            patiently(lambda: change_controls(self._services.db, Controls.ease))
-            self._worker.start()
-        finally:
-            self._status = 0 if self._services.draining.is_set() else 1
-            self._stopped.set()
-            self._services.draining.set()
-            leaving.join()
-        raise SystemExit(self._status)
+        signals.worker_shutdown.connect(self._on_shutdown)
+        self._leaving.start()
+        # This process may bring other caps or keys, so let blocked steps look again.
+        patiently(lambda: change_controls(self._services.db, Controls.ease))
 
-    def _task(self, handler: Handler) -> Callable[[str, str], bool]:
-        def task(job_id: str, step: str) -> bool:
-            return run_step(self._services, self._heartbeat, handler, job_id, step)
-
-        return task
+    def _run_step(self, job_id: str, step: str) -> bool:
+        handler = self._handlers[StepKind(step.partition(":")[0])]
+        return run_step(self._services, self._heartbeat, handler, job_id, step)
 
     def _ready(self, consumer: object) -> None:
-        Remote(consumer)
+        Remote(consumer, always_watched=self._always_watched)
         gc.freeze()  # what was imported never becomes garbage
         gc.set_threshold(COLLECT_AFTER_OBJECTS)
         self._worker.pool.on_resize = self._resized
@@ -110,6 +101,11 @@ class Node:
         if self._worker.pool:
             self._worker.pool.wake()
 
+    def _on_shutdown(self, **_: object) -> None:
+        self._stopped.set()
+        self._services.draining.set()
+        self._leaving.join()
+
     def _leave(self) -> None:
         self._services.draining.wait()
         deadline = time.monotonic() + self._services.settings.fleet.grace_seconds
@@ -122,4 +118,44 @@ class Node:
             self._stopped.wait(1.5)  # Celery puts back a message that it had just taken
         self._services.broker.send(self._heartbeat.stop(), now=time.time())
         stop_tracing()
-        os._exit(self._status)  # threads that are still in a call cannot be ended otherwise
+        if self._worker.pidlock:
+            self._worker.pidlock.release()
+        # Threads that are still in a call cannot be ended otherwise.
+        os._exit(self._worker.exitcode or 0)
+
+
+class Remote:
+    """Commands to resize, and to send events. Those cost round trips, so a monitor has to ask."""
+
+    def __init__(self, consumer: Any, *, always_watched: bool) -> None:
+        self._consumer = consumer
+        self._watched_until = 0.0
+        control_command(name=SET_SLOTS)(self._set_slots)
+        control_command(name=ENABLE_EVENTS)(self._enable_events)
+        # Celery keeps the groups over a reconnection.
+        consumer.event_dispatcher.groups = {"worker", "task"} if always_watched else {"worker"}
+        if not always_watched:
+            signals.task_received.connect(self._lapse, weak=False)
+
+    def _set_slots(self, _: object, slots: int) -> Any:
+        self._consumer.pool.resize(slots)
+        return ok("resized")
+
+    def _enable_events(self, _: object) -> Any:
+        """The answer is a heartbeat, by which the monitor knows that this process lives."""
+        self._watched_until = time.monotonic() + WATCHED_SECONDS
+        if dispatcher := self._consumer.event_dispatcher:
+            dispatcher.groups.add("task")
+            dispatcher.send(
+                "worker-heartbeat",
+                freq=ASKED_EVERY_SECONDS,
+                active=len(state.active_requests),
+                processed=state.all_total_count[0],
+                loadavg=load_average(),
+                **state.SOFTWARE_INFO,
+            )
+        return ok("task events enabled")
+
+    def _lapse(self, **_: object) -> None:
+        if time.monotonic() > self._watched_until:
+            self._consumer.event_dispatcher.groups.discard("task")

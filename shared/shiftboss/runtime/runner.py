@@ -1,36 +1,46 @@
-"""Running one step, from its message to its commit."""
+"""Running one step, from its message to its commit.
 
+As a program, this is the child process in which a step runs once it is suspected of killing its
+workers.
+"""
+
+import json
 import logging
+import os
+import pkgutil
+import subprocess
+import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 
 from redis import RedisError
 
 from shiftboss.core.states import JobStatus, Reason, ReasonCode
 from shiftboss.crash_points import reach
+from shiftboss.engine.outcomes import Park, Result, StepFailed
 from shiftboss.ids import inner_id
-from shiftboss.logs import about_step
+from shiftboss.lifeline import read_order
+from shiftboss.logs import about_step, log_to_stderr
 from shiftboss.runtime.heartbeat import Heartbeat
-from shiftboss.runtime.interruptions import Park, StepFailed, Superseded
-from shiftboss.runtime.isolation import run_apart
 from shiftboss.runtime.services import Services
-from shiftboss.runtime.work import Change, Work
+from shiftboss.runtime.work import Superseded, Work
+from shiftboss.settings.schema import Settings
 from shiftboss.store.database import DatabaseDown
-from shiftboss.store.ending import end_job
-from shiftboss.store.progress import fail_step
 from shiftboss.store.steps import Lease
+from shiftboss.tracing.process import start_tracing
 from shiftboss.tracing.steps import traced
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("shiftboss.runtime.runner")  # in the child, __name__ is __main__
 
-# Loads, calls models and decides; then returns the change to commit. It may be run many times
-# for one step, so whatever it pays for goes through the journal.
-Handler = Callable[[Work], Change]
+# It may be run many times for one step, so whatever it pays for goes through the journal.
+Handler = Callable[[Work], Result]
 
 SUSPECT_AFTER_LOST_LEASES = 2
 MOST_DEATHS = 3
 MOST_LOST_LEASES = 12  # for a step that takes down even the parent of its process
+_children = threading.BoundedSemaphore(4)  # each is a whole interpreter
 
 
 def run_step(
@@ -46,7 +56,7 @@ def run_step(
         if work.step.lost_leases < SUSPECT_AFTER_LOST_LEASES:
             perform(work, handler)
         else:
-            _perform_apart(work, handler)
+            _perform_in_child(work, handler)
         if work.callbacks:
             reach("after_attempt_before_callback")
             return True
@@ -63,16 +73,16 @@ def _perform(work: Work, handler: Handler) -> tuple[str, str | None]:
     """How the step ended, and its error's code."""
     try:
         if work.job.status != JobStatus.RUNNING:
-            raise Park  # the commit sees that the job is over, and shelves the step
+            raise Park  # the engine sees that the job is over, and stops the step
         with work.with_request():
-            work.finish(handler(work))
+            work.commit(handler(work))
         return "finished", None
     except Park as park:
-        work.park(park)
+        work.commit(park)
     except (RedisError, DatabaseDown):
-        work.park(Park())
+        work.commit(Park())
     except StepFailed as failure:
-        _fail(work, failure)
+        work.commit(failure)
         return "failed", failure.reason.code.value
     except Superseded:
         raise
@@ -83,35 +93,61 @@ def _perform(work: Work, handler: Handler) -> tuple[str, str | None]:
     return "parked", None
 
 
-def _perform_apart(work: Work, handler: Handler) -> None:
-    """The step may be what killed its last two workers, or a bystander. A child process tells."""
-    if work.step.lost_leases >= MOST_LOST_LEASES:
-        _give_up(work, f"{work.step.lost_leases} workers died while they ran it")
-        return
-    try:
-        status = run_apart(work.services, handler, work.lease)
-    except Park as park:
-        work.park(park)
-        return
-    if status and (latest := Work.claim(work.services, work.lease)):
-        _count_death(latest, f"its process ended with status {status}")
-
-
 def _count_death(work: Work, how: str) -> None:
-    deaths = work.step.deaths + 1
-    if deaths < MOST_DEATHS:
-        work.park(Park(), deaths=deaths)
+    work.step = replace(work.step, deaths=work.step.deaths + 1)
+    if work.step.deaths < MOST_DEATHS:
+        work.commit(Park())
     else:
-        _give_up(work, f"{how}, on the last of {deaths} tries")
+        _give_up(work, f"{how}, on the last of {work.step.deaths} tries")
 
 
 def _give_up(work: Work, why: str) -> None:
     message = f"The {work.step.kind} step crashed: {why}. See the fleet's log, then resume."
-    _fail(work, StepFailed(Reason(ReasonCode.CRASHED, message)))
+    work.commit(StepFailed(Reason(ReasonCode.CRASHED, message)))
 
 
-def _fail(work: Work, failure: StepFailed) -> None:
-    if failure.ends_job:
-        work.fail(partial(end_job, reason=failure.reason))
-    else:
-        work.fail(partial(fail_step, level=work.level, step=work.step, reason=failure.reason))
+def _perform_in_child(work: Work, handler: Handler) -> None:
+    """The step may be what killed its last two workers, or a bystander. A child process tells."""
+    if work.step.lost_leases >= MOST_LOST_LEASES:
+        _give_up(work, f"{work.step.lost_leases} workers died while they ran it")
+        return
+    if work.services.draining.is_set() or not _children.acquire(blocking=False):
+        work.commit(Park())
+        return
+    try:
+        status = _run_child(work, handler)
+    finally:
+        _children.release()
+    if status and (latest := Work.claim(work.services, work.lease)):
+        _count_death(latest, f"its process ended with status {status}")
+
+
+def _run_child(work: Work, handler: Handler) -> int:
+    """Its exit status. The parent keeps the lease alive meanwhile."""
+    order = {
+        "settings": work.services.settings.to_json(),
+        "handler": f"{handler.__module__}:{handler.__name__}",
+        "lease": vars(work.lease),
+    }
+    command = [sys.executable, "-P", "-m", __name__]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, process_group=0) as child:
+        assert child.stdin
+        with suppress(BrokenPipeError):
+            child.stdin.write(json.dumps(order).encode() + b"\n")
+        return child.wait()
+
+
+def _be_the_child() -> None:
+    order = json.loads(read_order(when_parent_dies=lambda: os._exit(1)))
+    services = Services(Settings.model_validate_json(order["settings"]))
+    observability = services.settings.observability
+    log_to_stderr("child", observability.log_level, observability.log_format)
+    start_tracing(services.settings, "child")
+    if work := Work.claim(services, Lease(**order["lease"])):
+        with about_step(work.job.id, work.step.name), suppress(Superseded):
+            perform(work, pkgutil.resolve_name(order["handler"]))
+        services.broker.send(work.callbacks, now=work.now)
+
+
+if __name__ == "__main__":
+    _be_the_child()

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Hashable
 from functools import lru_cache
 
+from shiftboss.celery import App, Broker
 from shiftboss.core.caps import SharedCap, shared_caps
 from shiftboss.core.controls import Controls
 from shiftboss.core.periods import Period
@@ -15,13 +16,13 @@ from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Team
 from shiftboss.store import fleet
 from shiftboss.store.database import Database, patiently
-from shiftboss.transport import Broker
+from shiftboss.store.writer import Writer
 
 MOST_CACHED = 4096
 
 
 class Services:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, app: App | None = None) -> None:
         self.settings = settings
         self.lease_seconds = settings.fleet.lease_seconds
         self.db = Database(
@@ -30,8 +31,10 @@ class Services:
             on_broken=DatabaseAlarm(settings.redis_url).sound,
         )
         state = patiently(self._read_state)
+        alerts = settings.observability.alert_on_escalation and bool(settings.webhooks.alert_url)
+        self.writer = Writer(self.db, lease_seconds=self.lease_seconds, alerts=alerts)
         self.ledger = Ledger(settings.redis_url, state.id)
-        self.broker = Broker(settings.redis_url)
+        self.broker = Broker(settings.redis_url, app)
         self.models = Models(settings)
         self.large_requests = LargeRequests()
         self.draining = threading.Event()
@@ -41,7 +44,8 @@ class Services:
 
     def close(self) -> None:
         self.models.close()
-        self.broker.app.close()
+        self.broker.close()
+        self.writer.close()
         self.ledger.close()
         self.db.close()
 

@@ -1,17 +1,15 @@
 """Approvals' rows. Each belongs to a step, which stays parked until all of its own are decided."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, select, update
 
 from shiftboss import documents
 from shiftboss.core.approvals import ApprovalKind, Petition
+from shiftboss.engine.job import Step
 from shiftboss.errors import NotFound
-from shiftboss.ids import new_id
-from shiftboss.store.steps import Step
-from shiftboss.store.tables import approvals, jobs, steps
-from shiftboss.store.transition import Transition
+from shiftboss.store.tables import approvals, jobs
 
 PENDING = approvals.c.pending_since.is_not(None)
 
@@ -40,31 +38,25 @@ WITH_JOB = select(
 ).join(jobs, jobs.c.id == approvals.c.job_id)
 
 
-def file(t: Transition, step: Step, petitions: Sequence[Petition]) -> None:
-    for place, each in enumerate(petitions):
-        told = {"kind": each.kind, "summary": each.summary}
-        row = {
-            "id": new_id(),
-            "job_id": t.job.id,
-            "step": step.name,
-            "entry": each.name,
-            "subtask_id": step.subtask_id,
-            "details": dict(each.details),
-            "choices": list(each.choices),
-            "created_at": t.now,
-            "pending_since": t.now + place * 1e-6,  # keeps them in order
-        }
-        t.conn.execute(insert(approvals), row | told)
-        t.event("approval", step.subtask_id, id=row["id"], **told)
-    t.count_approvals(len(petitions))
+def new_row(step: Step, petition: Petition, *, now: float, place: int) -> dict[str, Any]:
+    return {
+        **{
+            name: getattr(petition, name)
+            for name in ("id", "kind", "summary", "details", "choices")
+        },
+        "job_id": step.job_id,
+        "step": step.name,
+        "entry": petition.name,
+        "subtask_id": step.subtask_id,
+        "created_at": now,
+        "pending_since": now + place * 1e-6,  # keeps them in order
+    }
 
 
-def withdraw(t: Transition) -> None:
-    """The job has ended. If it is resumed, its steps ask again."""
-    if t.pending_approvals:
-        of_job = update(approvals).where(approvals.c.job_id == t.job.id, PENDING)
-        t.conn.execute(of_job.values(pending_since=None))
-        t.count_approvals(-t.pending_approvals)
+def withdraw(conn: Connection, job_ids: Collection[str]) -> None:
+    if job_ids:
+        theirs = update(approvals).where(approvals.c.job_id.in_(job_ids), PENDING)
+        conn.execute(theirs.values(pending_since=None))
 
 
 def read_row(conn: Connection, id: str, tenant: str | None = None) -> Any:
@@ -75,22 +67,12 @@ def read_row(conn: Connection, id: str, tenant: str | None = None) -> Any:
     return row
 
 
-def close(
-    t: Transition, row: Any, decision: dict[str, Any], ruling: dict[str, Any], by: str
-) -> bool:
-    """Put the ruling in the step's journal. Returns whether that wakes the step."""
-    decided = {"pending_since": None, "decision": decision, "decided_by": by, "decided_at": t.now}
-    t.conn.execute(update(approvals).where(approvals.c.id == row.id).values(**decided))
-    t.count_approvals(-1)
-    others = exists().where(approvals.c.job_id == t.job.id, approvals.c.step == row.step, PENDING)
-    wakes = not t.conn.scalar(select(others))
-    this = (steps.c.job_id == t.job.id) & (steps.c.name == row.step)
-    journal = t.conn.execute(select(steps.c.journal).where(this)).scalar_one()
-    values = {"due_at": t.now, "blocked_on": None, "why": None} if wakes else {}
-    t.conn.execute(
-        update(steps).where(this).values(journal=journal | {row.entry: ruling}, **values)
-    )
-    return wakes
+def close(conn: Connection, row: Any, decision: dict[str, Any], *, by: str, now: float) -> bool:
+    """Returns whether it was the last that its step waits for."""
+    decided = {"pending_since": None, "decision": decision, "decided_by": by, "decided_at": now}
+    conn.execute(update(approvals).where(approvals.c.id == row.id).values(**decided))
+    others = exists().where(approvals.c.job_id == row.job_id, approvals.c.step == row.step, PENDING)
+    return not conn.scalar(select(others))
 
 
 def pending(

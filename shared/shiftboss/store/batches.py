@@ -7,11 +7,10 @@ from shiftboss.documents import Failure
 from shiftboss.errors import InvalidRequest, NotFound
 from shiftboss.inputs import DEFAULT_FAILURE_RATE
 from shiftboss.store.database import Now, upsert
-from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import batches, jobs
 
 CAP = func.coalesce(batches.c.operator_cap, batches.c.submitted_cap)
-LATELY_FAILING = Prepared(
+LATELY_FAILING = (
     select(jobs.c.tenant, jobs.c.batch)
     .where(jobs.c.finished_at > Now() - bindparam("seconds"), jobs.c.batch.is_not(None))
     .where(jobs.c.status.is_not_distinct_from(JobStatus.FAILED))  # with =, all failed are scanned
@@ -55,7 +54,7 @@ def restart_count(conn: Connection, tenant: str, name: str) -> None:
 
 def lately_failing(conn: Connection, *, seconds: float) -> list[tuple[str, str]]:
     """The tenant and name of each batch with a recent failure."""
-    recent = LATELY_FAILING.send(conn, {"seconds": seconds}).rows
+    recent = conn.execute(LATELY_FAILING, {"seconds": seconds})
     return [(tenant, name) for tenant, name in recent]
 
 

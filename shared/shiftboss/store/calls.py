@@ -8,22 +8,17 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     and_,
-    bindparam,
     func,
     insert,
     or_,
     select,
-    true,
     update,
 )
 
 from shiftboss.core.money import Cost
-from shiftboss.core.periods import Period
-from shiftboss.core.states import CallState, JobStatus
-from shiftboss.store.database import Now, in_parts
-from shiftboss.store.prepared import Prepared
-from shiftboss.store.steps import MINE, THIS, Lease
-from shiftboss.store.tables import calls, fleet, jobs, steps
+from shiftboss.core.states import CallState
+from shiftboss.store.database import in_parts
+from shiftboss.store.tables import calls
 
 
 @dataclass(frozen=True)
@@ -61,45 +56,6 @@ class Call:
 
 UNCOUNTED = calls.c.uncounted.is_not(None)  # as every open or lost call is
 NAMES = [field.name for field in fields(Call)]
-VALUES = {name: bindparam(f"new_{name}", type_=calls.c[name].type) for name in NAMES}
-# With =, PostgreSQL may look for the job among all that run, and keep that plan.
-STILL_RUNS = jobs.c.status.is_not_distinct_from(JobStatus.RUNNING)
-RECORD = Prepared(
-    insert(calls)
-    .from_select(
-        [*NAMES, "uncounted"],
-        select(*VALUES.values(), true())
-        .select_from(fleet.join(jobs, true()).join(steps, steps.c.job_id == jobs.c.id))
-        .where(THIS, MINE)
-        .where(STILL_RUNS, jobs.c.round == VALUES["round"])
-        .where(or_(jobs.c.deadline_at.is_(None), jobs.c.deadline_at > Now()))
-        .where(fleet.c.epoch == bindparam("epoch"))
-        .where(fleet.c.revision == bindparam("revision"))
-        .where(Now() < bindparam("period_end"))
-        .where(~select(calls.c.id).where(calls.c.id == VALUES["id"]).exists())
-        .with_for_update(read=True),
-    )
-    .returning(calls.c.id)
-)
-SAVE = Prepared(update(calls).where(calls.c.id == bindparam("call")))
-
-
-def record(conn: Connection, call: Call, lease: Lease, *, epoch: int, revision: int) -> bool:
-    """The last check before money is spent. Safe to repeat.
-
-    False if the lease is gone, the job is over, or the hold was taken in a ledger, under
-    controls or in an hour that has since been replaced. The share locks make a change to any
-    of those rows either wait for this one, and then see it, or come first and refuse it.
-    """
-    checks = {
-        "epoch": epoch,
-        "revision": revision,
-        "period_end": Period.HOUR.around(call.held_at).end,
-    }
-    values = {f"new_{name}": value for name, value in vars(call).items()}
-    if RECORD.send(conn, lease.guard | checks | values).rows:
-        return True
-    return any(earlier.state == CallState.OPEN for earlier in read_calls(conn, [call.id]))
 
 
 def add(conn: Connection, call: Call) -> None:
@@ -108,9 +64,13 @@ def add(conn: Connection, call: Call) -> None:
 
 
 def save(conn: Connection, call: Call) -> None:
-    """Needs no lease: money that was spent is recorded, whoever has the step by now."""
+    conn.execute(update(calls).where(calls.c.id == call.id).values(outcome_of(call)))
+
+
+def outcome_of(call: Call) -> dict[str, Any]:
+    """The columns that change when it ends."""
     outcome = ("state", "input_tokens", "output_tokens", "micro_usd", "seconds", "fault")
-    SAVE.send(conn, {"call": call.id} | {name: getattr(call, name) for name in outcome})
+    return {name: getattr(call, name) for name in outcome}
 
 
 def _read(conn: Connection, which: ColumnElement[Any]) -> list[Call]:

@@ -1,7 +1,6 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
 import logging
-import re
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -9,19 +8,17 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Double, Table, create_engine, event, exc, make_url, select, text
+from sqlalchemy import Connection, Double, Table, create_engine, event, exc, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.pool import NullPool
 from sqlalchemy.sql.functions import FunctionElement
 
 from shiftboss import keepalive
 from shiftboss.errors import ConfigError
 from shiftboss.quick_json import decode
-from shiftboss.store.outages import DatabaseBroken, as_outage
+from shiftboss.store.outages import READ_ONLY, DatabaseBroken, as_outage
 from shiftboss.store.outages import DatabaseDown as DatabaseDown
-from shiftboss.store.pool import Pool
-from shiftboss.store.prepared import Prepared, pipeline_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -32,20 +29,11 @@ POSTGRESQL_TIMEOUTS = {  # so that a server that vanishes without a word is noti
     "keepalives_count": keepalive.PROBES,
     "tcp_user_timeout": 30_000,
 }
-POSTGRESQL_OPTIONS = {"client_encoding": "utf8", **POSTGRESQL_TIMEOUTS}  # pipelines send UTF-8
-CHANGES_TABLES = re.compile(r"\s*(ALTER|DROP)\b", re.IGNORECASE)
-BEGIN, BEGIN_WRITING, BEGIN_READING, COMMIT, ROLLBACK = (
-    Prepared(text(words))
-    for words in (
-        "BEGIN",
-        "BEGIN IMMEDIATE",
-        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-        "COMMIT",
-        "ROLLBACK",
-    )
-)
-
-_after_commit: dict[Connection, list[Callable[[], None]]] = {}
+POSTGRESQL_OPTIONS = {
+    "client_encoding": "utf8",
+    "prepare_threshold": None,  # PgBouncer gives each transaction another session
+    **POSTGRESQL_TIMEOUTS,
+}
 
 
 class Now(FunctionElement[float]):
@@ -63,18 +51,6 @@ def _now_on_postgresql(*_: Any, **__: Any) -> str:
 @compiles(Now, "sqlite")
 def _now_on_sqlite(*_: Any, **__: Any) -> str:
     return "((julianday('now') - 2440587.5) * 86400)"
-
-
-class SkipDiskWait(FunctionElement[str]):
-    """On PostgreSQL, the transaction that works this out commits without waiting for the disk."""
-
-    inherit_cache = True
-
-
-@compiles(SkipDiskWait)
-def _skip_disk_wait(_: Any, compiler: Any, **__: Any) -> str:
-    is_postgresql = compiler.dialect.name == "postgresql"
-    return "set_config('synchronous_commit', 'off', true)" if is_postgresql else "NULL"
 
 
 def now(conn: Connection) -> float:
@@ -106,7 +82,11 @@ class Database:
         self.is_sqlite = address.get_backend_name() == "sqlite"
         self.file = Path(address.database or "") if self.is_sqlite else None
         self.name = str(self.file or address.set(query={}).render_as_string(hide_password=True))
-        self._lease_seconds = lease_seconds
+        # A frozen process must lose its locks before it loses its lease.
+        limit = f"SET LOCAL idle_in_transaction_session_timeout = {int(lease_seconds * 500)}"
+        self._begin = "BEGIN IMMEDIATE" if self.is_sqlite else f"BEGIN; {limit}"
+        snapshot = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {limit}"
+        self._begin_reading = "BEGIN" if self.is_sqlite else snapshot
         self._on_broken = on_broken
         self._writer = threading.Lock()
         try:
@@ -114,8 +94,9 @@ class Database:
                 address if self.is_sqlite else address.set(drivername="postgresql+psycopg"),
                 isolation_level="AUTOCOMMIT",
                 connect_args={"timeout": 10} if self.is_sqlite else POSTGRESQL_OPTIONS,
-                poolclass=NullPool,
-                pool_reset_on_return=None,
+                pool_size=connections,
+                max_overflow=0,
+                pool_use_lifo=True,
                 hide_parameters=True,
                 json_deserializer=decode,
             )
@@ -126,42 +107,19 @@ class Database:
                 "fleet.database_url names PostgreSQL, but its driver is not installed. "
                 + how_to_install("postgres")
             ) from None
-        self._pool = Pool(self.engine, connections, ping_first=ping_first)
-        event.listen(self.engine, "connect", self._set_up)
-        if not self.is_sqlite:
-            event.listen(self.engine, "before_cursor_execute", _before_other_statement)
-
-    def _set_up(self, connection: Any, record: Any) -> None:
         if self.is_sqlite:
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA foreign_keys = ON")
+            event.listen(self.engine, "connect", _set_up_sqlite)
             return
-        from shiftboss.store.pipeline import Pipeline  # its driver is an extra
-
-        # A frozen process must lose its locks before it loses its lease.
-        milliseconds = int(self._lease_seconds * 500)
-        connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
-        record.info["pipeline"] = Pipeline(connection)
+        event.listen(self.engine, "handle_error", _drop_if_read_only)
+        if ping_first:  # for callers that do not try again
+            event.listen(self.engine, "checkout", _refuse_unless_primary)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """For queries that need not agree with each other."""
         try:
-            conn = self._pool.take()
-            pipeline = pipeline_of(conn)
-            try:
+            with self.engine.connect() as conn:
                 yield conn
-                _send_queued(conn)
-            except exc.DBAPIError as error:
-                if pipeline and as_outage(error, self.name):
-                    conn.invalidate()  # after a failover, only a new one reaches the primary
-                raise
-            finally:
-                if pipeline and pipeline.is_closed:
-                    conn.invalidate()
-                elif pipeline:
-                    pipeline.discard()
-                self._pool.give_back(conn)
         except (exc.DBAPIError, exc.TimeoutError) as error:
             if (outage := as_outage(error, self.name)) is None:
                 raise
@@ -182,56 +140,38 @@ class Database:
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
         """Queries that all see the same moment."""
-        with self.read() as conn, _between(conn, BEGIN if self.is_sqlite else BEGIN_READING):
+        with self.read() as conn, conn.begin():
+            conn.exec_driver_sql(self._begin_reading)
             yield conn
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        with self.write() as conn, _between(conn, BEGIN_WRITING if self.is_sqlite else BEGIN):
+        with self.write() as conn, conn.begin():
+            conn.exec_driver_sql(self._begin)
             yield conn
 
     def close(self) -> None:
-        self._pool.close()
+        self.engine.dispose()
 
 
-def _send_queued(conn: Connection) -> None:
-    if pipeline := pipeline_of(conn):
-        pipeline.flush()
+def _set_up_sqlite(connection: Any, _: object) -> None:
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA foreign_keys = ON")
 
 
-def _before_other_statement(conn: Connection, _: object, statement: str, *__: object) -> None:
-    if pipeline := pipeline_of(conn):
-        pipeline.flush()
-        if CHANGES_TABLES.match(statement):  # psycopg may follow it with DEALLOCATE ALL
-            pipeline.forget_prepared()
+def _drop_if_read_only(context: ExceptionContext) -> None:
+    """After a failover, only a new connection reaches the primary."""
+    if getattr(context.original_exception, "sqlstate", None) == READ_ONLY:
+        context.is_disconnect = True
 
 
-@contextmanager
-def _between(conn: Connection, begin: Prepared) -> Iterator[None]:
-    pipeline = pipeline_of(conn)
-    begin.send(conn)
-    actions = _after_commit[conn] = []
-    try:
-        yield
-        if pipeline:
-            pipeline.check()
-        COMMIT.send(conn)
-        _send_queued(conn)
-    except BaseException:
-        if not pipeline or pipeline.discard():
-            with suppress(exc.SQLAlchemyError):
-                ROLLBACK.send(conn)
-                _send_queued(conn)
-        raise
-    finally:
-        del _after_commit[conn]
-    for action in actions:
-        action()
-
-
-def after_commit(conn: Connection, action: Callable[[], None]) -> None:
-    """Do something quick if the transaction that `conn` is in commits."""
-    _after_commit[conn].append(action)
+def _refuse_unless_primary(connection: Any, record: Any, _: object) -> None:
+    """The pool replaces a used connection that is cut off, or leads to a former primary."""
+    is_used, record.info["used"] = "used" in record.info, True
+    with suppress(connection.Error):
+        if not is_used or connection.execute("SHOW transaction_read_only").fetchone() == ("off",):
+            return
+    raise exc.DisconnectionError
 
 
 def patiently(action: Callable[[], T]) -> T:

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, Text, cast, false, func, select
 
 from shiftboss.core.lanes import Lane
 from shiftboss.core.states import Blocker, JobStatus, StepState
+from shiftboss.engine.job import PLACE_IN_LINE
 from shiftboss.store.holdups import AT_WORK
-from shiftboss.store.steps import PLACE_IN_LINE
 from shiftboss.store.tables import jobs, steps
 
 

@@ -18,7 +18,7 @@ class Earlier:
 
 
 def begin(conn: Connection, lease: Lease, key: str) -> Earlier | None:
-    """None if the call is this lease's to make. The caller holds the job's lock."""
+    """None if the call is this lease's to make. The caller holds the job's lock and the lease."""
     running = exists().where(steps.c.job_id == effects.c.job_id, steps.c.lease == effects.c.lease)
     found = select(effects.c.lease, effects.c.result, running).where(
         effects.c.job_id == lease.job_id, effects.c.key == key

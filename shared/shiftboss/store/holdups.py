@@ -5,24 +5,19 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import astuple
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select, update
+from sqlalchemy import ColumnElement, Connection, func, or_, select, update
 
 from shiftboss.core.lanes import Lane
 from shiftboss.core.queues import SUPERVISOR_QUEUE
 from shiftboss.core.states import Blocker, Holdup, JobStatus, StepState
 from shiftboss.store.fleet import read_state, slots_by_queue
-from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import admission, jobs, steps
 
 AT_WORK = steps.c.state.in_([StepState.READY, StepState.RUNNING, StepState.PARKED])
 STARTED = (JobStatus.RUNNING, JobStatus.WAITING)
-ADMISSION = Prepared(select(admission))
-TAKE_TURN = Prepared(
-    update(admission).where(admission.c.turn == bindparam("last")).returning(admission.c.turn)
-)
 MANY_ERRORS = 4  # in a row; an outage adds none
 PATIENT = or_(steps.c.blocked_on.is_(None), steps.c.blocked_on == Blocker.PROVIDER)
-MOVING = Prepared(
+MOVING = (
     select(steps.c.job_id, steps.c.queue, steps.c.provider_errors)
     .distinct()
     .where(
@@ -40,7 +35,7 @@ def unserved(queue: str) -> Holdup:
 
 def read_admission(conn: Connection) -> tuple[int, dict[Lane, Holdup | None]]:
     """A lane with None is not held up, but waits for money that running jobs may yet leave."""
-    row = ADMISSION.send(conn).first
+    row = conn.execute(select(admission)).one()
     return row.turn, {
         Lane.parse(key): why and Holdup(Blocker(why[0]), why[1]) for key, why in row.holdups.items()
     }
@@ -64,7 +59,8 @@ def _lifted(conn: Connection, stored: Iterable[Holdup | None]) -> set[Holdup]:
 
 def take_turn(conn: Connection, turn: int, holdups: Mapping[Lane, Holdup | None]) -> bool:
     stored = {lane.key: holdup and astuple(holdup) for lane, holdup in holdups.items()}
-    return bool(TAKE_TURN.send(conn, {"last": turn, "turn": turn + 1, "holdups": stored}).rows)
+    taking = update(admission).where(admission.c.turn == turn).values(turn=turn + 1, holdups=stored)
+    return bool(conn.execute(taking).rowcount)
 
 
 def moving_jobs(conn: Connection, *, served: Collection[str]) -> tuple[set[str], set[str]]:
@@ -72,7 +68,7 @@ def moving_jobs(conn: Connection, *, served: Collection[str]) -> tuple[set[str],
 
     Jobs that wait for an operator or a new period take up none.
     """
-    rows = [row for row in MOVING.send(conn).rows if row.queue in served]
+    rows = [row for row in conn.execute(MOVING).all() if row.queue in served]
     moving = {row.job_id for row in rows}
     return moving, moving - {row.job_id for row in rows if row.provider_errors < MANY_ERRORS}
 

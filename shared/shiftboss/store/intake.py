@@ -1,5 +1,6 @@
 """Taking jobs in: all of a request's jobs or none, and each idempotency key once."""
 
+import json
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -79,6 +80,7 @@ def _row(request: JobRequest, tenant: str, batch: str | None, at: float) -> dict
         "lane": lane.key,
         "idempotency_key": request.idempotency_key,
         "request": written,
+        "request_bytes": len(json.dumps(written)),
         "budget": written.get("budget", {}),
         "deadline_seconds": request.deadline_seconds,
         "webhook_url": request.webhook_url,

@@ -6,7 +6,8 @@ from sqlalchemy import Connection, func, select, true
 
 from shiftboss.core.lanes import Lane
 from shiftboss.core.states import JobStatus
-from shiftboss.store.jobs import AT_REST, JOB_COLUMNS, JobRow, among, job_from
+from shiftboss.engine.job import JobRow
+from shiftboss.store.jobs import AT_REST, JOB_COLUMNS, among, job_from
 from shiftboss.store.tables import jobs
 
 QUEUED = jobs.c.lane.is_not(None)

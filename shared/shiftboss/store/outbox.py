@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
+from shiftboss.engine.changes import Changes
 from shiftboss.store.database import Now, upsert
 from shiftboss.store.tables import outbox
 
@@ -57,6 +58,14 @@ def add(
         due_at=now,
     )
     conn.execute(insert.on_conflict_do_nothing())
+
+
+def add_escalations(conn: Connection, changes: Changes) -> None:
+    job_id, now = changes.row.id, changes.job.now
+    for event in changes.events:
+        if event.type == "escalated":
+            data = {"job_id": job_id, "subtask": event.subtask_id, **event.data}
+            add(conn, type="job.escalated", data=data, now=now, url=None, job_id=job_id)
 
 
 def first_due(

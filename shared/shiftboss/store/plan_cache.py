@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from shiftboss.core.plan import SUBTASKS, Plan
 from shiftboss.core.states import JobStatus
-from shiftboss.store.jobs import JobRow
+from shiftboss.engine.job import JobRow
 from shiftboss.store.tables import events, jobs
 
 

@@ -18,11 +18,11 @@ from sqlalchemy import (
 )
 
 from shiftboss.core.states import CallState, JobStatus, StepKind, StepState
+from shiftboss.engine.job import FAIR_SHARE, LAST_PRIORITY, Step
 from shiftboss.store.calls import UNCOUNTED
 from shiftboss.store.database import Now, in_parts
 from shiftboss.store.jobs import among
-from shiftboss.store.prepared import Prepared
-from shiftboss.store.steps import FAIR_SHARE, LAST_PRIORITY, STEP_COLUMNS, Step, unlocked
+from shiftboss.store.steps import STEP_COLUMNS, unlocked
 from shiftboss.store.tables import calls, jobs, steps
 
 LONGEST_PROBE_SECONDS = 180  # for doctor's, which have no lease
@@ -57,27 +57,27 @@ def _make_ready(conn: Connection, *which: ColumnElement[bool], **values: Any) ->
 
 def wake_due(conn: Connection, *, eased_at: int, only: str | None) -> list[Step]:
     """Parked steps whose time has come, or whose obstacle may have been lifted."""
-    return [Step(*row) for row in _waking(only).send(conn, {"eased_at": eased_at}).rows]
+    return [Step(*row) for row in conn.execute(_waking(only), {"eased_at": eased_at})]
 
 
 @cache
-def _waking(only: str | None) -> Prepared:
+def _waking(only: str | None) -> Executable:
     due = or_(steps.c.due_at <= Now(), steps.c.revision < bindparam("eased_at"))
     parked = steps.c.state == StepState.PARKED
-    return Prepared(_making_ready(parked, due, among(only, steps.c.job_id)))
+    return _making_ready(parked, due, among(only, steps.c.job_id))
 
 
 def promote(conn: Connection, *, only: str | None) -> list[Step]:
     """Give deferred attempts their job's priority, until it has its fair share in each queue."""
     key, own = (steps.c.job_id, steps.c.name), select(jobs.c.priority)
     priority = own.where(jobs.c.id == steps.c.job_id).scalar_subquery()
-    parts = in_parts([tuple(row) for row in _due_for_promotion(only).send(conn).rows])
+    parts = in_parts([tuple(row) for row in conn.execute(_due_for_promotion(only))])
     moved = (_make_ready(conn, READY, tuple_(*key).in_(x), priority=priority) for x in parts)
     return [step for part in moved for step in part]
 
 
 @cache
-def _due_for_promotion(only: str | None) -> Prepared:
+def _due_for_promotion(only: str | None) -> Executable:
     place = func.row_number().over(
         partition_by=(steps.c.job_id, steps.c.queue),
         order_by=(steps.c.priority, steps.c.due_at, steps.c.name),
@@ -88,7 +88,7 @@ def _due_for_promotion(only: str | None) -> Prepared:
         .subquery()
     )
     due = line.c.priority == LAST_PRIORITY, line.c.place <= FAIR_SHARE
-    return Prepared(select(line.c.job_id, line.c.name).where(*due))
+    return select(line.c.job_id, line.c.name).where(*due)
 
 
 def take_expired(conn: Connection) -> list[Step]:
@@ -100,7 +100,7 @@ def give_back(conn: Connection, tokens: Collection[str]) -> list[Step]:
     return _make_ready(conn, RUNNING, steps.c.lease.in_(tokens))
 
 
-def shelve_strays(conn: Connection) -> None:
+def stop_strays(conn: Connection) -> None:
     """Steps that were still running when their job ended, and have lost their process since."""
     running = exists().where(jobs.c.id == steps.c.job_id, jobs.c.status == JobStatus.RUNNING)
     conn.execute(update(steps).where(unlocked(READY, ~running)).values(state=StepState.STOPPED))

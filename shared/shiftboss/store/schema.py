@@ -6,14 +6,24 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import Connection, Table, delete, false, insert, inspect, select, text, update
+from sqlalchemy import (
+    Connection,
+    Executable,
+    Table,
+    delete,
+    false,
+    insert,
+    inspect,
+    select,
+    text,
+    update,
+)
 
 from shiftboss.errors import ConfigError
 from shiftboss.store.database import Database, DatabaseDown
-from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import metadata
 
-VERSION = "0002"  # the newest file in migrations/versions
+VERSION = "0003"  # the newest file in migrations/versions
 MIGRATIONS = Path(__file__).with_name("migrations")
 MIGRATION_LOCK = 0x5B055  # any number that PostgreSQL's other users are unlikely to pick
 
@@ -46,19 +56,18 @@ def check_writable(db: Database) -> None:
     with db.write() as conn:
         for table in metadata.tables.values():
             for write in _empty_writes(table):
-                write.send(conn)
+                conn.execute(write)
 
 
 @cache
-def _empty_writes(table: Table) -> list[Prepared]:
+def _empty_writes(table: Table) -> list[Executable]:
     """They meet no row, but are refused whenever real ones would be."""
     *_, column = table.columns
-    writes = (
+    return [
         insert(table).from_select([column], select(column).where(false()), include_defaults=False),
         update(table).values({column: column}).where(false()),
         delete(table).where(false()),
-    )
-    return [Prepared(write) for write in writes]
+    ]
 
 
 def upgrade(db: Database) -> str | None:

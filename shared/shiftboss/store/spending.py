@@ -11,7 +11,6 @@ from shiftboss.core.money import Cost
 from shiftboss.core.periods import Span
 from shiftboss.core.states import CallState
 from shiftboss.store.database import in_parts
-from shiftboss.store.prepared import Prepared
 from shiftboss.store.tables import calls
 
 
@@ -42,7 +41,7 @@ def _query(owner: ColumnElement[str], *which: ColumnElement[bool]) -> Select[*tu
     )
 
 
-OF_JOB = Prepared(_query(calls.c.job_id, calls.c.job_id == bindparam("job")))
+OF_JOB = _query(calls.c.job_id, calls.c.job_id == bindparam("job"))
 
 
 def _sum(row: Any) -> Sum:
@@ -54,7 +53,7 @@ def _sums(conn: Connection, owner: ColumnElement[str], *which: ColumnElement[boo
 
 
 def of_job(conn: Connection, id: str) -> list[Sum]:
-    return [_sum(row) for row in OF_JOB.send(conn, {"job": id}).rows]
+    return [_sum(row) for row in conn.execute(OF_JOB, {"job": id})]
 
 
 def by_job(conn: Connection, ids: Collection[str]) -> list[Sum]:

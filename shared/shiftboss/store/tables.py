@@ -122,6 +122,8 @@ jobs = Table(
     Column("created_at", Double, nullable=False),
     Column("deadline_at", Double),  # set only while the job is unfinished
     Column("finished_at", Double),
+    Column("request_bytes", Integer, nullable=False, server_default="0"),
+    Column("graph_summary", Json, nullable=False, server_default="[]"),  # see GraphSummary
     _index_of_some("jobs_by_key", "idempotency_key", "tenant", unique=True),
     Index("jobs_by_tenant", "tenant", "number"),
     _index_of_some("jobs_by_batch", "batch", "tenant", "number"),

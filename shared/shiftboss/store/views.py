@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from shiftboss import documents
-from shiftboss.core import answer
+from shiftboss.core.graph import Subtask
 from shiftboss.core.levels import lineage
 from shiftboss.core.money import to_usd
 from shiftboss.core.states import (
@@ -16,6 +16,7 @@ from shiftboss.core.states import (
     CallState,
     Holdup,
     JobStatus,
+    Reason,
     StepKind,
     StepState,
     SubtaskStatus,
@@ -26,7 +27,7 @@ from shiftboss.store import batches, calls, fleet, holdups, spending
 from shiftboss.store.jobs import no_such_job
 from shiftboss.store.spending import Sum
 from shiftboss.store.steps import with_people
-from shiftboss.store.subtasks import read_subtasks, reason_from
+from shiftboss.store.subtasks import read_subtasks
 from shiftboss.store.tables import events, jobs, steps
 
 # Without the context, which may be megabytes for each job of a page.
@@ -94,6 +95,11 @@ def read_events(
     ]
 
 
+def has_event(conn: Connection, job_id: str, type: str, data: Mapping[str, Any]) -> bool:
+    of_type = select(events.c.data).where(events.c.job_id == job_id, events.c.type == type)
+    return data in conn.scalars(of_type).all()
+
+
 def events_of_subtask(conn: Connection, job_id: str, id: str) -> list[documents.Event]:
     """With those of the subtasks beneath it, if a team has taken it on."""
     return [event for event in read_events(conn, job_id) if id in lineage(event.subtask)]
@@ -146,7 +152,7 @@ def _summaries(conn: Connection, rows: Sequence[Any]) -> list[documents.JobSumma
         documents.JobSummary(
             id=row.id,
             status=row.status,
-            reason=reason_from(row),
+            reason=Reason(row.reason_code, row.reason_message) if row.reason_code else None,
             blocked_on=held_up[row.id].blocked_on if row.id in held_up else None,
             task=row.task,
             answer=row.answer,
@@ -184,7 +190,7 @@ def _total(sums: Sequence[Sum]) -> documents.AgentCost:
 
 
 def _subtask(
-    subtask: answer.Subtask, job: JobStatus, in_line: Collection[str], asking: Collection[str]
+    subtask: Subtask, job: JobStatus, in_line: Collection[str], asking: Collection[str]
 ) -> documents.Subtask:
     """It shows as running only once a worker has it, and as skipped if the job ended first."""
     status, score = subtask.status, subtask.score

@@ -1,38 +1,53 @@
-"""A job's root span. Whichever process ends the job sends it, once that has committed."""
+"""A job's end, in the log and as its root span. Whichever process ends the job reports it."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from shiftboss.core.money import Cost, to_usd
 from shiftboss.core.states import JobStatus
+from shiftboss.engine.changes import Changes
 from shiftboss.store import spending
-from shiftboss.store.database import after_commit, in_parts
+from shiftboss.store.database import Database, DatabaseDown, in_parts
 from shiftboss.store.tables import events, jobs
 from shiftboss.tracing.spans import Span, excerpt, outlet, root_id
 
+log = logging.getLogger(__name__)
 FACTS = ("id", "tenant", "team", "batch", "status", "reason_code", "round", "config_version")
 TIMES = ("created_at", "finished_at")
 TEXTS = ("request", "answer")
 
 
-def trace_endings(conn: Connection, ids: Collection[str]) -> None:
-    """For jobs that this transaction has ended."""
-    if not outlet.is_open:
-        return
+def report_endings(db: Database, committed: Iterable[Changes]) -> None:
+    """The log gets no reason's message, which may quote the task."""
+    ended = [changes for changes in committed if changes.ended]
+    for changes in ended:
+        job, code = changes.row, changes.job_values["reason_code"] or "no reason"
+        if job.status in (JobStatus.FAILED, JobStatus.PARTIAL):
+            batch = f" in batch {job.batch!r}" if job.batch else ""
+            log.warning(
+                "Job %s of tenant %s%s ended %s: %s.", job.id, job.tenant, batch, job.status, code
+            )
+    if ended and outlet.is_open:
+        with suppress(DatabaseDown), db.snapshot() as conn:
+            _trace(conn, [changes.row.id for changes in ended])
+
+
+def _trace(conn: Connection, ids: Collection[str]) -> None:
     names = (*FACTS, *TIMES, *(TEXTS if outlet.wants_text else ()))
     for part in in_parts(ids):
-        rows = conn.execute(select(*(jobs.c[n] for n in names)).where(jobs.c.id.in_(part))).all()
+        still_over = jobs.c.id.in_(part), jobs.c.finished_at.is_not(None)
+        rows = conn.execute(select(*(jobs.c[n] for n in names)).where(*still_over)).all()
         resumed_at = _last_resumes(conn, [row.id for row in rows if row.round])
         costs: defaultdict[str, Cost] = defaultdict(Cost)
         for each in spending.by_job(conn, part):
             costs[each.owner] += spending.charged([each])
         for row in rows:
-            span = _span(row, costs[row.id], resumed_at.get(row.id))
-            after_commit(conn, partial(outlet.send, span))
+            outlet.send(_span(row, costs[row.id], resumed_at.get(row.id)))
 
 
 def _last_resumes(conn: Connection, ids: list[str]) -> dict[str, float]:

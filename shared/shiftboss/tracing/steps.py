@@ -1,15 +1,15 @@
 """The span of each run of a step. Its calls hang beneath it."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
 
 from shiftboss.core.queues import queue_agent
 from shiftboss.core.states import StepKind
-from shiftboss.store.steps import Step
+from shiftboss.engine.changes import Event
+from shiftboss.engine.job import Step
 from shiftboss.tracing.spans import Span, outlet, root_id
 
 
@@ -50,12 +50,12 @@ def parent_for_call() -> Span | None:
     return None
 
 
-def trace_events(events: Iterable[Mapping[str, Any]]) -> None:
+def trace_events(events: Iterable[Event]) -> None:
     """Add committed events to the running step's span: their numbers and flags, but no text."""
     if (run := _running.get()) and run.span:
         for event in events:
-            facts = {k: v for k, v in event["data"].items() if isinstance(v, int | float)}
-            run.span.events.append((event["type"], time.time(), facts))
+            facts = {k: v for k, v in event.data.items() if isinstance(v, int | float)}
+            run.span.events.append((event.type, time.time(), facts))
 
 
 def _span(step: Step) -> Span:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from shiftboss.core.answer import Subtask
-from shiftboss.core.graph import Graph
+from shiftboss.core.graph import Subtask
 from shiftboss.core.shortlist import shortlist
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.reserves import level_reserves
@@ -17,19 +16,18 @@ from shiftboss.store import subtasks
 
 @dataclass(frozen=True)
 class Briefing:
-    graph: Graph = ()  # the whole job's
-    subtasks: Sequence[Subtask] = ()  # likewise
+    subtasks: Sequence[Subtask] = ()  # the whole job's
     assignment: Subtask | None = None  # what a nested team has taken on
     inputs: Sequence[Subtask] = ()  # of that assignment
 
 
 def briefing(work: Work) -> Briefing:
-    if work.step.input.get("first"):
+    if not work.job.graph_summary.subtasks:
         return Briefing()
-    graph, whole = work.read(subtasks.read_both)
+    whole = work.read(subtasks.read_subtasks)
     if work.level.parent is None:
-        return Briefing(graph, whole)
-    return Briefing(graph, whole, work.subtask, work.inputs)
+        return Briefing(whole)
+    return Briefing(whole, work.subtask, work.inputs)
 
 
 def agents_on_offer(work: Work, brief: Briefing) -> Sequence[Agent]:
@@ -55,5 +53,5 @@ def supervisor_request(
         temperature=supervisor.temperature,
         reasoning_effort=supervisor.reasoning_effort,
         schema=reply,
-        reserves=level_reserves(work, brief.graph, merging=merging),
+        reserves=level_reserves(work, brief.subtasks, merging=merging),
     )

@@ -1,30 +1,25 @@
 """A level's last step: merge the accepted outputs into one answer, and check that too."""
 
 from collections.abc import Sequence
-from functools import partial
 
-from shiftboss.core.answer import Subtask
-from shiftboss.core.candidates import Candidate
+from shiftboss.core.graph import Subtask
 from shiftboss.core.levels import makeup, parts
 from shiftboss.core.schemas import Json
 from shiftboss.core.states import Reason, ReasonCode
 from shiftboss.core.text import clip
 from shiftboss.core.typed import bare
 from shiftboss.core.verdict import Verdict, apply_rules
+from shiftboss.engine.outcomes import Merged, NotMerged
 from shiftboss.llm.call import call_model
 from shiftboss.llm.reserves import level_reserves
-from shiftboss.llm.types import Reply, Request, Schema
-from shiftboss.runtime.work import Change, Work
+from shiftboss.llm.types import Request, Schema
+from shiftboss.runtime.work import Work
 from shiftboss.store import jobs
-from shiftboss.store.dispatch import hand_in
-from shiftboss.store.ending import end_job
-from shiftboss.store.progress import close_level
-from shiftboss.store.steps import Step
-from shiftboss_orchestrator.briefing import Briefing, briefing, supervisor_request
-from shiftboss_orchestrator.judge import Case, judge
+from shiftboss_orchestrator.steps.briefing import Briefing, briefing, supervisor_request
+from shiftboss_orchestrator.steps.validate import Case, judge
 
 
-def synthesize(work: Work) -> Change:
+def synthesize(work: Work) -> Merged | NotMerged:
     brief = briefing(work)
     subtasks, schema = parts(brief.subtasks, work.level.parent), _schema(work, brief)
     retries = max(1, work.team.supervisor.retry_policy.max_retries_per_subtask)
@@ -44,9 +39,13 @@ def synthesize(work: Work) -> Change:
             said = {"accepted": verdict.passed, "score": verdict.score}
             work.note("verdict", attempt=number + 1, answer=text, feedback=verdict.feedback, **said)
         if verdict.passed:
-            return _deliver(work, bare(text, schema))
+            return Merged(bare(text, schema))
         feedback = verdict.feedback
-    return _give_up(work, feedback)
+    message = (
+        "No merged answer passed its check, so the answer is the accepted outputs as they are. "
+        f"The last feedback: {clip(feedback or '', 300)}"
+    )
+    return NotMerged(Reason(ReasonCode.SYNTHESIS_FAILED, message))
 
 
 def _already_merged(work: Work, subtasks: Sequence[Subtask]) -> str | None:
@@ -54,23 +53,6 @@ def _already_merged(work: Work, subtasks: Sequence[Subtask]) -> str | None:
     if work.level.parent is None and makeup(subtasks) == work.job.merged_from:
         return work.read(jobs.merged_of)
     return subtasks[0].output if len(subtasks) == 1 else None
-
-
-def _give_up(work: Work, feedback: str | None) -> Change:
-    message = (
-        "No merged answer passed its check, so the answer is the accepted outputs as they are. "
-        f"The last feedback: {clip(feedback or '', 300)}"
-    )
-    return partial(
-        close_level, level=work.level, reason=Reason(ReasonCode.SYNTHESIS_FAILED, message)
-    )
-
-
-def saved_answer(step: Step, schema: Json | None) -> str | None:
-    """A sound answer that the synthesis of a partial job had bought when it was stopped."""
-    replies = (Reply.from_journal(v) for k, v in step.journal.items() if k.startswith("answer"))
-    sound = (r for r in replies if apply_rules(r.text, cut_off=r.cut_off, schema=schema).passed)
-    return next((bare(reply.text, schema) for reply in sound), None)
 
 
 def _schema(work: Work, brief: Briefing) -> Json | None:
@@ -82,16 +64,6 @@ def _schema(work: Work, brief: Briefing) -> Json | None:
 def _will_do(output: str, schema: Json | None, brief: Briefing) -> bool:
     rejected = brief.assignment and brief.assignment.output == output
     return not rejected and apply_rules(output, cut_off=False, schema=schema).passed
-
-
-def _deliver(work: Work, text: str) -> Change:
-    """A nested team's answer is its attempt at the subtask, and the team above judges it."""
-    if work.level.parent:
-        facts = {"team": work.team.name, "version": work.team.version}
-        return partial(hand_in, work.level.above, work.step, Candidate(text), facts)
-    why = work.step.input.get("reason")
-    reason = Reason(ReasonCode(why["code"]), why["message"]) if why else None
-    return partial(end_job, merged=text, reason=reason)
 
 
 def _request(
@@ -120,5 +92,5 @@ def _final_check(
     if not validation.final or not whole or vouched:
         return Verdict(True)
     instruction = brief.assignment.instruction if brief.assignment else None
-    reserves = level_reserves(work, brief.graph, merging=True)
+    reserves = level_reserves(work, brief.subtasks, merging=True)
     return judge(work, name, Case(text, validation, instruction, subtasks), reserves)

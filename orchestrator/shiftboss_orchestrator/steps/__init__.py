@@ -1,0 +1,1 @@
+"""The handlers of the steps that a supervisor runs."""

@@ -1,0 +1,219 @@
+"""The plan step: have a model write the graph, or the rest of it; check it, and price it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+from shiftboss.core.approvals import ApprovalKind, Choice, Petition, Ruling
+from shiftboss.core.grafting import accepted_ids, graft
+from shiftboss.core.levels import parts
+from shiftboss.core.money import dollars, to_usd
+from shiftboss.core.plan import (
+    SUBTASKS,
+    Plan,
+    PlannedSubtask,
+    UnsoundPlan,
+    check_plan,
+    plan_schema,
+    read_plan,
+)
+from shiftboss.core.states import Reason, ReasonCode
+from shiftboss.core.text import clip
+from shiftboss.core.turns import BadTurn, read_turn, route_schema
+from shiftboss.engine.outcomes import NotPlanned, Planned, StepFailed
+from shiftboss.llm.call import call_model
+from shiftboss.llm.types import Request, Schema
+from shiftboss.runtime.work import Work
+from shiftboss.store import plan_cache
+from shiftboss_orchestrator.estimates import estimate
+from shiftboss_orchestrator.steps.briefing import (
+    Briefing,
+    agents_on_offer,
+    briefing,
+    supervisor_request,
+)
+
+MOST_REPAIRS = 2
+MOST_ROUTE_ASKS = 2
+LATEST_CHARACTERS, EARLIER_CHARACTERS = 4000, 600  # of a turn's output on the scratchpad
+
+
+@dataclass(frozen=True)
+class Draft:
+    plan: Plan
+    text: str = ""  # as the planner wrote it
+    cached_from: str | None = None
+
+
+def plan(work: Work) -> Planned | NotPlanned:
+    brief = briefing(work)
+    if work.job.is_stepwise(work.level):
+        return _route(work, brief)
+    try:
+        return _approved(work, brief)
+    except UnsoundPlan as error:
+        fault = f"No sound plan was made. {clip(str(error), 500)} Reword the task, or give a plan."
+        return NotPlanned(Reason(ReasonCode.INVALID_PLAN, fault))
+
+
+def _approved(work: Work, brief: Briefing) -> Planned | NotPlanned:
+    draft = _ready_made(work, brief) or _affordable(work, brief, 0, "", [])
+    for number in count(1):
+        ruling = _review(work, number, draft.plan)
+        if ruling.decision == Choice.APPROVE:
+            break
+        if ruling.decision == Choice.DENY:
+            return NotPlanned(ruling.denial("the plan"))
+        wish = f"A person sent it back. {ruling.feedback or 'Try another way.'}"
+        draft = _affordable(work, brief, number, draft.text, [wish])
+    return Planned(draft.plan, _cache_key(work, brief), draft.cached_from)
+
+
+def _ready_made(work: Work, brief: Briefing) -> Draft | None:
+    if work.job.has_given_plan(work.level):
+        return Draft(check_plan(SUBTASKS.validate_python(work.request["plan"]), work.team))
+    if not (key := _cache_key(work, brief)):
+        return None
+    if (saved := work.recall("cached")) is None:  # another job may succeed before a replay
+        found = work.read(lambda conn, _: plan_cache.find(conn, key))
+        saved = [found[0], SUBTASKS.dump_json(list(found[1])).decode()] if found else []
+        work.remember("cached", saved)
+    if not saved:
+        return None
+    cached = SUBTASKS.validate_json(saved[1])
+    fits = len(cached) < 2 or estimate(work, "price of the cached plan", cached).fits
+    return Draft(cached, saved[1], saved[0]) if fits else None
+
+
+def _cache_key(work: Work, brief: Briefing) -> str | None:
+    wanted = work.team.supervisor.plan_cache and not (brief.subtasks or work.job.fixed)
+    return plan_cache.key_of(work.job, work.request) if wanted else None
+
+
+def _affordable(work: Work, brief: Briefing, number: int, last: str, faults: list[str]) -> Draft:
+    """One that cannot fit goes back once. After that, as much of it runs as the money allows."""
+    draft = _valid(work, brief, f"plan {number}", last, faults)
+    price = estimate(work, f"price {number}", draft.plan)
+    if price.fits or len(draft.plan) < 2:
+        return draft
+    most = max(1, int(len(draft.plan) * price.affordable_share))
+    fewer = f"at most {most} subtask{'s' * (most > 1)}"
+    fault = f"It would cost {price}. Plan {fewer}, or choose cheaper specialists."
+    work.note("plan_too_dear", reply=draft.text, **price.to_event())
+    if work.recall(f"no cheaper plan {number}"):  # an approval may have brought more money since
+        return draft
+    try:
+        return _valid(work, brief, f"cheaper plan {number}", draft.text, [*faults, fault], tries=1)
+    except UnsoundPlan:
+        return draft
+    except StepFailed as failure:
+        if failure.reason.code != ReasonCode.BUDGET_EXCEEDED:
+            raise
+        work.remember(f"no cheaper plan {number}", True)
+        return draft
+
+
+def _valid(
+    work: Work,
+    brief: Briefing,
+    name: str,
+    last: str,
+    wishes: list[str],
+    tries: int = 1 + MOST_REPAIRS,
+) -> Draft:
+    done, faults = accepted_ids(work.level, brief.subtasks), list[str]()
+    for number in range(tries):
+        reply = call_model(
+            work, f"{name}.{number}", _request(work, brief, last, [*wishes, *faults])
+        )
+        try:
+            written = check_plan(read_plan(reply.text, cut_off=reply.cut_off), work.team, done)
+            return Draft(graft(written, work.level, brief.subtasks), reply.text)
+        except UnsoundPlan as error:
+            last, faults = reply.text, error.faults
+            work.note("plan_rejected", reply=last, faults=faults)
+    raise UnsoundPlan(faults)
+
+
+def _request(work: Work, brief: Briefing, last_plan: str, faults: list[str]) -> Request:
+    agents, so_far = agents_on_offer(work, brief), parts(brief.subtasks, work.level.parent)
+    return supervisor_request(
+        work,
+        brief,
+        "plan",
+        Schema("plan", plan_schema([agent.name for agent in agents])),
+        agents=agents,
+        earlier=[replace(each, id=work.level.local_id(each.id)) for each in so_far],
+        last_plan=last_plan,
+        faults=faults,
+    )
+
+
+def _review(work: Work, draft: int, plan: Plan) -> Ruling:
+    if not (work.team.supervisor.approve_plan and plan):
+        return Ruling(Choice.APPROVE)
+    price = estimate(work, f"price for approval {draft}", plan)
+    size = f"{len(plan)} subtask{'s' * (len(plan) > 1)}"
+    usd = dollars(to_usd(price.needed.micro_usd))
+    petition = Petition(
+        name=f"approval {draft}",
+        kind=ApprovalKind.PLAN,
+        summary=f"A plan of {size}, for about {usd}: {clip(work.request['task'], 100)}",
+        details={"subtasks": [each.model_dump() for each in plan], **price.to_event()},
+        choices=(Choice.APPROVE, Choice.DENY)
+        if work.job.has_given_plan(work.level)
+        else tuple(Choice),
+    )
+    return work.ask_people(petition)[0]
+
+
+# In stepwise mode the supervisor picks one specialist at a time. Each turn is a plan of one.
+
+
+def _route(work: Work, brief: Briefing) -> Planned | NotPlanned:
+    wishes: list[str] = []
+    for draft in count():
+        try:
+            turn = _next_turn(work, brief, draft, wishes)
+        except BadTurn as error:
+            return NotPlanned(error.reason)
+        ruling = _review(work, draft, turn)
+        if ruling.decision == Choice.APPROVE:
+            break
+        if ruling.decision == Choice.DENY:
+            return NotPlanned(ruling.denial("the next turn"))
+        wishes = [f"A person refused a turn for {turn[0].agent}. {ruling.feedback or ''}"]
+    return Planned(turn)
+
+
+def _next_turn(work: Work, brief: Briefing, draft: int, wishes: list[str]) -> list[PlannedSubtask]:
+    """Empty once the supervisor says FINISH."""
+    turns, faults = work.level.all_of(brief.subtasks), list[str]()
+    for number in count(1):
+        reply = call_model(
+            work, f"route {draft}.{number}", _route_request(work, brief, [*wishes, *faults])
+        )
+        try:
+            turn = read_turn("" if reply.cut_off else reply.text, work.level, turns)
+            break
+        except BadTurn as error:
+            work.note("plan_rejected", reply=reply.text, faults=[error.fault])
+            if number == MOST_ROUTE_ASKS or error.final:
+                raise
+            faults = [error.fault]
+    return [turn] if turn else []
+
+
+def _route_request(work: Work, brief: Briefing, faults: Sequence[str]) -> Request:
+    agents = agents_on_offer(work, brief)
+    return supervisor_request(
+        work,
+        brief,
+        "route",
+        Schema("route", route_schema([agent.name for agent in agents])),
+        agents=agents,
+        turns=work.level.all_of(brief.subtasks),
+        faults=faults,
+        latest=LATEST_CHARACTERS,
+        earlier=EARLIER_CHARACTERS,
+    )

@@ -1,0 +1,217 @@
+"""The Celery app, and the canvas on which steps travel.
+
+A message holds only a job's id and a step's name. It is a hint to look at a row, so one that
+comes twice, late or early changes nothing, and one that is lost is sent again by the sweeper.
+"""
+
+import json
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from celery import Celery, Signature, chord, group
+from celery.backends.base import DisabledBackend
+from kombu.exceptions import KombuError
+from kombu.transport.redis import Channel
+from redis import RedisError
+
+from shiftboss.core.queues import SUPERVISOR_QUEUE
+from shiftboss.core.states import StepKind
+from shiftboss.engine.job import Step
+from shiftboss.ids import inner_id
+from shiftboss.redis_client import connect, connection_options
+
+log = logging.getLogger(__name__)
+
+PRIORITY_STEPS = (0, 3, 6, 9)  # Celery keeps a Redis list for each; ours are 0 to 3
+WAKE_KEY = "shiftboss:wake"  # a sorted set, so that many wake-ups count as one
+BROKER_ERRORS = (KombuError, RedisError, OSError)
+SET_SLOTS, ENABLE_EVENTS = "set_slots", "enable_events"  # commands to running processes
+MOST_SENDERS = 4  # a group of chords takes two of the ten connections in Celery's pool
+
+
+class SqlJoinedChords(DisabledBackend):  # type: ignore[misc]
+    """A result back end that stores nothing, because chords are joined in SQL.
+
+    A header task returns True if its transaction made the callback's step ready, and that sends
+    the chord's body. Redis holds no counter to lose, to count twice or to clean up.
+    """
+
+    def ensure_chords_allowed(self) -> None:
+        pass
+
+    def apply_chord(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def on_chord_part_return(self, request: Any, state: str, result: object, **_: Any) -> None:
+        if result is True:
+            self.app.publish(self.app.signature(request.chord))
+
+
+class App(Celery):  # type: ignore[misc]
+    run_step: Callable[[str, str], bool]  # set by the worker, once it has joined the fleet
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            "shiftboss", backend=SqlJoinedChords, set_as_current=False, fixups=[], **options
+        )
+        self._senders = threading.Semaphore(MOST_SENDERS)
+
+    def publish(self, canvas: Signature) -> None:
+        """A failure is left to the sweeper."""
+        try:
+            with self._senders:
+                canvas.apply_async()
+        except BROKER_ERRORS as error:
+            log.debug("Could not send a message: %s", error)
+
+
+# The loader reads the settings file, and has a worker join the fleet as it starts.
+app = App(loader="shiftboss_ops.celery_worker:Loader")
+
+
+def task_name(kind: StepKind) -> str:
+    return f"shiftboss.{kind}"
+
+
+def run_step(job_id: str, step: str) -> bool:
+    return app.run_step(job_id, step)
+
+
+for _kind in StepKind:
+    app.task(run_step, name=task_name(_kind), shared=False, typing=False, trail=False)
+
+
+def connection_settings(redis_url: str) -> dict[str, Any]:
+    """Celery's settings for any process that talks to the fleet's queues."""
+    options = connection_options(redis_url)
+    broker = _broker_url(redis_url, options)
+    return {
+        "broker_read_url": broker,  # unlike broker_url, these two win over $CELERY_BROKER_URL
+        "broker_write_url": broker,
+        "broker_connection_max_retries": None,
+        "broker_connection_retry_on_startup": True,
+        "broker_channel_error_retry": True,
+        "broker_transport_options": {
+            "priority_steps": list(PRIORITY_STEPS),
+            "ack_emulation": False,  # leases recover work, so nothing tracks acknowledgements
+            "max_retries": 0,  # or a sender would wait for Redis for ever
+            **{name: options[name] for name in Channel.from_transport_options if name in options},
+        },
+        "broker_use_ssl": {k: v for k, v in options.items() if k.startswith("ssl_")},
+        "task_default_queue": SUPERVISOR_QUEUE,
+        "task_ignore_result": True,
+        "task_publish_retry": False,
+    }
+
+
+def _broker_url(redis_url: str, options: Mapping[str, Any]) -> str:
+    """The server, the login and the database. Celery takes the other options as settings."""
+    user, password = (quote(options.get(name, ""), safe="") for name in ("username", "password"))
+    login = f"{user}:{password}@" if user or password else ""
+    parts, db = urlsplit(redis_url), options.get("db", 0)
+    if parts.scheme == "unix":
+        return f"redis+socket://{login}{parts.path}?virtual_host={db}"
+    return f"{parts.scheme}://{login}{parts.netloc.rpartition('@')[2]}/{db}"
+
+
+class Broker:
+    """A worker passes the app. Any other process gets one of its own, which only sends."""
+
+    def __init__(self, redis_url: str, app: App | None = None) -> None:
+        self.app = app or App(changes=connection_settings(redis_url))
+        self._redis = connect(redis_url)
+
+    def send(self, steps: Sequence[Step], *, now: float, as_roots: bool = False) -> None:
+        """Call this only after the steps are committed.
+
+        Each subtask's attempts go as a chord, whose callback validates them. The task that starts a
+        job is sent as its root and bears its id, so a monitor links all the others to it.
+        """
+        headers: defaultdict[tuple[str, str], list[Step]] = defaultdict(list)
+        for step in steps:
+            if step.kind == StepKind.ATTEMPT:
+                headers[step.job_id, _callback_of(step).name].append(step)
+            else:
+                self.app.publish(self._signature(step, now, is_root=as_roots))
+        chords = [
+            chord(
+                [self._signature(attempt, now) for attempt in header],
+                self._signature(_callback_of(header[0]), now, is_callback=True),
+                app=self.app,
+            )
+            for header in headers.values()
+        ]
+        if chords:
+            self.app.publish(group(chords, app=self.app))
+
+    def _signature(
+        self, step: Step, now: float, *, is_root: bool = False, is_callback: bool = False
+    ) -> Signature:
+        """A task's parent is the task that sends it. The sweeper's hang from the root."""
+        has_parent = is_root or is_callback or self.app.current_worker_task
+        return self.app.signature(
+            task_name(step.kind),
+            (step.job_id, step.name),
+            immutable=True,
+            queue=step.queue,
+            priority=PRIORITY_STEPS[step.priority],
+            task_id=step.job_id if is_root else inner_id(),
+            root_id=step.job_id,
+            parent_id=None if has_parent else step.job_id,
+            headers={"sent_at": now},
+            argsrepr=repr((step.job_id, step.name)),
+            kwargsrepr="{}",
+            declare=[],  # a Redis list needs none
+        )
+
+    def oldest_messages(self, lanes: Collection[tuple[str, int]]) -> dict[tuple[str, int], float]:
+        """When the next message of each queue and priority was sent. Empty ones are left out."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for lane in lanes:
+            pipeline.lindex(list_key(*lane), -1)
+        heads = zip(lanes, pipeline.execute(), strict=True)
+        return {lane: json.loads(head)["headers"].get("sent_at", 0) for lane, head in heads if head}
+
+    def lengths(self, queues: Sequence[str]) -> dict[str, int]:
+        """How many messages each queue holds, of all priorities."""
+        pipeline, priorities = self._redis.pipeline(transaction=False), range(len(PRIORITY_STEPS))
+        for key in (list_key(queue, priority) for queue in queues for priority in priorities):
+            pipeline.llen(key)
+        counts = iter(pipeline.execute())
+        return {queue: sum(next(counts) for _ in priorities) for queue in queues}
+
+    def command(self, name: str, *, to: Sequence[str] | None = None, **arguments: object) -> None:
+        """Tell these processes, or all. Celery's own broadcast would wait for Redis for ever."""
+        exchange = self.app.control.mailbox.exchange
+        message = {"method": name, "arguments": arguments, "destination": to}
+        with self.app.connection_for_write() as connection:
+            connection.Producer().publish(message, exchange=exchange, declare=[exchange])
+
+    def wake_admission(self) -> None:
+        """Tell a supervisor that a job may be able to start. It would find out by itself, later."""
+        with suppress(RedisError):
+            self._redis.zadd(WAKE_KEY, {"wake": 0})
+
+    def wait_for_wake(self, seconds: float) -> None:
+        self._redis.bzpopmin([WAKE_KEY], timeout=seconds)
+
+    def close(self) -> None:
+        self.app.close()
+        self._redis.close()
+
+
+def _callback_of(attempt: Step) -> Step:
+    queue, priority = SUPERVISOR_QUEUE, attempt.job_priority
+    return Step(
+        attempt.job_id, StepKind.VALIDATE, queue, priority, attempt.subtask_id, attempt.attempt
+    )
+
+
+def list_key(queue: str, priority: int) -> str:
+    """The Redis list in which kombu keeps a queue's messages of one priority."""
+    return f"{queue}{Channel.sep}{PRIORITY_STEPS[priority]}" if priority else queue

@@ -1,0 +1,1 @@
+"""The rules of a job. Nothing here touches SQL, Redis, Celery or a clock. Start at `advance`."""

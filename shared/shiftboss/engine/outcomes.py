@@ -1,0 +1,131 @@
+"""Everything that can happen to a job."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from shiftboss.core.approvals import Petition, Ruling
+from shiftboss.core.candidates import Candidate
+from shiftboss.core.plan import Plan
+from shiftboss.core.states import Holdup, Reason
+from shiftboss.core.verdict import Verdict
+from shiftboss.engine.job import Step
+from shiftboss.settings.team import Team
+
+# What a step's handler returns.
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan  # empty if nothing is left to do
+    cache_key: str | None = None  # under which other jobs may use it
+    cached_from: str | None = None
+
+
+@dataclass(frozen=True)
+class NotPlanned:
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class Attempted:
+    candidate: Candidate
+    facts: Mapping[str, Any] = field(default_factory=dict)  # for the attempt's event
+
+
+@dataclass(frozen=True)
+class Judged:
+    verdicts: Sequence[tuple[Candidate, Verdict]]
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """A person has said whether a subtask may start, or what becomes of a failed one."""
+
+    ruling: Ruling
+    files: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Merged:
+    text: str
+
+
+@dataclass(frozen=True)
+class NotMerged:
+    reason: Reason
+
+
+Result = Planned | NotPlanned | Attempted | Judged | Reviewed | Merged | NotMerged
+
+# What a handler raises, to end its step early.
+
+
+@dataclass
+class Park(Exception):
+    """Wait in SQL, in no slot. The handler then starts over, and replays its journal."""
+
+    seconds: float | None = None  # None is a nap: short, and longer each time in a row
+    holdup: Holdup | None = None  # if set, a change to the controls also wakes the step
+    petitions: Sequence[Petition] = ()  # if there are any, only people's decisions wake it
+
+
+@dataclass
+class StepFailed(Exception):
+    """Trying again will not help. The journal is kept, in case the job is resumed."""
+
+    reason: Reason
+    ends_job: bool = False  # rather than only this step's subtask
+
+
+# The outcomes that `advance` takes.
+
+
+@dataclass(frozen=True)
+class StepReport:
+    """From the process that holds the step's lease."""
+
+    step: Step  # with its journal and its counters as they are now
+    team: Team  # the job's
+    result: Result | Park | StepFailed | None  # with None, the step goes on
+    events: Sequence[tuple[str, Mapping[str, Any]]] = ()
+    controls_revision: int = 0  # under which it ran
+
+
+@dataclass(frozen=True)
+class Admitted:
+    team: Team
+
+
+@dataclass(frozen=True)
+class Cancelled: ...
+
+
+@dataclass(frozen=True)
+class Resumed:
+    caps: Mapping[str, float] = field(default_factory=dict)  # those that change
+
+
+@dataclass(frozen=True)
+class Overdue: ...
+
+
+@dataclass(frozen=True)
+class Decided:
+    """A person has decided one of the approvals that a parked step waits for."""
+
+    step: Step
+    entry: str  # in its journal
+    ruling: Mapping[str, Any]
+    is_last: bool  # of those that the step waits for
+    facts: Mapping[str, Any] = field(default_factory=dict)  # for the decision's event
+    caps: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class BudgetWarning:
+    scope: str
+    message: str
+
+
+Outcome = StepReport | Admitted | Cancelled | Resumed | Overdue | Decided | BudgetWarning
