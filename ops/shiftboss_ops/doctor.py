@@ -24,7 +24,7 @@ from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Agent
 from shiftboss.store import fleet, schema
 from shiftboss.store.database import Database, DatabaseDown
-from shiftboss.tracing.backends import find_backend
+from shiftboss.tracing.setup import find_backend
 from shiftboss_ops.embedded.redis_server import embedded_redis
 from shiftboss_ops.redis_claim import check_unclaimed, identity_of
 from shiftboss_ops.startup import open_database, shutdown_notice, storage

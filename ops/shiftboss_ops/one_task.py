@@ -14,7 +14,7 @@ from shiftboss.inputs import Decision, JobRequest
 from shiftboss.settings.schema import Settings
 from shiftboss.store import approvals, fleet, holdups, recovery, tables, views
 from shiftboss.store.database import Database, DatabaseDown
-from shiftboss.tracing.process import start_tracing, with_usable_backend
+from shiftboss.tracing.setup import start_tracing, with_usable_backend
 from shiftboss_ops.children import Child, Role, Signals, children
 from shiftboss_ops.cli.approval_text import waiting_for
 from shiftboss_ops.cli.asking import Asker

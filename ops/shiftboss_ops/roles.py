@@ -11,7 +11,7 @@ from typing import Any
 from shiftboss.lifeline import read_order
 from shiftboss.logs import log_to_stderr
 from shiftboss.settings.schema import Settings
-from shiftboss.tracing.process import start_tracing
+from shiftboss.tracing.setup import start_tracing
 
 ORPHAN_GRACE_SECONDS = 2
 

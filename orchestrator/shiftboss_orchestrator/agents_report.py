@@ -30,7 +30,7 @@ def report(conn: Connection, settings: Settings) -> list[AgentReport]:
 def _trial(conn: Connection, name: str, agent: Agent) -> Trial | None:
     if agent.canary is None:
         return None
-    old, new = agent.version, agent.on_trial.version
+    old, new = agent.version, agent.as_canary.version
     before, after = (registry.standing(conn, name, MOST_ATTEMPTS, trial_of=v) for v in (old, new))
     chance = p_value(before, after)
     return Trial(

@@ -15,7 +15,7 @@ from redis.retry import Retry
 
 from shiftboss import keepalive
 from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.settings.redis_url import query_options
+from shiftboss.settings.urls import redis_options
 
 TIMEOUT_SECONDS = 3
 TRUSTED_SECONDS = 0.25  # a connection that has rested longer may have been closed
@@ -46,7 +46,7 @@ def connection_options(url: str) -> dict[str, Any]:
     if scheme == "rediss":
         options |= {"ssl_cert_reqs": "required", "ssl_check_hostname": True}
     options |= parse_url(url.partition("?")[0])  # type: ignore[no-untyped-call]
-    options |= query_options(url)
+    options |= redis_options(url)
     if scheme == "unix":
         del options["socket_keepalive"], options["socket_keepalive_options"]
     return options

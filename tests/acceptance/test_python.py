@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from shiftboss import Conflict, NotFound, Unavailable
-from shiftboss.client import link
+from shiftboss.client import connection
 from shiftboss.testing import EmbeddedFleet
 from shiftboss.testing import fleet as embedded
 from tests.support.clients import connect as connect
@@ -121,7 +121,7 @@ def test_the_events_of_an_unknown_job_are_not_found(connect, fleet):
 
 
 def test_a_submit_that_times_out_after_the_commit_makes_one_job(connect, fleet, monkeypatch):
-    monkeypatch.setattr(link, "REPLY_SECONDS", 1)
+    monkeypatch.setattr(connection, "REPLY_SECONDS", 1)
     task = f"Do {uuid4()} once."
     with Relay(fleet.url) as relay:
         client = connect(relay.url)

@@ -8,7 +8,7 @@ import matplotlib
 import pytest
 from PIL import Image, ImageColor
 
-from shiftboss.settings.tools import ToolSettings
+from shiftboss.settings.schema import ToolSettings
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools.chart_gen import ChartGen
 from shiftboss_workers.tools.chart_style import COLOURS

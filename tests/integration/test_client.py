@@ -26,7 +26,7 @@ from shiftboss import (
     Unauthorized,
     Unavailable,
 )
-from shiftboss.client import link, wires
+from shiftboss.client import connection
 from shiftboss.inputs import LARGEST_BODY
 from tests.support.clients import connect as connect
 
@@ -123,9 +123,9 @@ def clock(monkeypatch):
     async def sleep(_, seconds):
         clock.pauses.append(seconds)
 
-    monkeypatch.setattr(link, "time", clock)
-    for wire in wires.AsyncWire, wires.BlockingWire:
-        monkeypatch.setattr(wire, "sleep", sleep)
+    monkeypatch.setattr(connection, "time", clock)
+    for transport in connection.AsyncTransport, connection.BlockingTransport:
+        monkeypatch.setattr(transport, "sleep", sleep)
     return clock
 
 
@@ -191,7 +191,7 @@ def test_another_kind_of_server_is_named_as_such(connect, server):
 def test_wait_outlasts_an_outage_that_other_calls_give_up_on(connect, server, clock):
     server.replies = [job("running"), *[LOST] * 40, job("succeeded")]
     assert connect(server.url).wait("j1").status == "succeeded"
-    assert sum(clock.pauses) > link.PATIENCE_SECONDS
+    assert sum(clock.pauses) > connection.RETRY_SECONDS
 
 
 def test_wait_returns_a_job_that_waits_for_a_person(connect, server):

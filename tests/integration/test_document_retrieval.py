@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from shiftboss.errors import ConfigError
-from shiftboss.settings.tools import ToolSettings
+from shiftboss.settings.schema import ToolSettings
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import document_retrieval
 from shiftboss_workers.tools.document_retrieval import DocumentRetrieval

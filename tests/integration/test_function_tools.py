@@ -12,8 +12,8 @@ import pytest
 
 from shiftboss import ToolContext
 from shiftboss.errors import ConfigError
+from shiftboss.settings.schema import ToolSettings
 from shiftboss.settings.team import Agent, Validator
-from shiftboss.settings.tools import ToolSettings
 from shiftboss_workers import validators
 from shiftboss_workers.tools import overdue, user_code
 from shiftboss_workers.tools.functions import Function

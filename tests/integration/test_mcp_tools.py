@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.settings.tools import ToolSettings
+from shiftboss.settings.schema import ToolSettings
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import mcp_connection
 from shiftboss_workers.tools.mcp_servers import McpTools
@@ -147,7 +147,7 @@ def test_child_keeps_to_itself_and_is_replaced_when_it_hangs_or_dies(
 def test_server_that_heeds_nothing_ends_when_its_worker_is_killed(tmp_path):
     worker = f"""
 from pathlib import Path
-from shiftboss.settings.tools import ToolSettings
+from shiftboss.settings.schema import ToolSettings
 from shiftboss_workers.tools.mcp_servers import McpTools
 from shiftboss_workers.tools.tool import Entry
 settings = ToolSettings(mcp={{"command": ["sh", "-c", "trap '' TERM; sleep 100 & wait"]}})

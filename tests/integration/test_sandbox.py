@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from shiftboss.errors import ConfigError
-from shiftboss.settings.tools import ToolSettings
+from shiftboss.settings.schema import ToolSettings
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import sandbox, sandbox_walls
 from shiftboss_workers.tools.python_exec import PythonExec

@@ -15,8 +15,8 @@ from shiftboss.settings.schema import Observability
 from shiftboss.store import approvals
 from shiftboss.store.tables import jobs
 from shiftboss.testing import ScriptedReply
-from shiftboss.tracing.delivery import _Session
-from shiftboss.tracing.process import start_tracing, stop_tracing
+from shiftboss.tracing.exporter import _Session
+from shiftboss.tracing.setup import start_tracing, stop_tracing
 from shiftboss_orchestrator import deciding, steering
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.bench import agent, call, calling, open_bench
@@ -70,7 +70,7 @@ def tracing(bench, monkeypatch):
         monkeypatch.delenv(name)
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("shiftboss.tracing.exporter.LAST_SECONDS", 60)
+    monkeypatch.setattr("shiftboss.tracing.exporter.FLUSH_SECONDS", 60)
 
     @contextmanager
     def tracing(backend="otlp", *replies, **more):

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.settings.tools import ToolSettings
+from shiftboss.settings.schema import ToolSettings
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import sql_query
 from shiftboss_workers.tools.read_only import Postgresql, Sqlite

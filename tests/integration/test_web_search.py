@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from shiftboss.errors import ConfigError
-from shiftboss.settings.tools import ToolSettings
+from shiftboss.settings.schema import ToolSettings
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools.tool import Entry, Invocation, ToolError
 from shiftboss_workers.tools.web_search import WebSearch

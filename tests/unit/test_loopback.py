@@ -1,7 +1,7 @@
 import httpx2
 import pytest
 
-from shiftboss.client.address import is_this_machine
+from shiftboss.client.connection import is_this_machine
 from shiftboss.loopback import is_loopback, names_loopback
 
 

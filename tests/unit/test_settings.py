@@ -8,9 +8,8 @@ import pytest
 from sqlalchemy import make_url
 
 from shiftboss.errors import ConfigError
-from shiftboss.settings.loader import find_settings_file, load_settings
+from shiftboss.settings.loader import built_in_team, find_settings_file, load_settings
 from shiftboss.settings.schema import Settings
-from shiftboss.settings.starter import built_in_team
 from tests.support.fleet import KEYS
 
 TEAM = "supervisor: {model: big}\nagents: [{name: writer, model: small}]\n"

@@ -6,7 +6,7 @@ import pytest
 
 from shiftboss.errors import ConfigError
 from shiftboss.settings.loader import load_settings
-from shiftboss.settings.team import MOST_LEVELS
+from shiftboss.settings.team import MAX_TEAM_DEPTH
 
 WRITER = "{name: writer, model: small}"
 
@@ -63,9 +63,9 @@ def test_cycle_of_teams_is_refused_at_start(load, files, shown):
 
 
 def test_depth_is_bounded(load):
-    assert load(**chain(MOST_LEVELS)).agent_names == [f"level{MOST_LEVELS}.writer"]
-    with pytest.raises(ConfigError, match=f"more than {MOST_LEVELS} deep: default -> level2"):
-        load(**chain(MOST_LEVELS + 1))
+    assert load(**chain(MAX_TEAM_DEPTH)).agent_names == [f"level{MAX_TEAM_DEPTH}.writer"]
+    with pytest.raises(ConfigError, match=f"more than {MAX_TEAM_DEPTH} deep: default -> level2"):
+        load(**chain(MAX_TEAM_DEPTH + 1))
 
 
 @pytest.mark.parametrize(

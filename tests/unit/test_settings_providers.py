@@ -5,9 +5,8 @@ import pytest
 
 from shiftboss.errors import ConfigError
 from shiftboss.llm.prices import price_of
-from shiftboss.settings.loader import load_built_in, load_settings
+from shiftboss.settings.loader import load_built_in, load_settings, starter_file
 from shiftboss.settings.providers import KindName
-from shiftboss.settings.starter import starter_file
 from shiftboss.testing.settings import load_without_secrets
 from tests.support.fleet import KEYS
 

@@ -14,9 +14,8 @@ from shiftboss.logs import _Json, _Readable, about_step
 from shiftboss.settings.loader import load_settings
 from shiftboss.settings.schema import Observability
 from shiftboss.testing.settings import load_without_secrets, write_scripted
-from shiftboss.tracing import backends
-from shiftboss.tracing.backends import find_backend
-from shiftboss.tracing.process import with_usable_backend
+from shiftboss.tracing import setup
+from shiftboss.tracing.setup import find_backend, with_usable_backend
 
 TEAM = "supervisor: {model: gpt-4o-mini}\nagents: [{name: writer, model: gpt-4o-mini}]\n"
 KEYS = ("LANGSMITH_API_KEY", "LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
@@ -100,7 +99,7 @@ def test_unusable_back_end_is_left_out(file, monkeypatch, caplog, backend, varia
 
 
 def test_missing_extra_is_named(file, monkeypatch, caplog):
-    monkeypatch.setattr(backends, "_EXTRA", ("not_installed.sdk",))
+    monkeypatch.setattr(setup, "_EXTRA", ("not_installed.sdk",))
     with_usable_backend(load_settings(file("trace_backend: otlp")))
     assert "Install the otel extra: pip install" in caplog.text
 
@@ -124,8 +123,8 @@ def test_without_a_back_end_we_import_nothing_of_opentelemetry(file):
     program = (
         "import pathlib, sys\n"
         "from shiftboss.settings.loader import load_settings\n"
-        "from shiftboss.tracing import calls, jobs, process\n"
-        "process.start_tracing(load_settings(pathlib.Path(sys.argv[1])), 'worker')\n"
+        "from shiftboss.tracing import calls, jobs, setup\n"
+        "setup.start_tracing(load_settings(pathlib.Path(sys.argv[1])), 'worker')\n"
         "assert 'opentelemetry' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, file("")], check=True)

@@ -140,7 +140,7 @@ def test_verdict_that_was_cut_off_is_no_verdict():
         (supervisor(backoff=()), [Retry(0), Retry(0)]),
         (supervisor(fallback_model="big"), [Retry(1), Retry(3), Retry(3, "big")]),
         (supervisor(retries=0, fallback_model="big"), [Retry(1, "big")]),
-        (supervisor(fallback_model="big", trigger="budget_exceeded"), [Retry(1), Retry(3)]),
+        (supervisor(fallback_model="big", trigger=["budget_exceeded"]), [Retry(1), Retry(3)]),
     ],
 )
 def test_rejections_lead_to_retries_then_the_fallback_model_then_giving_up(settings, retries):
@@ -210,6 +210,6 @@ def test_stand_in_gets_one_attempt_before_the_fallback_model(settings, unsure_at
 
 @pytest.mark.parametrize(("trigger", "rungs"), [("low_confidence", ["big"]), ("max_retries", [])])
 def test_specialist_that_is_unsure_is_not_asked_again_on_the_same_model(trigger, rungs):
-    made, reason = ladder(supervisor(fallback_model="big", trigger=trigger), unsure_at=[0, 1])
+    made, reason = ladder(supervisor(fallback_model="big", trigger=[trigger]), unsure_at=[0, 1])
 
     assert (made, reason.code) == (rungs, ReasonCode.LOW_CONFIDENCE)

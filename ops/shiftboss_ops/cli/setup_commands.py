@@ -74,7 +74,7 @@ def init(
     ] = Path("shiftboss.yaml"),
 ) -> None:
     """Write a commented starter settings file."""
-    from shiftboss.settings.starter import built_in_team, kind_named, starter_file
+    from shiftboss.settings.loader import built_in_team, kind_named, starter_file
     from shiftboss_ops.cli.terminal import say
 
     text = built_in_team() if provider is None else starter_file(kind_named(provider))

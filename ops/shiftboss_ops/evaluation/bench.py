@@ -15,7 +15,7 @@ from shiftboss.inputs import JobRequest
 from shiftboss.locks import try_lock
 from shiftboss.store import intake, tables, views
 from shiftboss.store.database import Database
-from shiftboss.tracing.process import start_tracing
+from shiftboss.tracing.setup import start_tracing
 from shiftboss_ops.children import Child, Role, children
 from shiftboss_ops.cli.terminal import say
 from shiftboss_ops.evaluation.arms import Arm, digest

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from shiftboss.client import Client
-from shiftboss.client.bodies import BATCH_BYTES
+from shiftboss.client.asynchronous import BATCH_BYTES
 from shiftboss.documents import Count
 from shiftboss.errors import Conflict, InvalidRequest
 from shiftboss.inputs import LARGEST_BATCH

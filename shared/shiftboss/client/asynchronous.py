@@ -1,21 +1,30 @@
-"""What a client can do. Nothing here may await anything but the link: see `blocking`."""
+"""`AsyncClient`: everything that a client can do.
+
+Nothing here may await anything but the connection, as `blocking` runs it with no event loop.
+"""
 
 import json
 import math
 import time
-from collections.abc import AsyncGenerator, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
-from typing import Any, ClassVar, Literal, Self, Unpack
+from datetime import date
+from functools import partial
+from typing import Any, ClassVar, Literal, Self, TypedDict, Unpack
 from urllib.parse import quote
 from uuid import uuid4
 
 import httpx2
 from pydantic_core import to_jsonable_python
 
-from shiftboss.client.bodies import batch_bodies, job_body
-from shiftboss.client.keywords import Budget, Filters, Group, RequestFields, When
-from shiftboss.client.link import Call, Link, M
-from shiftboss.client.wires import AsyncWire, Wire, is_event_stream
+from shiftboss.client.connection import (
+    AsyncTransport,
+    Connection,
+    M,
+    Request,
+    Transport,
+    is_event_stream,
+)
 from shiftboss.core.states import JobStatus
 from shiftboss.documents import (
     Approval,
@@ -30,14 +39,57 @@ from shiftboss.documents import (
     Usage,
     UsageRow,
 )
-from shiftboss.errors import InvalidRequest, ShiftbossError, Unavailable
+from shiftboss.errors import InvalidRequest, ShiftbossError, TooLarge, Unavailable
 from shiftboss.faults import checked
-from shiftboss.inputs import ApprovalQuery, Decision, JobFilter, Resumption, UsageQuery
+from shiftboss.inputs import (
+    LARGEST_BATCH,
+    LARGEST_BODY,
+    MOST_VALUES,
+    ApprovalQuery,
+    BatchRequest,
+    Decision,
+    JobFilter,
+    JobRequest,
+    Priority,
+    Resumption,
+    UsageQuery,
+)
 
 LONGEST_WAIT_SECONDS = 60  # in one request
 RESTART_SECONDS = 300  # the outage that `wait` and `events` ride out
 REOPEN_SECONDS = 0.25
 LARGEST_PAGE = 1000
+BATCH_BYTES = 2 * MOST_VALUES - 1000  # a value takes two bytes or more; a larger job travels alone
+
+
+# The keywords, for type checkers. Their values are checked as a request is made.
+
+When = date | str  # a datetime too; UTC, unless it says otherwise
+Group = Literal["tenant", "day", "team", "agent", "model"]
+Budget = Mapping[str, float]  # max_cost_usd, max_total_tokens
+
+
+class RequestFields(TypedDict, total=False):
+    context: Any
+    team: str | None
+    tenant: str | None
+    budget: Budget | None
+    priority: Priority
+    deadline_seconds: float | None
+    output_schema: Mapping[str, Any] | None
+    plan: Sequence[Mapping[str, Any]] | None
+    metadata: Mapping[str, Any]
+    idempotency_key: str | None
+    webhook_url: str | None
+
+
+class Filters(TypedDict, total=False):
+    status: str | None
+    reason: str | None
+    batch: str | None
+    team: str | None
+    tenant: str | None
+    since: When | None
 
 
 class WaitTimeout(ShiftbossError, TimeoutError):
@@ -54,11 +106,11 @@ class AsyncClient:
     """
 
     url: str
-    _wire: ClassVar[type[Wire]] = AsyncWire
+    _transport: ClassVar[type[Transport]] = AsyncTransport
 
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
-        self._link = Link(url, api_key, self._wire)
-        self.url = self._link.url
+        self._connection = Connection(url, api_key, self._transport)
+        self.url = self._connection.url
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.url!r})"
@@ -71,12 +123,12 @@ class AsyncClient:
 
     async def close(self) -> None:
         """Close the connections. Jobs go on."""
-        await self._link.wire.close()
+        await self._connection.transport.close()
 
     async def submit(self, task: str, **fields: Unpack[RequestFields]) -> Job:
         """Submit a job. However often the request has to be sent, it makes one job."""
-        body = job_body({"task": task, **fields})
-        return await self._link.fetch(Job, Call("POST", "/v1/jobs", body))
+        body = _job_body({"task": task, **fields})
+        return await self._connection.fetch(Job, Request("POST", "/v1/jobs", body))
 
     async def submit_many(
         self,
@@ -92,13 +144,15 @@ class AsyncClient:
         A list is checked in full before any of it is sent. An iterator is sent as it is read.
         """
         name = f"batch-{uuid4().hex[:12]}" if batch is None else batch
-        bodies = batch_bodies(
+        bodies = _batch_bodies(
             requests, batch=name, max_cost_usd=max_cost_usd, max_failure_rate=max_failure_rate
         )
         receipt = BatchReceipt(batch=str(name), jobs=[])
         try:
             for body in [*bodies] if isinstance(requests, Collection) else bodies:
-                part = await self._link.fetch(BatchReceipt, Call("POST", "/v1/jobs/batch", body))
+                part = await self._connection.fetch(
+                    BatchReceipt, Request("POST", "/v1/jobs/batch", body)
+                )
                 receipt.jobs += part.jobs
         except Exception as error:
             if receipt.jobs:
@@ -116,13 +170,13 @@ class AsyncClient:
         while True:
             seconds = min(max(0, deadline - time.monotonic()), LONGEST_WAIT_SECONDS)
             query = {"wait": f"{seconds:.3f}"}
-            call = Call(
-                "GET", _job_path(id), None, query, patience=RESTART_SECONDS, deadline=deadline
+            request = Request(
+                "GET", _job_path(id), None, query, retry_seconds=RESTART_SECONDS, deadline=deadline
             )
             try:
-                job = await self._link.fetch(Job, call)
+                job = await self._connection.fetch(Job, request)
             except Unavailable as error:
-                if time.monotonic() < deadline or not self._link.answered:
+                if time.monotonic() < deadline or not self._connection.answered:
                     raise
                 raise WaitTimeout(f"No news of job {id} after {timeout:g} s. {error}") from None
             if job.status.final or job.status == JobStatus.WAITING:
@@ -132,32 +186,30 @@ class AsyncClient:
                     f"Job {id} is still {job.status} after {timeout:g} s. "
                     "It goes on: wait again, or cancel it."
                 )
-            await self._link.wire.sleep(REOPEN_SECONDS)  # an API that is stopping replies at once
+            # An API that is stopping replies at once.
+            await self._connection.transport.sleep(REOPEN_SECONDS)
 
     async def events(self, id: str, *, after: int = 0) -> AsyncGenerator[Event]:
         """Each event whose `seq` is above `after`, once and in order, until the job is final."""
-        path, link = _job_path(id), self._link
+        path, connection = _job_path(id), self._connection
+        get = partial(Request, "GET", retry_seconds=RESTART_SECONDS)
         while True:
             headers = {"Last-Event-ID": str(after)} if after else {}
-            response = await link.send(
-                Call(
-                    "GET", f"{path}/events", headers=headers, stream=True, patience=RESTART_SECONDS
-                )
-            )
+            response = await connection.send(get(f"{path}/events", headers=headers, stream=True))
             if not is_event_stream(response):
-                raise link.stranger(response)
-            link.answered = True
+                raise connection.not_a_fleet(response)
+            connection.answered = True
             with suppress(httpx2.RequestError):
-                async with aclosing(link.wire.messages(response)) as messages:
+                async with aclosing(connection.transport.messages(response)) as messages:
                     async for text in messages:
-                        if text and (event := link.parse(Event, text, response)).seq > after:
+                        if text and (event := connection.parse(Event, text, response)).seq > after:
                             after = event.seq
                             yield event
-            if (await link.fetch(Job, Call("GET", path, patience=RESTART_SECONDS))).status.final:
+            if (await connection.fetch(Job, get(path))).status.final:
                 break
-            await link.wire.sleep(REOPEN_SECONDS)
+            await connection.transport.sleep(REOPEN_SECONDS)
         # An API that stops also ends its streams cleanly, so the last events may be missing.
-        trace = await link.fetch(Trace, Call("GET", f"{path}/trace", patience=RESTART_SECONDS))
+        trace = await connection.fetch(Trace, get(f"{path}/trace"))
         for event in trace.events:
             if event.seq > after:
                 yield event
@@ -171,11 +223,11 @@ class AsyncClient:
         if not name.strip():
             raise InvalidRequest("name: it is empty. Give one of the job's `artifacts`.")
         path = f"{_job_path(job_id)}/artifacts/{_segment(name)}"
-        return (await self._link.send(Call("GET", path))).content
+        return (await self._connection.send(Request("GET", path))).content
 
     async def cancel(self, id: str) -> Job:
         """Start no more calls for a job. It keeps what was accepted, and can be resumed."""
-        return await self._link.fetch(Job, Call("POST", f"{_job_path(id)}/cancel"))
+        return await self._connection.fetch(Job, Request("POST", f"{_job_path(id)}/cancel"))
 
     async def resume(self, id: str, *, budget: Budget | None = None) -> Job:
         """Go on with a job, and buy only what is missing. New caps count what it has spent."""
@@ -201,7 +253,7 @@ class AsyncClient:
         """`approve`, `deny` or `retry`. The same again changes nothing; another is a Conflict."""
         fields = {"decision": decision, "feedback": feedback, "output": output, "budget": budget}
         body = checked(Decision, fields).model_dump_json(exclude_none=True).encode()
-        return await self._link.fetch(Approval, Call("POST", approval_path(id), body))
+        return await self._connection.fetch(Approval, Request("POST", approval_path(id), body))
 
     async def batch(self, name: str, *, tenant: str | None = None) -> Batch:
         """A batch's jobs, counted by status, with its cost and what holds it up."""
@@ -251,8 +303,8 @@ class AsyncClient:
         """Any route. Only a GET is taken to be safe to repeat."""
         content = None if body is None else json.dumps(body, default=to_jsonable_python).encode()
         params = to_jsonable_python(query)
-        call = Call(method, path, content, params, repeatable=method == "GET")
-        return await self._link.fetch(reply, call)
+        request = Request(method, path, content, params, repeatable=method == "GET")
+        return await self._connection.fetch(reply, request)
 
 
 def _job_path(id: str) -> str:
@@ -270,3 +322,46 @@ def approval_path(id: str) -> str:
 def _segment(name: str) -> str:
     """Dots too are escaped, or a name of two would climb the path."""
     return quote(name, safe="", errors="replace").replace(".", "%2E")
+
+
+# Request bodies: checked, given idempotency keys, and packed to fit the API's limits
+
+
+def _job_body(request: str | Mapping[str, Any]) -> bytes:
+    job = checked(JobRequest, {"task": request} if isinstance(request, str) else request)
+    keyed = job.model_copy(update={"idempotency_key": job.idempotency_key or uuid4().hex})
+    body = keyed.model_dump_json(exclude_defaults=True).encode()
+    if len(body) > LARGEST_BODY:
+        raise TooLarge(f"The request is over {LARGEST_BODY // 2**20} MiB. Send less context.")
+    return body
+
+
+def _batch_bodies(requests: Iterable[str | Mapping[str, Any]], **shared: object) -> Iterator[bytes]:
+    if isinstance(requests, str | Mapping):
+        raise InvalidRequest("requests: it is a single request. Put it in a list, or use submit.")
+    shared = {name: value for name, value in shared.items() if value is not None}
+    checked(BatchRequest, {"jobs": [{"task": "Any task."}], **shared})
+    opening = json.dumps(shared).removesuffix("}").encode()
+    for jobs in _packed(_numbered_bodies(requests)):
+        yield b'%b, "jobs": [%b]}' % (opening, b",".join(jobs))
+
+
+def _numbered_bodies(requests: Iterable[str | Mapping[str, Any]]) -> Iterator[bytes]:
+    for index, request in enumerate(requests):
+        try:
+            yield _job_body(request)
+        except InvalidRequest as error:
+            raise type(error)(f"requests[{index}]: {error}") from None
+
+
+def _packed(bodies: Iterable[bytes]) -> Iterator[list[bytes]]:
+    pack: list[bytes] = []
+    size = 0
+    for body in bodies:
+        if pack and (len(pack) == LARGEST_BATCH or size + len(body) > BATCH_BYTES):
+            yield pack
+            pack, size = [], 0
+        pack.append(body)
+        size += len(body)
+    if pack:
+        yield pack

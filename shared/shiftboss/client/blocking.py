@@ -1,6 +1,6 @@
-"""`Client`: the methods of `AsyncClient`, on a wire that blocks.
+"""`Client`: the methods of `AsyncClient`, on a transport that blocks.
 
-On that wire no coroutine ever suspends, so one step runs it to its end. No event loop and no
+On that transport no coroutine ever suspends, so one step runs it to its end. No event loop and no
 thread is involved, and the client also works where a loop is running, as in a notebook.
 """
 
@@ -9,15 +9,14 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from shiftboss.client.asynchronous import AsyncClient
-from shiftboss.client.link import M
-from shiftboss.client.wires import BlockingWire
+from shiftboss.client.connection import BlockingTransport, M
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class _Unsuspending(AsyncClient):
-    _wire = BlockingWire
+class _AsyncOnBlockingTransport(AsyncClient):
+    _transport = BlockingTransport
 
 
 def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -26,14 +25,14 @@ def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
     except StopIteration as end:
         result: T = end.value
         return result
-    raise AssertionError("a blocking client awaited something other than its wire")
+    raise AssertionError("a blocking client awaited something other than its transport")
 
 
 def _blocking(
     method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate["Client", P], T]:
     def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return _finish(method(self._twin, *args, **kwargs))
+        return _finish(method(self._async, *args, **kwargs))
 
     _describe(call, method)
     return call
@@ -43,7 +42,7 @@ def _iterating(
     method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T]],
 ) -> Callable[Concatenate["Client", P], Generator[T]]:
     def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T]:
-        items = method(self._twin, *args, **kwargs)
+        items = method(self._async, *args, **kwargs)
         try:
             while True:
                 yield _finish(items.asend(None))
@@ -75,8 +74,8 @@ class Client:
     url: str
 
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
-        self._twin = _Unsuspending(url, api_key)
-        self.url = self._twin.url
+        self._async = _AsyncOnBlockingTransport(url, api_key)
+        self.url = self._async.url
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.url!r})"
@@ -104,4 +103,4 @@ class Client:
     list = _iterating(AsyncClient.list)
 
     def _call(self, reply: type[M], method: str, path: str, body: Any = None, **query: Any) -> M:
-        return _finish(self._twin._call(reply, method, path, body, **query))
+        return _finish(self._async._call(reply, method, path, body, **query))

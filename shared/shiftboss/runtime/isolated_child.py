@@ -13,7 +13,7 @@ from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Work
 from shiftboss.settings.schema import Settings
 from shiftboss.store.steps import Lease
-from shiftboss.tracing.process import start_tracing
+from shiftboss.tracing.setup import start_tracing
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ from shiftboss.runtime.runner import Handler, run_step
 from shiftboss.runtime.services import Services
 from shiftboss.store.database import patiently
 from shiftboss.store.fleet import change_controls
-from shiftboss.tracing.process import stop_tracing
+from shiftboss.tracing.setup import stop_tracing
 from shiftboss.transport import task_name
 
 log = logging.getLogger(__name__)

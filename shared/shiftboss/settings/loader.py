@@ -1,55 +1,54 @@
-"""Finds the settings file, and takes it through each step from bytes to `Settings`."""
+"""Finds the settings file, and takes it through each step from bytes to `Settings`.
+
+The steps are in `_load`: read the YAML, coerce it to the schema, check it, read the teams' files,
+make paths absolute, validate, and complete the providers from the environment.
+"""
 
 import os
+from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
+from urllib.parse import unquote
 
-from shiftboss.errors import ConfigError
-from shiftboss.settings.addresses import settle_addresses
-from shiftboss.settings.crosschecks import check_team, cross_check
-from shiftboss.settings.document import read_document
-from shiftboss.settings.faults import Faults
-from shiftboss.settings.limits import validate
-from shiftboss.settings.provider_checks import check_providers, with_environment
-from shiftboss.settings.schema import Settings, TeamFile
-from shiftboss.settings.shape import fit_file
-from shiftboss.settings.starter import built_in_team
+from shiftboss.errors import ConfigError, InvalidRequest
+from shiftboss.settings.checks import check_across_files, check_main_file, check_team
+from shiftboss.settings.errors import Errors, Key, suggest
+from shiftboss.settings.providers import DEFAULT_PROVIDER, HOSTS, KindName, Provider
+from shiftboss.settings.schema import Fleet, Settings, TeamFile, sqlite_url
 from shiftboss.settings.team import DEFAULT_TEAM
 from shiftboss.settings.text import decode
-from shiftboss.settings.tool_checks import check_tools
-from shiftboss.settings.webhooks import check_webhooks
+from shiftboss.settings.urls import HTTP, SQLITE, url_problem
+from shiftboss.settings.validation import coerce_file, validate
+from shiftboss.settings.yaml_reader import read_yaml
 
 
 def load_settings(path: Path | None = None) -> Settings:
-    """Raises one ConfigError that lists every fault, each on a line of its own."""
+    """Raises one ConfigError that lists every error, each on a line of its own."""
     file = find_settings_file(path)
     if file is None:
         return load_built_in()
-    return _load(_read(file), file.parent.resolve(), Faults(str(file)))
+    return _load(_read(file), file.parent.resolve(), Errors(str(file)))
 
 
 def load_built_in() -> Settings:
-    return _load(built_in_team(), Path.cwd(), Faults("the built-in team"))
+    return _load(built_in_team(), Path.cwd(), Errors("the built-in team"))
 
 
-def _load(text: str, folder: Path, faults: Faults) -> Settings:
-    data = fit_file(read_document(text, faults), Settings, faults)
-    check_providers(data.get("providers", {}), faults)
-    check_tools(data.get("tools", {}), faults)
-    check_team(data, data, faults)
+def _load(text: str, folder: Path, errors: Errors) -> Settings:
+    data = coerce_file(read_yaml(text, errors), Settings, errors)
+    check_main_file(data, errors)
     teams = {
-        name: _read_team(name, path, folder, data, faults)
+        name: _read_team(name, path, folder, data, errors)
         for name, path in data.get("teams", {}).items()
     }
     data["teams"] = {name: team for name, team in teams.items() if team}
-    settle_addresses(data, folder, faults)
-    settings = validate(data, Settings, faults)
-    cross_check(data, {name for name, team in teams.items() if not team}, faults)
-    check_webhooks(data.get("webhooks", {}), faults)
-    if settings is not None and not faults:  # teams that nest wrongly cannot be built
-        settings = with_environment(settings, faults)
-    if settings is None or faults:
-        raise faults.error()
+    _resolve_paths(data, folder, errors)
+    settings = validate(data, Settings, errors)
+    check_across_files(data, {name for name, team in teams.items() if not team}, errors)
+    if settings is not None and not errors:  # teams that nest wrongly cannot be built
+        settings = _complete_providers(settings, errors)
+    if settings is None or errors:
+        raise errors.exception()
     return settings
 
 
@@ -64,31 +63,31 @@ def find_settings_file(path: Path | None = None) -> Path | None:
 
 
 def _read_team(
-    name: str, path: str, folder: Path, main: dict[str, Any], faults: Faults
+    name: str, path: str, folder: Path, main: dict[str, Any], errors: Errors
 ) -> dict[str, Any] | None:
-    """What the team's file holds, or None once `faults` says why it cannot be used."""
+    """What the team's file holds, or None once `errors` says why it cannot be used."""
     key = ("teams", name)
     if name == DEFAULT_TEAM:
-        faults.add(key, "is the name of this file's own team. Choose another name.")
+        errors.add(key, "is the name of this file's own team. Choose another name.")
         return None
     try:
         file = folder / Path(path).expanduser()
         text = _read(file)
     except (RuntimeError, ValueError):
-        faults.add(key, "is not a path that can be followed. Write the file's full path.")
+        errors.add(key, "is not a path that can be followed. Write the file's full path.")
         return None
     except ConfigError as error:
-        faults.add(key, str(error))
+        errors.add(key, str(error))
         return None
-    own = Faults(str(file))
+    own = Errors(str(file))
     try:
-        data = fit_file(read_document(text, own), TeamFile, own)
+        data = coerce_file(read_yaml(text, own), TeamFile, own)
         validate(data, TeamFile, own)
         check_team(data, main, own)
         if own:
-            raise own.error()
+            raise own.exception()
     except ConfigError as error:
-        faults.include(error)
+        errors.include(error)
         return None
     return data
 
@@ -114,3 +113,131 @@ def _read(file: Path) -> str:
     except UnicodeDecodeError:
         cause = "is not text in a known encoding. Save it as UTF-8."
     raise ConfigError(f"{file} {cause}")
+
+
+# Paths
+
+
+def _resolve_paths(data: dict[str, Any], folder: Path, errors: Errors) -> None:
+    """Changes `data` in place, so that no process depends on the folder it was started in."""
+    data["folder"] = folder
+    fleet = data.setdefault("fleet", {})
+    data_dir = fleet.get("data_dir", Fleet().data_dir)
+    fleet["data_dir"] = _absolute(data_dir, folder, ("fleet", "data_dir"), errors)
+    _resolve_sqlite(fleet, folder, ("fleet",), errors)
+    for name, tool in data.get("tools", {}).items():
+        key, server = ("tools", name), tool.get("mcp", {})
+        _resolve_sqlite(tool, folder, key, errors)
+        if "path" in tool:
+            tool["path"] = _absolute(tool["path"], folder, (*key, "path"), errors)
+        if "command" in server:
+            server["cwd"] = _absolute(server.get("cwd", "."), folder, (*key, "mcp", "cwd"), errors)
+
+
+def _resolve_sqlite(section: dict[str, Any], folder: Path, key: Key, errors: Errors) -> None:
+    if section.get("database_url", "").startswith(SQLITE):
+        path, mark, query = section["database_url"].removeprefix(SQLITE).partition("?")
+        file = _absolute(unquote(path), folder, (*key, "database_url"), errors)
+        section["database_url"] = sqlite_url(file) + mark + query
+
+
+def _absolute(path: str | Path, folder: Path, key: Key, errors: Errors) -> Path:
+    try:
+        return Path(os.path.normpath(folder / Path(path).expanduser()))
+    except RuntimeError:
+        errors.add(key, "starts at an unknown home folder. Write the full path.")
+        return folder
+
+
+# Providers' addresses and keys, from the environment
+
+
+def _complete_providers(settings: Settings, errors: Errors) -> Settings:
+    data = settings.model_dump(exclude_unset=True)
+    providers = data.setdefault("providers", {})
+    in_use = set(map(settings.provider_name, settings.models_in_use))
+    if DEFAULT_PROVIDER in in_use - providers.keys():
+        if len(providers) == 1:
+            _pin_providers(settings, data.setdefault("models", {}))
+        providers[DEFAULT_PROVIDER] = {}
+    for name, provider in providers.items():
+        _complete_provider(name, provider, errors)
+    return Settings.model_validate(data)
+
+
+def _pin_providers(settings: Settings, models: dict[str, Any]) -> None:
+    """Models that name no provider would otherwise move to `openai` once there are two."""
+    for name in sorted({*settings.models, *settings.models_in_use}):
+        models.setdefault(name, {})["provider"] = settings.provider_name(name)
+
+
+def _complete_provider(name: str, provider: dict[str, Any], errors: Errors) -> None:
+    key = ("providers", name, "base_url")
+    if name in HOSTS and name != DEFAULT_PROVIDER and "base_url" not in provider:
+        provider.setdefault("kind", name)
+    named = provider.get("kind") or (name if name == DEFAULT_PROVIDER else None)
+    kind = named if named in HOSTS else Provider(**provider).kind_name
+    if kind not in HOSTS:
+        if "base_url" not in provider:
+            errors.add(
+                key, "is missing. Write the server's address, as in http://localhost:8000/v1."
+            )
+        return
+    host = HOSTS[kind]
+    moved = os.environ.get(host.url_variable or "", "").strip()
+    if "base_url" not in provider:
+        url = moved if moved and named else host.base_url
+        if url is None:
+            errors.add(
+                key, f"is missing. Write your resource's address, or set {host.url_variable}."
+            )
+            return
+        if problem := url_problem(url, HTTP):
+            errors.add(
+                key, f"comes from the environment variable {host.url_variable}, which {problem}"
+            )
+            return
+        provider["base_url"] = url
+    # The key was issued for the server that the environment names, and goes to no other.
+    url = provider["base_url"]
+    is_its_server = _server_of(url) == _server_of(moved) if moved else host.serves(url)
+    if is_its_server:
+        provider.setdefault("api_key", os.environ.get(host.key_variable, "").strip())
+
+
+def _server_of(url: str) -> list[str]:
+    """The scheme, the host and the port."""
+    return url.lower().split("/")[:3]
+
+
+# The built-in team, which `shiftboss init` also writes out
+
+
+def built_in_team() -> str:
+    """On the first of these providers that the environment has a key for."""
+    kinds: tuple[KindName, ...] = ("openai", "anthropic", "google")
+    has_key = [kind for kind in kinds if os.environ.get(HOSTS[kind].key_variable, "").strip()]
+    kind = "openai" if os.environ.get("OPENAI_BASE_URL", "").strip() else [*has_key, *kinds][0]
+    # With no kind named, OPENAI_BASE_URL may lead to a server that is only like OpenAI's.
+    return starter_file(kind, names_kind=kind != "openai", day_cap=False)
+
+
+def kind_named(name: str) -> KindName:
+    kinds: tuple[KindName, ...] = get_args(KindName)
+    if kind := next((each for each in kinds if each == name.strip().lower()), None):
+        return kind
+    raise InvalidRequest(f"--provider is not a kind of provider. {suggest(name, kinds)}")
+
+
+def starter_file(kind: KindName, *, names_kind: bool = True, day_cap: bool = True) -> str:
+    from jinja2 import StrictUndefined, Template
+
+    source = (files(__package__) / "starter.yaml.jinja").read_text()
+    template: Template = Template(
+        source, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    host = HOSTS.get(kind)
+    model = host.starter_model if host else "llama3.2"
+    return template.render(
+        kind=kind, host=host, model=model, names_kind=names_kind, day_cap=day_cap
+    )

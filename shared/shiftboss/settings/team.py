@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 from shiftboss.core.targets import DEFAULT
 
@@ -23,7 +23,7 @@ Temperature = Annotated[float, Field(ge=0, le=2)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 JsonSchema = dict[str, Any]
 Trigger = Literal["budget_exceeded", "max_retries", "low_confidence"]
-MOST_LEVELS = 4  # of teams within teams, the job's own included
+MAX_TEAM_DEPTH = 4  # of teams within teams, the job's own included
 
 
 class Section(BaseModel):
@@ -52,11 +52,6 @@ class Escalation(Section):
     trigger: tuple[Trigger, ...] = ("budget_exceeded", "max_retries")
     fallback_model: ModelName | None = None
     target: Literal["partial", "human-in-loop"] = "partial"
-
-    @field_validator("trigger", mode="before")
-    @classmethod
-    def _split_at_bars(cls, value: object) -> object:
-        return [part.strip() for part in value.split("|")] if isinstance(value, str) else value
 
 
 class Supervisor(Section):
@@ -125,7 +120,7 @@ class Agent(Section):
         return hashlib.sha256(f"{self.model}\n{self.prompt}".encode()).hexdigest()[:8]
 
     @property
-    def on_trial(self) -> "Agent":
+    def as_canary(self) -> "Agent":
         """The agent as its canary has it."""
         changes = (
             self.canary.model_dump(exclude={"share"}, exclude_none=True) if self.canary else {}
@@ -134,8 +129,10 @@ class Agent(Section):
 
     def variant(self, job_id: str, subtask_id: str) -> "Agent":
         """The canary or the agent itself; the same for every attempt at a subtask."""
-        lot = int.from_bytes(hashlib.sha256(f"{job_id} {subtask_id}".encode()).digest()[:4]) / 2**32
-        return self.on_trial if self.canary and lot < self.canary.share else self
+        draw = (
+            int.from_bytes(hashlib.sha256(f"{job_id} {subtask_id}".encode()).digest()[:4]) / 2**32
+        )
+        return self.as_canary if self.canary and draw < self.canary.share else self
 
 
 class JobBudget(Section):
@@ -190,7 +187,7 @@ class Team(Section):
 
     def specialist_models(self, agents: Iterable[str]) -> frozenset[str]:
         chosen = [self.by_name[name] for name in agents]
-        named = (each.model for agent in chosen for each in (agent, agent.on_trial))
+        named = (each.model for agent in chosen for each in (agent, agent.as_canary))
         return frozenset(filter(None, [*named, self.supervisor.escalation.fallback_model]))
 
     @cached_property

@@ -78,7 +78,7 @@ class ScriptedModel:
         limit = call.request.get("max_completion_tokens") or call.request.get("max_tokens")
         message = _message(reply, number)
         finish = "tool_calls" if reply.tool_calls else "stop"
-        written = _tokens(_said(message))
+        written = _tokens(_transcript(message))
         if limit and written > limit:
             kept = reply.text.encode(errors="replace")[: limit * BYTES_PER_TOKEN]
             message = {"role": "assistant", "content": kept.decode(errors="ignore")}
@@ -147,7 +147,7 @@ def _tool_call(call: ScriptedToolCall, fresh_id: str) -> Json:
     }
 
 
-def _said(message: Json) -> str:
+def _transcript(message: Json) -> str:
     """A message's text, and each tool call in it as name(arguments)."""
     calls = ("{name}({arguments})".format(**c["function"]) for c in message.get("tool_calls") or ())
     return "\n".join(filter(None, [text_of(message), *calls]))
@@ -171,7 +171,7 @@ def _role(request: Json) -> Role:
 
 def _read_call(body: bytes) -> ModelCall:
     request = json.loads(body)
-    prompt = "\n\n".join(map(_said, request["messages"]))
+    prompt = "\n\n".join(map(_transcript, request["messages"]))
     tools = json.dumps(request["tools"]) if request.get("tools") else ""
     read = max(1, _tokens(prompt + tools))
     role, model = _role(request), request["model"]

@@ -16,7 +16,7 @@ from shiftboss.settings.schema import Settings
 from shiftboss.settings.text import decode
 
 # Values that pass the checks, for variables that a test machine need not have. None is dialled.
-STAND_INS = {
+PLACEHOLDERS = {
     "api_key": "scripted",
     "base_url": "https://scripted.invalid",
     "alert_url": "https://scripted.invalid",
@@ -26,7 +26,7 @@ STAND_INS = {
     "secret": "whsec_c2NyaXB0ZWQgc2NyaXB0ZWQgc2NyaXB0",
 }
 NOT_FOR_TESTS = {"log_level", "log_format", "trace_backend", "trace_endpoint", "trace_text"}
-FROM_A_VARIABLE = re.compile(rf"""\b({"|".join(STAND_INS)})["']?\s*:\s*["']?\$\{{(\w+)\}}""")
+FROM_A_VARIABLE = re.compile(rf"""\b({"|".join(PLACEHOLDERS)})["']?\s*:\s*["']?\$\{{(\w+)\}}""")
 HEADERS = re.compile(r"""^( *).*\bheaders["']?\s*:.*(\n\1 +.*)*""", re.MULTILINE)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -42,7 +42,7 @@ def load_without_secrets(file: Path) -> Settings:
             for name in VARIABLE.findall(part[0])
         ]
     missing = {
-        name: STAND_INS[setting] for setting, name in named if name and name not in os.environ
+        name: PLACEHOLDERS[setting] for setting, name in named if name and name not in os.environ
     }
     os.environ.update(missing)
     try:

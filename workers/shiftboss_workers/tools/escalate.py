@@ -3,8 +3,8 @@
 from shiftboss.core.states import ReasonCode
 from shiftboss.core.text import clip, find_object, storable, strict_object
 from shiftboss.llm.types import ToolCall
+from shiftboss.settings.schema import ToolSettings
 from shiftboss.settings.team import Team
-from shiftboss.settings.tools import ToolSettings
 from shiftboss_workers.tools.tool import Result, Tool
 from shiftboss_workers.tools.toolbox import Offer
 

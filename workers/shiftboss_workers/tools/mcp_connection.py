@@ -14,7 +14,7 @@ from mcp import Client, MCPError
 from shiftboss.core.text import clip
 from shiftboss.errors import ConfigError, ShiftbossError, Unavailable
 from shiftboss.llm.types import Json
-from shiftboss.settings.tools import McpServer
+from shiftboss.settings.schema import McpServer
 from shiftboss_workers.tools.mcp_listing import Listed, Listing
 from shiftboss_workers.tools.mcp_secrets import Secrets
 from shiftboss_workers.tools.mcp_transports import Refused, over_http, over_stdio, silence_libraries

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from urllib.parse import unquote, unquote_plus
 
-from shiftboss.settings.tools import McpServer
+from shiftboss.settings.schema import McpServer
 
 _NAME_OF_A_KEY = re.compile("key|token|secret|passw|auth(?!or(?!iz))|credential|cookie", re.I)
 _LOGIN = re.compile(r"://([^/@\s:]*):?([^/\s]*)@")

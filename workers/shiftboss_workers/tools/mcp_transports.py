@@ -17,7 +17,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
 from shiftboss.errors import ConfigError
-from shiftboss.settings.tools import McpServer
+from shiftboss.settings.schema import McpServer
 
 KEEPER = Path(__file__).with_name("mcp_keeper.py")
 LARGEST_EVENT_BYTES = 32 * 2**20  # room for a picture

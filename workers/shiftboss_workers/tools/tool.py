@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from shiftboss.core.schemas import schema_fault
 from shiftboss.core.text import clip
 from shiftboss.llm.types import Json
-from shiftboss.settings.tools import ToolSettings
+from shiftboss.settings.schema import ToolSettings
 from shiftboss.tool_context import ToolContext
 
 

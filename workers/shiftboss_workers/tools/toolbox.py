@@ -8,9 +8,8 @@ from functools import cache
 
 from shiftboss.errors import ConfigError
 from shiftboss.runtime.services import Services
-from shiftboss.settings.schema import Settings
+from shiftboss.settings.schema import Settings, ToolSettings
 from shiftboss.settings.team import Agent
-from shiftboss.settings.tools import ToolSettings
 from shiftboss_workers.conversation import NO_TOOL
 from shiftboss_workers.tools.names import prefixed, told_apart
 from shiftboss_workers.tools.tool import Entry, Source, Tool
@@ -67,7 +66,7 @@ class Toolbox:
 
     def tools(self, name: str) -> Sequence[Tool]:
         """A built-in tool that was never set up is left out. One that was set up must work."""
-        if missing := self.settings.tool(name).lacks(name):
+        if missing := self.settings.tool(name).missing_setting(name):
             self.left_out[name] = f"Set tools.{name}.{missing} to use it."
         if name in self.left_out:
             return []
@@ -83,7 +82,7 @@ class Toolbox:
 
     def source(self, name: str) -> Source:
         settings = self.settings.tool(name)
-        if settings.kind(name) not in SOURCES or settings.lacks(name):
+        if settings.kind(name) not in SOURCES or settings.missing_setting(name):
             raise ConfigError(f"The settings no longer have the tool {name}. Put it back.")
         with self._lock:
             if name not in self._sources:

@@ -10,7 +10,7 @@ import httpx2
 from shiftboss.core.text import clip, storable, strict_object
 from shiftboss.errors import ConfigError
 from shiftboss.http_client import HttpClient, NoResponse, Response, basic_auth
-from shiftboss.settings.addresses import HTTP, url_problem
+from shiftboss.settings.urls import HTTP, url_problem
 from shiftboss_workers.tools.search_services import Brave, Hit, Searxng
 from shiftboss_workers.tools.tool import Entry, Invocation, Result, Tool, ToolError
 

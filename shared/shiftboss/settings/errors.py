@@ -1,4 +1,4 @@
-"""Collects what is wrong with a settings file, so that one error can list it all."""
+"""Collects what is wrong with a settings file, so that one exception can list it all."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -8,7 +8,7 @@ from shiftboss.errors import ConfigError
 Key = tuple[str | int, ...]  # the way to a value, as in ("agents", 0, "model")
 
 
-class Faults:
+class Errors:
     """Messages never quote a value that could be a key or a password: the line points to it."""
 
     def __init__(self, source: str) -> None:
@@ -16,8 +16,8 @@ class Faults:
         self.lines: dict[Key, int] = {}
         self._by_key: dict[Key, str] = {}
         self._by_line: list[tuple[int, str]] = []
-        self._excused: set[Key] = set()
-        self._elsewhere: list[str] = []
+        self._suppressed: set[Key] = set()
+        self._included: list[str] = []
 
     def line(self, key: Key) -> int:
         """A key that was not written gets the line of the section that lacks it."""
@@ -26,8 +26,8 @@ class Faults:
         return self.lines.get(key, 1)
 
     def add(self, key: Key, message: str, *, shown_as: Key | None = None) -> None:
-        """Only a key's first fault is kept, as the later ones follow from it."""
-        if key not in self._excused:
+        """Only a key's first error is kept, as the later ones follow from it."""
+        if key not in self._suppressed:
             label = dotted(key if shown_as is None else shown_as)
             self._by_key.setdefault(key, f"{label}: {message}")
 
@@ -35,27 +35,27 @@ class Faults:
         self._by_line.append((line, message))
 
     def include(self, error: ConfigError) -> None:
-        """The faults of a file that this one names. They are listed after its own."""
-        self._elsewhere += str(error).splitlines()
+        """The errors of a file that this one names. They are listed after its own."""
+        self._included += str(error).splitlines()
 
-    def excuse(self, key: Key) -> None:
-        """Say nothing about this key: another fault already explains its absence."""
-        self._excused.add(key)
+    def suppress(self, key: Key) -> None:
+        """Say nothing about this key: another error already explains its absence."""
+        self._suppressed.add(key)
 
-    def any_inside(self, key: Key) -> bool:
+    def any_under(self, key: Key) -> bool:
         return any(each[: len(key)] == key for each in self._by_key)
 
-    def error(self) -> ConfigError:
+    def exception(self) -> ConfigError:
         found = self._by_line + [
             (self.line(key), message)
             for key, message in self._by_key.items()
             if not any(key[:depth] in self._by_key for depth in range(len(key)))
         ]
         rows = [f"{self.source}, line {line}: {message}" for line, message in sorted(set(found))]
-        return ConfigError("\n".join([*rows, *dict.fromkeys(self._elsewhere)]))
+        return ConfigError("\n".join([*rows, *dict.fromkeys(self._included)]))
 
     def __bool__(self) -> bool:
-        return bool(self._by_key or self._by_line or self._elsewhere)
+        return bool(self._by_key or self._by_line or self._included)
 
 
 def dotted(key: Key) -> str:
@@ -63,14 +63,14 @@ def dotted(key: Key) -> str:
     return text.removeprefix(".") or "the file"
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def closest(word: str, choices: Iterable[str]) -> str | None:
     by_lower = {choice.lower(): choice for choice in choices}
     matches = get_close_matches(word.lower(), by_lower, n=1, cutoff=0.7)
     return by_lower[matches[0]] if matches else None
 
 
-def one_of(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str]) -> str:
     """The remedy for a word that is not among the choices."""
     names = list(dict.fromkeys(choices))
-    guess = nearest(word, names)
+    guess = closest(word, names)
     return f"Did you mean {guess}?" if guess else f"Use one of: {', '.join(names)}."
