@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from itertools import takewhile
 from typing import get_args
 
-import pytest
 from ruamel.yaml import YAML
 from standardwebhooks import Webhook
 from typer.main import get_command
@@ -20,6 +19,7 @@ from tests.support.fleet import merged
 from tests.support.pages import DOCS, PAGES, ROOT, blocks_in, commands_in, prose_of
 
 OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+LINK = re.compile(r"\]\((?!https?:)([^)]+)\)")
 COMMON_OPTIONS = {"--config", "--json", "--url", "--help"}
 TOLD_ELSEWHERE = {"agents.validation", "agents.validators", "budget.hour", "budget.month", "teams"}
 VARIABLES = {
@@ -32,7 +32,6 @@ LEAST = {
     "supervisor": {"model": "gpt-6-luna"},
     "agents": [{"name": "writer", "model": "gpt-6-luna"}],
 }
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def rows_in(text, heading):
@@ -119,17 +118,22 @@ def test_commands_page_has_every_command_with_its_options_and_no_other():
     assert set(OPTION.findall(text)) <= COMMON_OPTIONS.union(*COMMANDS.values())
 
 
-@each_page
-def test_every_shiftboss_command_that_a_page_shows_exists(page):
+def commands_shown(page):
     shown = [each.split() for each in code_in(prose_of(page))]
     shown += [
         each for block in blocks_in(page) if block.language == "sh" for each in commands_in(block)
     ]
-    for program, *words in shown:
-        if program == "shiftboss" and (named := command_in(words)):
-            options = COMMANDS.get(named[:2], COMMANDS.get(named[:1]))
-            assert options is not None, words
-            assert set(filter(OPTION.match, words)) <= options | {"--help"}, words
+    return [words for program, *words in shown if program == "shiftboss" and command_in(words)]
+
+
+def test_every_shiftboss_command_that_a_page_shows_exists():
+    shown = [(page.name, words) for page in PAGES for words in commands_shown(page)]
+    assert len(shown) > len(COMMANDS)
+    for page, words in shown:
+        named = command_in(words)
+        options = COMMANDS.get(named[:2], COMMANDS.get(named[:1]))
+        assert options is not None, (page, words)
+        assert set(filter(OPTION.match, words)) <= options | {"--help"}, (page, words)
 
 
 def anchors_of(page):
@@ -137,16 +141,15 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@each_page
-def test_every_link_within_the_project_leads_somewhere(page):
-    def is_broken(link):
+def test_every_link_within_the_project_leads_somewhere():
+    def is_broken(page, link):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
         return not target.exists() or (anchor and anchor not in anchors_of(target))
 
-    links = re.findall(r"\]\((?!https?:)([^)]+)\)", prose_of(page))
-
-    assert list(filter(is_broken, links)) == []
+    links = [(page, link) for page in PAGES for link in LINK.findall(prose_of(page))]
+    assert len(links) > len(PAGES)
+    assert [each for each in links if is_broken(*each)] == []
 
 
 def test_readme_lists_every_page():
@@ -155,19 +158,19 @@ def test_readme_lists_every_page():
     assert {page for page in PAGES if page != ROOT / "README.md"} <= {ROOT / p for p in listed}
 
 
-@each_page
-def test_every_settings_example_loads(page, tmp_path, monkeypatch):
+def test_every_settings_example_loads(tmp_path, monkeypatch):
     for name, value in VARIABLES.items():
         monkeypatch.setenv(name, value)
     (tmp_path / "teams").mkdir()
     for team in "legal.yaml", "teams/legal.yaml":
         (tmp_path / team).write_text(json.dumps(LEAST))
 
-    for block in blocks_in(page):
-        if block.language == "yaml":
-            settings = merged(LEAST, YAML(typ="safe").load(block.text))
-            (tmp_path / "shiftboss.yaml").write_text(json.dumps(settings))
-            load_settings(tmp_path / "shiftboss.yaml")
+    examples = [(page, b.text) for page in PAGES for b in blocks_in(page) if b.language == "yaml"]
+    assert examples
+    for page, text in examples:
+        file = tmp_path / f"{page.stem}.yaml"  # so that an error names the page
+        file.write_text(json.dumps(merged(LEAST, YAML(typ="safe").load(text))))
+        load_settings(file)
 
 
 def only(language, page):

@@ -125,7 +125,8 @@ def test_task_instruction_and_the_output_under_judgement_are_never_shortened():
     task, instruction, output = "T" * 2000, "I" * 2000, "O" * 2000
     whole = prompt("verdict", request={"task": task}, instruction=instruction, output=output)
 
-    assert whole.messages(200) == whole.messages()
+    text = text_of(whole.messages(200))
+    assert (task in text, instruction in text, output in text) == (True, True, True)
 
 
 def test_summary_stands_in_for_an_input_but_never_for_the_task_or_the_output_under_judgement():

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import make_url
 
 from shiftboss.errors import ConfigError
-from shiftboss.settings.loader import built_in_team, find_settings_file, load_settings
+from shiftboss.settings.loader import find_settings_file, load_settings, starter_file
 from shiftboss.settings.schema import Settings
 from tests.support.fleet import KEYS
 
@@ -52,8 +52,8 @@ def test_built_in_team_needs_no_key_and_keeps_its_data_in_the_current_folder(tmp
     assert settings.fleet.data_dir == tmp_path / ".shiftboss"
 
 
-def test_starter_file_is_the_built_in_team():
-    assert load(built_in_team()).team == load_settings().team
+def test_starter_file_for_openai_has_the_built_in_team():
+    assert load(starter_file("openai")).team == load_settings().team
 
 
 def test_child_process_gets_the_same_team_and_keys(monkeypatch):
@@ -62,6 +62,7 @@ def test_child_process_gets_the_same_team_and_keys(monkeypatch):
     copy = Settings.model_validate_json(settings.to_json())
     assert (copy.team, copy.team.version) == (settings.team, settings.team.version)
     assert (copy.providers, copy.fleet) == (settings.providers, settings.fleet)
+    assert copy.providers["openai"].api_key == "sk-test"
 
 
 def test_variables_fill_values_but_cannot_inject_yaml(monkeypatch):

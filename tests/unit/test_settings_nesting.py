@@ -53,13 +53,12 @@ def test_change_in_a_nested_team_is_a_new_version_of_the_outer_one(load):
         ({"main": to("a"), "a": to("a")}, "a -> a"),
         ({"main": to("a"), "a": to("b"), "b": to("a")}, "a -> b -> a"),
         ({"main": WRITER, "a": to("b"), "b": to("a")}, "a -> b -> a"),
-        ({"main": to("a"), "a": to("default")}, "default"),
+        ({"main": to("a"), "a": to("default")}, "default -> a -> default"),
     ],
 )
 def test_cycle_of_teams_is_refused_at_start(load, files, shown):
-    with pytest.raises(ConfigError, match=r"cycle|is not under teams") as caught:
+    with pytest.raises(ConfigError, match=rf"the teams form a cycle: {shown}\."):
         load(**files)
-    assert shown in str(caught.value)
 
 
 def test_depth_is_bounded(load):

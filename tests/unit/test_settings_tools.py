@@ -83,7 +83,7 @@ def test_faulty_tool_is_named_with_its_line(load, tools, says):
         ("output_schema: schema.json", "is not a JSON Schema"),
         ("output_schema: {$ref: other.json}", "which it does not hold"),
         ("candidates: 0", "1 or more"),
-        ("candidates: 33", "32"),
+        ("candidates: 33", "32 or less"),
         ("max_tool_rounds: 0", "1 or more"),
     ],
 )
