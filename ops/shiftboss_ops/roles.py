@@ -12,7 +12,7 @@ from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.lifeline import read_order
 from shiftboss.logs import log_to_stderr
 from shiftboss.settings.schema import Settings
-from shiftboss.tracing.process import start_tracing
+from shiftboss.tracing.setup import start_tracing
 
 ORPHAN_GRACE_SECONDS = 2
 
