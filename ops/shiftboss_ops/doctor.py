@@ -107,7 +107,7 @@ def _providers(settings: Settings) -> Iterator[Finding]:
 
 def _equipment(settings: Settings) -> Iterator[Finding]:
     def tool(name: str) -> str:
-        offered = ", ".join(each.name for each in toolbox.tools(name) if not each.fault)
+        offered = ", ".join(each.name for each in toolbox.tools(name) if not each.error)
         if name in toolbox.left_out:
             return f"LEFT OUT. {toolbox.left_out[name]}"
         return "ready" if offered == name else f"offers {offered or 'no tools'}"

@@ -10,8 +10,7 @@ from PIL import Image, ImageColor
 
 from shiftboss.settings.tools import ToolSettings
 from shiftboss.tool_context import ToolContext
-from shiftboss_workers.tools.chart_gen import ChartGen
-from shiftboss_workers.tools.chart_style import COLOURS
+from shiftboss_workers.tools.chart_gen import COLOURS, ChartGen
 from shiftboss_workers.tools.tool import Entry, Invocation, ToolError
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -10,8 +10,8 @@ from shiftboss.errors import ConfigError
 from shiftboss.settings.tools import ToolSettings
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import document_retrieval
+from shiftboss_workers.tools.document_passages import PASSAGE_CHARS, read_passages
 from shiftboss_workers.tools.document_retrieval import DocumentRetrieval
-from shiftboss_workers.tools.passages import PASSAGE_CHARS, read_passages
 from shiftboss_workers.tools.tool import Entry, Invocation, ToolError
 from tests.support.pdf import pdf
 
@@ -151,7 +151,7 @@ def test_only_visible_files_within_the_folder_are_read(shelf, tmp_path):
 
 
 def test_changes_are_noticed_and_nothing_else_is_read_again(shelf, monkeypatch, caplog):
-    monkeypatch.setattr(document_retrieval, "LOOK_EVERY_SECONDS", 0)
+    monkeypatch.setattr(document_retrieval, "REFRESH_EVERY_SECONDS", 0)
     for name in ("kept.txt", "changed.txt", "removed.txt", "broken.pdf"):
         shelf.put(name, "gate")
     shelf.start()
@@ -167,7 +167,7 @@ def test_changes_are_noticed_and_nothing_else_is_read_again(shelf, monkeypatch, 
 STARTER = """
 import sys
 from pathlib import Path
-from shiftboss_workers.tools.document_index import Index
+from shiftboss_workers.tools.document_retrieval import Index
 index = Index(Path(sys.argv[1]), Path(sys.argv[2]))
 print(flush=True)
 sys.stdin.read()
@@ -210,7 +210,7 @@ def test_index_is_not_kept_behind_a_link(shelf, tmp_path):
 
 
 def test_missing_folder_is_reported(shelf, monkeypatch):
-    monkeypatch.setattr(document_retrieval, "LOOK_EVERY_SECONDS", 0)
+    monkeypatch.setattr(document_retrieval, "REFRESH_EVERY_SECONDS", 0)
     search = shelf.start()
     shutil.rmtree(shelf.folder)
     with pytest.raises(ToolError, match="cannot be searched"):

@@ -15,8 +15,8 @@ from shiftboss.errors import ConfigError
 from shiftboss.settings.team import Agent, Validator
 from shiftboss.settings.tools import ToolSettings
 from shiftboss_workers import validators
-from shiftboss_workers.tools import overdue, user_code
-from shiftboss_workers.tools.functions import Function
+from shiftboss_workers.tools import threads
+from shiftboss_workers.tools.functions import Function, load_function
 from shiftboss_workers.tools.tool import Entry, Invocation, OutcomeUnknown, ToolError
 from tests.support.waiting import wait_for
 
@@ -309,14 +309,14 @@ def test_function_that_cannot_be_a_tool_is_explained(tool, reference, words):
 def test_module_that_cannot_be_imported_is_explained(tmp_path, name, text, words):
     (tmp_path / f"{name}.py").write_text(text)
     with pytest.raises(ConfigError, match=words):
-        user_code.load(f"{name}:loads", tmp_path)
+        load_function(f"{name}:loads", tmp_path)
 
 
 def test_two_folders_each_get_their_own_module_of_one_name(tmp_path):
     for folder in "ab":
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "twin.py").write_text(f"def home(x, y): return x + {folder!r} + y")
-    loaded = [user_code.load("twin:home", tmp_path / folder) for folder in "aba"]
+    loaded = [load_function("twin:home", tmp_path / folder) for folder in "aba"]
     assert [f("<", y=">") for f in loaded] == ["<a>", "<b>", "<a>"]
     assert loaded[0] is loaded[2]
 
@@ -332,7 +332,7 @@ def test_hung_calls_stop_piling_up_and_cost_no_other_tenant_the_tool(tool):
 
     try:
         errors = [error_of(context) for _ in range(20)]
-        assert errors == [OutcomeUnknown] * 16 + [overdue.TooManyOverdue] * 4
+        assert errors == [OutcomeUnknown] * 16 + [threads.TooManyOverdue] * 4
         assert error_of(CONTEXT) is OutcomeUnknown
     finally:
         sys.modules["shop"].released.set()

@@ -16,8 +16,8 @@ from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.settings.tools import ToolSettings
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import mcp_connection
-from shiftboss_workers.tools.mcp_servers import McpTools
-from shiftboss_workers.tools.mcp_transports import KEEPER
+from shiftboss_workers.tools.mcp_connection import LAUNCHER
+from shiftboss_workers.tools.mcp_tools import McpTools
 from shiftboss_workers.tools.tool import Entry, Invocation, OutcomeUnknown, ToolError
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
@@ -76,11 +76,11 @@ def run(source, name, seconds=60, **arguments):
 
 
 def servers_in(folder, parent=None):
-    """The running processes below a keeper that work in this folder."""
+    """The running processes below a launcher that work in this folder."""
     found = []
     for process in psutil.Process(parent).children(recursive=True):
         with suppress(psutil.Error):
-            if process.cwd() == str(folder) and str(KEEPER) not in process.cmdline():
+            if process.cwd() == str(folder) and str(LAUNCHER) not in process.cmdline():
                 found.append(process)
     return found
 
@@ -148,7 +148,7 @@ def test_server_that_heeds_nothing_ends_when_its_worker_is_killed(tmp_path):
     worker = f"""
 from pathlib import Path
 from shiftboss.settings.tools import ToolSettings
-from shiftboss_workers.tools.mcp_servers import McpTools
+from shiftboss_workers.tools.mcp_tools import McpTools
 from shiftboss_workers.tools.tool import Entry
 settings = ToolSettings(mcp={{"command": ["sh", "-c", "trap '' TERM; sleep 100 & wait"]}})
 McpTools(Entry("deaf", settings, Path({str(tmp_path)!r}), Path("unused"))).tools()
@@ -159,7 +159,7 @@ McpTools(Entry("deaf", settings, Path({str(tmp_path)!r}), Path("unused"))).tools
             left = psutil.Process(process.pid).children(recursive=True)
         finally:
             os.kill(process.pid, signal.SIGKILL)
-    wait_for(lambda: all(map(has_ended, left)), "the server, its child and its keeper to end")
+    wait_for(lambda: all(map(has_ended, left)), "the server, its child and its launcher to end")
 
 
 def test_replies_become_text_files_and_errors(connect, http, caplog):

@@ -17,9 +17,9 @@ import pytest
 from shiftboss.errors import ConfigError
 from shiftboss.settings.tools import ToolSettings
 from shiftboss.tool_context import ToolContext
-from shiftboss_workers.tools import sandbox, sandbox_walls
+from shiftboss_workers.tools import sandbox
 from shiftboss_workers.tools.python_exec import PythonExec
-from shiftboss_workers.tools.sandbox import Ran, run_python
+from shiftboss_workers.tools.sandbox import RunResult, run_python
 from shiftboss_workers.tools.tool import Entry, Invocation, ToolError
 from tests.support.waiting import wait_for
 
@@ -79,8 +79,8 @@ import asyncio, decimal, pathlib, sqlite3, zlib
 pathlib.Path("note").write_text("kept")
 asyncio.run(asyncio.to_thread(pathlib.Path("note").read_text))
 """
-    assert run(code) == Ran("'kept'\n", True)
-    assert run("import os; os.listdir()") == Ran("[]\n", True)
+    assert run(code) == RunResult("'kept'\n", True)
+    assert run("import os; os.listdir()") == RunResult("[]\n", True)
 
 
 def test_code_sees_no_file_of_the_host_and_none_of_its_environment(tmp_path, monkeypatch):
@@ -106,7 +106,9 @@ def test_code_cannot_reach_a_server_on_this_machine():
 
 
 def test_endless_loop_is_stopped():
-    assert run("while True: pass", seconds=0.5) == Ran("Stopped at the time limit of 0.5 s.", False)
+    assert run("while True: pass", seconds=0.5) == RunResult(
+        "Stopped at the time limit of 0.5 s.", False
+    )
 
 
 def test_huge_allocation_ends_only_that_call(tmp_path):
@@ -117,14 +119,16 @@ def test_huge_allocation_ends_only_that_call(tmp_path):
 
 def test_flood_of_output_is_cut():
     ran = run("while True: print('x' * 99)", most_output_bytes=200)
-    assert ran == Ran(("x" * 99 + "\n") * 2 + "Stopped at the output limit of 200 bytes.", False)
+    assert ran == RunResult(
+        ("x" * 99 + "\n") * 2 + "Stopped at the output limit of 200 bytes.", False
+    )
 
 
 def test_scratch_folder_is_bounded_in_size_and_in_files():
     filled = run("for n in range(10): open(str(n), 'wb').write(bytes(10 * 2**20))")
     assert "No space left" in filled.output
     crowded = run(f"for n in range(10_100): open(str(n), 'w').close()\n{ASLEEP}")
-    assert crowded == Ran("Stopped at the limit of 10000 files.", False)
+    assert crowded == RunResult("Stopped at the limit of 10000 files.", False)
 
 
 def test_no_child_process_starts():
@@ -139,7 +143,7 @@ for start in [os.fork, lambda: subprocess.Popen([sys.executable, "-V"])] * 10:
         refused += 1
 refused
 """
-    assert run(code) == Ran("20\n", True)
+    assert run(code) == RunResult("20\n", True)
 
 
 def test_burst_of_threads_is_stopped():
@@ -154,7 +158,7 @@ for _ in range(100):
 
 
 def test_crash_of_the_interpreter_is_named():
-    assert run("import os; os.abort()") == Ran("Ended by a signal: Aborted.", False)
+    assert run("import os; os.abort()") == RunResult("Ended by a signal: Aborted.", False)
 
 
 def test_no_process_outlasts_a_run_that_was_stopped():
@@ -183,8 +187,8 @@ def test_sandbox_dies_with_a_worker_that_is_killed():
 
 
 def test_run_waits_for_a_place_and_gives_up_at_its_time_limit(monkeypatch):
-    monkeypatch.setattr(sandbox, "_places", threading.BoundedSemaphore(1))
-    with sandbox._places, pytest.raises(ToolError, match="every sandbox was busy"):
+    monkeypatch.setattr(sandbox, "_slots", threading.BoundedSemaphore(1))
+    with sandbox._slots, pytest.raises(ToolError, match="every sandbox was busy"):
         run("1", seconds=0.05)
     assert [run("1").ok, run("2").ok] == [True, True]
 
@@ -203,7 +207,7 @@ if __name__ == "__main__": unittest.main()
     ("code", "then", "ok", "says"),
     [
         (ADD + "if __name__ == '__main__': input()", CHECK, True, ""),
-        (ADD, UNITTEST, True, "Ran 1 test"),
+        (ADD, UNITTEST, True, "RunResult 1 test"),
         ("add = max", UNITTEST, False, "2 != 3"),
         ("add = max", CHECK, False, f"tests.py, line 1, in <module>: {CHECK}"),
         ("import sys; sys.exit(0)", CHECK, False, "exited before the tests"),
@@ -213,16 +217,16 @@ if __name__ == "__main__": unittest.main()
     ],
 )
 def test_code_passes_only_if_the_tests_reach_their_end(code, then, ok, says):
-    ran = run(code, then=then)
+    ran = run(code, tests=then)
     assert ran.ok == ok
     assert says in ran.output
 
 
 @pytest.fixture
 def looking_afresh():
-    sandbox_walls.command.cache_clear()
+    sandbox.bubblewrap_command.cache_clear()
     yield
-    sandbox_walls.command.cache_clear()
+    sandbox.bubblewrap_command.cache_clear()
 
 
 def test_nothing_runs_when_bubblewrap_does_not_work(tmp_path, monkeypatch, looking_afresh):
@@ -255,6 +259,8 @@ def test_other_systems_are_refused(tmp_path, monkeypatch, looking_afresh):
 )
 def test_tests_that_are_only_defined_are_run(tests):
     def passes(body):
-        return run_python(f"def double(n): return {body}", then=tests, seconds=30, memory_mb=512).ok
+        return run_python(
+            f"def double(n): return {body}", tests=tests, seconds=30, memory_mb=512
+        ).ok
 
     assert (passes("2 * n"), passes("n")) == (True, False)

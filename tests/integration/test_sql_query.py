@@ -14,9 +14,8 @@ from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.settings.tools import ToolSettings
 from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import sql_query
-from shiftboss_workers.tools.read_only import Postgresql, Sqlite
-from shiftboss_workers.tools.sql_query import SqlQuery
-from shiftboss_workers.tools.sql_rows import Rows
+from shiftboss_workers.tools.sql_query import Rows, SqlQuery
+from shiftboss_workers.tools.sql_read_only import Postgresql, Sqlite
 from shiftboss_workers.tools.tool import Entry, Invocation, ToolError
 
 CONTEXT = ToolContext(job_id="job", tenant="default", metadata={}, key="key")
@@ -154,7 +153,7 @@ def test_only_as_many_rows_are_fetched_as_are_shown(shop):
 
 
 def test_long_cells_and_large_answers_are_cut(shop, monkeypatch):
-    monkeypatch.setattr("shiftboss_workers.tools.sql_rows.MOST_CHARS", 5000)
+    monkeypatch.setattr("shiftboss_workers.tools.sql_query.MOST_ANSWER_CHARS", 5000)
     query = f"{ENDLESS} SELECT '{'x' * 3000}' FROM n"
     answer = source(shop.url).fetch(query, 60)
     assert answer.rows == [("x" * 2000 + "[cut from 3000 characters]",)] * 3
@@ -173,7 +172,7 @@ def test_writes_change_nothing(shop, guards, request, monkeypatch):
         request.getfixturevalue("no_parser")
     if guards == "the last alone":  # mode=ro, or the read-only transaction
         monkeypatch.setattr(Sqlite, "_allows", lambda *_: True)
-        monkeypatch.setattr(Postgresql, "_refuse_acting_functions", lambda *_: None)
+        monkeypatch.setattr(Postgresql, "_refuse_side_effects", lambda *_: None)
         writes = [write for write in WRITES if "{file}" not in write]
     before, sales = shop.contents(), source(shop.url)
     for write in writes:
@@ -200,7 +199,7 @@ def test_postgresql_functions_that_act_outside_the_transaction_are_refused(postg
 
 
 def test_postgresql_session_keeps_nothing_between_calls(postgresql_shop, monkeypatch):
-    monkeypatch.setattr(Postgresql, "_refuse_acting_functions", lambda *_: None)
+    monkeypatch.setattr(Postgresql, "_refuse_side_effects", lambda *_: None)
     sales = source(postgresql_shop.url.replace("postgresql:", "postgres:"))
     sales.fetch("SELECT set_config('search_path', 'archive', false)", 60)
     assert sales.fetch("SELECT count(*) FROM orders", 60).rows == [(1,)]
@@ -220,7 +219,9 @@ def test_query_that_the_parser_cannot_read_runs_only_where_writes_are_barred(
 ):
     query = "SELECT CAST(1 AS VERY BIG INT)"
     assert source(sqlite_shop.url).fetch(query, 60).rows == [(1,)]
-    monkeypatch.setattr("shiftboss_workers.tools.read_only.READERS", {})  # as any other database
+    monkeypatch.setattr(
+        "shiftboss_workers.tools.sql_read_only.READERS", {}
+    )  # as any other database
     other = source(sqlite_shop.url)
     with pytest.raises(ToolError, match="could not be parsed"):
         other.fetch(query, 60)

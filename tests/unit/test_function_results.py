@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 from pydantic import BaseModel, Field, SecretStr, field_serializer
 
-from shiftboss_workers.tools.function_results import as_text
+from shiftboss_workers.tools.functions import as_text
 
 MANY = list(range(1200))
 STOCK = {"item": ["tea", None], "crates": [3, 4]}

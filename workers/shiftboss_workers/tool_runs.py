@@ -10,7 +10,7 @@ from typing import Literal
 
 from shiftboss.core.text import shorten, storable
 from shiftboss.errors import ShiftbossError
-from shiftboss_workers.tools import overdue
+from shiftboss_workers.tools import threads
 from shiftboss_workers.tools.tool import File, Invocation, OutcomeUnknown, Result, ToolError
 from shiftboss_workers.tools.toolbox import Offer
 
@@ -61,9 +61,9 @@ def run_tool(offer: Offer, invocation: Invocation) -> tuple[Outcome, Sequence[Fi
 
 
 def _within_its_time(offer: Offer, invocation: Invocation) -> Result:
-    owner = overdue.Owner(offer.tool.name, invocation.context.tenant)
-    call = overdue.on_thread(owner, lambda: offer.tool.run(invocation))
+    owner = threads.Owner(offer.tool.name, invocation.context.tenant)
+    call = threads.on_thread(owner, lambda: offer.tool.run(invocation))
     if not wait([call], invocation.seconds + GRACE_SECONDS).done:
-        overdue.abandon(owner, call)
+        threads.abandon(owner, call)
         raise OutcomeUnknown(f"The tool gave no result within {invocation.seconds:g} seconds.")
     return call.result()

@@ -11,7 +11,10 @@ from shiftboss.core.text import clip, code_in, count_words, shorten, storable
 from shiftboss.core.typed import check_holds
 from shiftboss.errors import ConfigError
 from shiftboss.settings.team import Agent, Validator
-from shiftboss_workers.tools import overdue
+from shiftboss_workers.tools.functions import load_function
+from shiftboss_workers.tools.sandbox import run_python
+from shiftboss_workers.tools.sql_query import SqlQuery
+from shiftboss_workers.tools.threads import Owner, TooManyOverdue, call_with_timeout
 from shiftboss_workers.tools.tool import ToolError
 from shiftboss_workers.tools.toolbox import Toolbox
 
@@ -20,7 +23,7 @@ FUNCTION_SECONDS = 60
 ROWS_SHOWN = 20
 
 
-class Objection(Exception):
+class Rejected(Exception):
     """The message is the feedback for the next attempt."""
 
 
@@ -40,8 +43,8 @@ class Inspection:
         try:
             for validator in agent.validators:
                 self._check(validator)
-        except Objection as objection:
-            return shorten(storable(str(objection)), LONGEST_FEEDBACK)
+        except Rejected as rejected:
+            return shorten(storable(str(rejected)), LONGEST_FEEDBACK)
         return None
 
     @property
@@ -55,36 +58,34 @@ class Inspection:
         _check_length(count_words(self.output), "words", wanted.min_words, wanted.max_words)
         _check_length(len(self.output.strip()), "characters", wanted.min_chars, wanted.max_chars)
         if wanted.pattern:
-            self._match(wanted.pattern)
+            self._check_pattern(wanted.pattern)
         if wanted.json_schema is not None:
-            self._fit(wanted.json_schema)
+            self._check_schema(wanted.json_schema)
         if wanted.sql:
-            self._execute(wanted.sql)
+            self._run_sql(wanted.sql)
         if wanted.python_tests:
-            self._test(wanted.python_tests)
+            self._run_tests(wanted.python_tests)
         if wanted.python_tests_from:
-            self._test(tests_in(self.context, wanted.python_tests_from))
+            self._run_tests(tests_in(self.context, wanted.python_tests_from))
         if wanted.function:
-            self._ask(wanted.function)
+            self._call_function(wanted.function)
 
-    def _match(self, pattern: str) -> None:
+    def _check_pattern(self, pattern: str) -> None:
         try:
             found = search(pattern, self.output)
         except TimeoutError:
             found = None
         if not found:
-            raise Objection(f"The output must match this regular expression: {pattern}")
+            raise Rejected(f"The output must match this regular expression: {pattern}")
         self._results += found.groups()
 
-    def _fit(self, schema: dict[str, Any]) -> None:
+    def _check_schema(self, schema: dict[str, Any]) -> None:
         try:
             check_holds(self.output, schema)
         except Misfit as misfit:
-            raise Objection(f"The output must be JSON that fits a schema. {misfit}") from None
+            raise Rejected(f"The output must be JSON that fits a schema. {misfit}") from None
 
-    def _execute(self, tool: str) -> None:
-        from shiftboss_workers.tools.sql_query import SqlQuery
-
+    def _run_sql(self, tool: str) -> None:
         database, query = self.toolbox.source(tool), code_in(self.output, "sql")
         if not isinstance(database, SqlQuery):
             raise ConfigError(f"tools.{tool} is no longer a sql_query tool. Put it back.")
@@ -92,52 +93,50 @@ class Inspection:
             found = database.fetch(query, self.toolbox.settings.tool(tool).timeout_seconds)
         except ToolError as error:
             database.describe()  # raises if the database is away, which is no fault of the output
-            raise Objection(f"The SQL does not run: {error}") from None
+            raise Rejected(f"The SQL does not run: {error}") from None
         self._results.append(sorted(sorted(map(repr, row)) for row in found.rows))
         shown = "\n".join(map(repr, [found.columns, *found.rows[:ROWS_SHOWN]]))
         result = shorten(storable(shown), LONGEST_FEEDBACK)
         self.evidence.append({"call": "the output's query", "result": result})
 
-    def _test(self, tests: str) -> None:
-        from shiftboss_workers.tools.sandbox import run_python
-
+    def _run_tests(self, tests: str) -> None:
         limits = self.toolbox.settings.tool("python_exec")
-        ran = run_python(
+        result = run_python(
             code_in(self.output, "python"),
-            then=tests,
+            tests=tests,
             seconds=limits.timeout_seconds,
             memory_mb=limits.memory_mb,
         )
-        if not ran.ok:
-            raise Objection(f"The code does not pass its tests:\n{ran.output}")
+        if not result.ok:
+            raise Rejected(f"The code does not pass its tests:\n{result.output}")
         self.evidence.append({"call": "the tests of the output's code", "result": "They passed."})
 
-    def _ask(self, reference: str) -> None:
-        from shiftboss_workers.tools import user_code
-
-        function = user_code.load(reference, self.toolbox.settings.folder)
-        owner = overdue.Owner(reference, self.tenant)
+    def _call_function(self, reference: str) -> None:
+        function = load_function(reference, self.toolbox.settings.folder)
+        owner = Owner(reference, self.tenant)
         try:
-            feedback = user_code.call(function, self.output, owner=owner, seconds=FUNCTION_SECONDS)
-        except overdue.TooManyOverdue as error:  # a retry would be paid for in vain
+            feedback = call_with_timeout(
+                function, self.output, owner=owner, seconds=FUNCTION_SECONDS
+            )
+        except TooManyOverdue as error:  # a retry would be paid for in vain
             raise ConfigError(f"The validator {error}") from None
         except (Exception, SystemExit) as error:
             cause = f"{type(error).__name__}: {clip(str(error), 500)}"
-            raise Objection(f"The check {reference} failed on the output with {cause}") from None
+            raise Rejected(f"The check {reference} failed on the output with {cause}") from None
         if not isinstance(feedback, str | None):
             raise ConfigError(
                 f"The validator {reference} returned a {type(feedback).__name__}. "
                 "Return None to pass an output, or the feedback as a string."
             )
         if feedback is not None:
-            raise Objection(feedback or f"The check {reference} refused the output.")
+            raise Rejected(feedback or f"The check {reference} refused the output.")
 
 
 def _check_length(count: int, unit: str, least: int | None, most: int | None) -> None:
     if least is not None and count < least:
-        raise Objection(f"The output has {count:,} {unit}. Write at least {least:,}.")
+        raise Rejected(f"The output has {count:,} {unit}. Write at least {least:,}.")
     if most is not None and count > most:
-        raise Objection(f"The output has {count:,} {unit}. Write at most {most:,}.")
+        raise Rejected(f"The output has {count:,} {unit}. Write at most {most:,}.")
 
 
 def tests_in(context: Any, key: str) -> str:
@@ -154,9 +153,7 @@ def check_ready(agent: Agent, toolbox: Toolbox) -> None:
     """Raise now, before any money is spent, if a validator could not run."""
     for validator in agent.validators:
         if validator.function:
-            from shiftboss_workers.tools import user_code
-
-            user_code.load(validator.function, toolbox.settings.folder)
+            load_function(validator.function, toolbox.settings.folder)
         if validator.sql:
             toolbox.source(validator.sql).tools()
         if validator.python_tests or validator.python_tests_from:

@@ -13,7 +13,7 @@ from shiftboss.errors import InvalidRequest
 from shiftboss.settings.schema import Settings
 from shiftboss_ops.evaluation.queries import close, query_gives
 from shiftboss_ops.task_files.numbers import read_number
-from shiftboss_workers.tools.sql_rows import MOST_CELL_CHARS
+from shiftboss_workers.tools.sql_query import MOST_CELL_CHARS
 from shiftboss_workers.tools.tool import Entry
 
 MATCHES = ("number", "text", "contains", "json", "sql")

@@ -1,52 +1,67 @@
-"""A user's typed function as a tool."""
+"""A user's typed function as a tool: importing it, its schema, its arguments and its result."""
 
+import importlib
 import inspect
 import json
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+import sys
+import threading
+from collections import UserString
+from collections.abc import (
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+    ValuesView,
+)
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import cache, cached_property, lru_cache, partial
+from importlib.machinery import PathFinder
 from inspect import Parameter
-from types import SimpleNamespace
+from numbers import Real
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_json, to_jsonable_python
 
 from shiftboss.core.schemas import Misfit, check_fit
-from shiftboss.core.text import clip
+from shiftboss.core.text import clip, storable
 from shiftboss.errors import ConfigError
 from shiftboss.llm.types import Json
 from shiftboss.tool_context import ToolContext
-from shiftboss_workers.tools import user_code
-from shiftboss_workers.tools.function_results import as_text
-from shiftboss_workers.tools.overdue import Owner
+from shiftboss_workers.tools.threads import (
+    Owner,
+    TimedOut,
+    call_with_timeout,
+)
 from shiftboss_workers.tools.tool import (
-    Entry,
     Invocation,
     OutcomeUnknown,
     Result,
+    Source,
     Tool,
     ToolError,
-    parameters_fault,
+    parameters_error,
 )
 
 _DATE = r"^\d{4}-"
 
 
-class Function:
-    def __init__(self, entry: Entry) -> None:
-        self._entry = entry
-
+class Function(Source):
     def tools(self) -> Sequence[Tool]:
         return [self._tool]
-
-    def close(self) -> None:
-        """It holds nothing open."""
 
     @cached_property
     def _tool(self) -> Tool:
         entry = self._entry
         try:
-            function = user_code.load(entry.settings.function or "", entry.folder)
+            function = load_function(entry.settings.function or "", entry.folder)
             typed = _TypedFunction(entry.name, function)
         except ConfigError as error:
             raise ConfigError(f"tools.{entry.name}.function: {error}") from None
@@ -76,13 +91,13 @@ class _TypedFunction:
     def run(self, invocation: Invocation) -> Result:
         owner, seconds = Owner(self._name, invocation.context.tenant), invocation.seconds
         try:
-            value = user_code.call(_call, self._bound(invocation), owner=owner, seconds=seconds)
-        except user_code.TimedOut:
+            value = call_with_timeout(_call, self._bound(invocation), owner=owner, seconds=seconds)
+        except TimedOut:
             raise OutcomeUnknown(f"No result came within {seconds:g} s.") from None
         except ToolError:
             raise
         except BaseException as error:
-            raise ToolError(user_code.describe(error)) from None
+            raise ToolError(_describe(error)) from None
         return Result(_text(value))
 
     def _bound(self, invocation: Invocation) -> Callable[[], Any]:
@@ -109,7 +124,7 @@ def _text(value: Any) -> str:
     try:
         return as_text(value)
     except Exception as error:
-        cause = user_code.describe(error)
+        cause = _describe(error)
         raise ToolError(f"The tool ran, but reading its result raised {cause}") from None
 
 
@@ -162,7 +177,7 @@ def _with_type(parameter: Parameter, function: Any) -> Parameter:
         hint = get_type_hints(holder, function.__globals__, include_extras=True)["hint"]
     except Exception as error:
         raise ConfigError(
-            f"{it} has a type hint that cannot be read ({user_code.describe(error)}). "
+            f"{it} has a type hint that cannot be read ({_describe(error)}). "
             "Import its type at the top of the module, outside `if TYPE_CHECKING`."
         ) from None
     return parameter.replace(annotation=hint, kind=Parameter.KEYWORD_ONLY)
@@ -180,8 +195,8 @@ def _check_json_form(parameter: Parameter, function: Any) -> None:
             f"{it} has a type that a model cannot write as JSON ({cause}). "
             "Use plain types, dataclasses or pydantic models."
         ) from None
-    if fault := parameters_fault(schema):
-        raise ConfigError(f"{it} has a schema that {fault}.")
+    if problem := parameters_error(schema):
+        raise ConfigError(f"{it} has a schema that {problem}.")
 
 
 def _is_context(hint: Any) -> bool:
@@ -199,3 +214,214 @@ def _converter(parameters: list[Parameter]) -> TypeAdapter[Json]:
     stand_in.__signature__ = inspect.Signature(parameters)
     stand_in.__annotations__ = {each.name: each.annotation for each in parameters}
     return TypeAdapter(stand_in)
+
+
+# Importing the functions that a settings file names.
+
+_importing = threading.RLock()
+_from_folders: set[str] = set()  # top-level modules that were found beside a settings file
+
+
+def load_function(reference: str, folder: Path) -> Callable[..., Any]:
+    """The function that `module:function` names, with `folder` first on the import path."""
+    module_name, _, name = reference.partition(":")
+    if not all(part.isidentifier() for part in (*module_name.split("."), name)):
+        raise ConfigError(
+            f"{reference!r} does not name a function. Write module:function, "
+            "such as billing:send_invoice for a function in billing.py."
+        )
+    with _importing:
+        module = _module(module_name, folder.resolve())
+    if not hasattr(module, name):
+        where = getattr(module, "__file__", None) or f"The module {module_name}"
+        raise ConfigError(f"{where} has no {name}. Define it there, or correct {reference!r}.")
+    function: object = getattr(module, name)
+    if not callable(function):
+        kind = type(function).__name__
+        raise ConfigError(f"{reference!r} is of type {kind}, not a function. Name a function.")
+    return function
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+@cache
+def _module(name: str, folder: Path) -> ModuleType:
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    importlib.invalidate_caches()
+    _check_name(name.partition(".")[0], folder)
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise ConfigError(
+                f"There is no module {name}. Put {name.replace('.', '/')}.py in {folder}, "
+                "or install its package."
+            ) from None
+        raise ConfigError(
+            f"The module {name} could not be imported ({_describe(error)}). "
+            f"Mend it until `python -c 'import {name}'` passes in {folder}."
+        ) from None
+
+
+def _check_name(top: str, folder: Path) -> None:
+    """Make sure that a module in the folder is not mistaken for one that is already imported."""
+    own = PathFinder.find_spec(top, [str(folder)])
+    if own is None or own.origin is None:
+        return
+    if top in sys.modules and not _is_at(sys.modules[top], own.origin):
+        if top not in _from_folders:
+            raise ConfigError(f"{own.origin} has the name of a module that is in use. Rename it.")
+        for name in [name for name in list(sys.modules) if name.partition(".")[0] == top]:
+            del sys.modules[name]  # of another settings file, which keeps what it has loaded
+    _from_folders.add(top)
+
+
+def _is_at(module: ModuleType, origin: str) -> bool:
+    return Path(getattr(module, "__file__", None) or "").resolve() == Path(origin).resolve()
+
+
+# What a function returns, as JSON. numpy, pandas, polars and pyarrow print large values with most
+# of the items left out. Their values are known here by their public methods, so none of them has
+# to be installed.
+
+MOST_LIST_CHARS = 1_000_000  # it may be endless; no `max_result_chars` is higher
+DEEPEST = 64
+_MISSING = ("NAType", "NaTType", "MaskedConstant")  # the types of pandas' and numpy's nulls
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else _json(_data(value, ()))
+
+
+def _data(value: Any, within: tuple[int, ...]) -> Any:
+    """Only what JSON has a place for. `within` has the ids of the values that hold this one."""
+    if value is None or type(value) in (bool, int, float):
+        return value
+    if isinstance(value, str):
+        return storable(str.__str__(value))  # an enum's own str() gives its name
+    if id(value) in within:
+        return "[… left out: it contains itself …]"
+    if len(within) > DEEPEST:
+        return "[… left out: it is nested too deeply …]"
+    inner = partial(_data, within=(*within, id(value)))
+    if _has(value, "__pydantic_serializer__"):
+        with suppress(TypeError, ValueError):  # for a field that only we can convert
+            value = to_jsonable_python(value, fallback=inner)
+    match value := _unwrapped(value):
+        case str() | UserString():
+            return storable(str(value))
+        case bytes() | bytearray():
+            return _decoded(bytes(value))
+        case Mapping():
+            return _object([(inner(key), inner(each)) for key, each in value.items()])
+        case _ if _is_list(value):
+            return _list(map(inner, _items(value)))
+    return to_jsonable_python(value, fallback=lambda other: storable(str(other)))
+
+
+def _unwrapped(value: Any) -> Any:
+    """What stands for a record, a table or a library's scalar among Python's own types."""
+    if type(value).__name__ in _MISSING:
+        return None
+    if isinstance(value, Enum):
+        return _unwrapped(value.value)
+    if isinstance(value, BaseModel):
+        return value.model_dump(by_alias=True)
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if is_dataclass(type(value)):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if _has(value, "reset_index", "to_frame") and _has_labels(value):  # a pandas series
+        return _from_pandas(value.to_frame("value" if value.name is None else value.name))
+    if _has(value, "reset_index", "itertuples"):
+        return _from_pandas(value)
+    if _has(value, "columns", "iter_rows"):  # polars
+        return _table(value.columns, value.iter_rows())
+    if _has(value, "columns", "column_names"):  # pyarrow
+        return _table(value.column_names, zip(*value.columns, strict=True))
+    if _has(value, "as_py"):
+        return _unwrapped(value.as_py())
+    if _has(value, "getA"):  # a numpy matrix, whose rows are matrices again
+        return value.getA()
+    if _has(value, "ndim", "dtype", "item") and value.ndim == 0:
+        return _from_numpy(value)
+    return value
+
+
+def _from_numpy(scalar: Any) -> Any:
+    if names := getattr(scalar.dtype, "names", None):
+        return {name: scalar[name] for name in names}
+    match getattr(scalar.dtype, "kind", None):
+        case "M" | "m":  # item() would give a bare count of nanoseconds
+            return None if scalar.item() is None else str(scalar)
+        case "f" if isinstance(scalar, Real):  # item() would turn a float32's 0.1 into 0.100000001
+            return float(str(scalar))
+    return _unwrapped(scalar.item())
+
+
+def _from_pandas(frame: Any) -> dict[str, Any]:
+    frame = frame.reset_index(allow_duplicates=True) if _has_labels(frame) else frame
+    return _table(frame.columns, frame.itertuples(index=False, name=None))
+
+
+def _has_labels(frame: Any) -> bool:
+    """Whether its index says more than that the rows are numbered from 0."""
+    numbered = frame.reset_index(drop=True).index
+    return list(frame.index.names) != [None] or not frame.index.equals(numbered)
+
+
+def _table(columns: Iterable[Any], rows: Iterator[Any]) -> dict[str, Any]:
+    return {"columns": list(columns), "rows": rows}
+
+
+def _is_list(value: Any) -> bool:
+    is_array = _has(value, "__array__", "__iter__")
+    return is_array or isinstance(value, Sequence | Set | ValuesView | Iterator)
+
+
+def _items(value: Any) -> Any:
+    """An array of plain numbers converts them many times faster than we do, one by one."""
+    is_row = _has(value, "ndim", "dtype", "tolist") and value.ndim == 1
+    if is_row and str(value.dtype).startswith(("bool", "int", "uint", "float64")):
+        return value[:MOST_LIST_CHARS].tolist()
+    return value
+
+
+def _list(items: Iterator[Any]) -> list[Any]:
+    taken: list[Any] = []
+    chars = 0
+    for item in items:
+        if chars > MOST_LIST_CHARS:
+            return [*taken, f"[… the items after the first {len(taken):,} are left out …]"]
+        taken.append(item)
+        chars += len(_json(item)) + 1
+    return taken
+
+
+def _object(pairs: list[tuple[Any, Any]]) -> Any:
+    """The pairs themselves if two keys, such as 1 and "1", would become one."""
+    named = {key if isinstance(key, str) else _json(key): each for key, each in pairs}
+    return named if len(named) == len(pairs) else pairs
+
+
+def _decoded(content: bytes) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        return repr(content)
+
+
+def _has(value: Any, *attributes: str) -> bool:
+    kind: type = type(value)
+    return _type_has(kind, attributes)
+
+
+@lru_cache(maxsize=1024)
+def _type_has(kind: type, attributes: tuple[str, ...]) -> bool:
+    return all(hasattr(kind, each) for each in attributes)
+
+
+def _json(data: Any) -> str:
+    return to_json(data, inf_nan_mode="strings").decode()

@@ -1,10 +1,14 @@
-"""What every kind of tool looks like to the specialist's loop."""
+"""What every kind of tool looks like to the specialist's loop, and how it is named."""
 
+import hashlib
 import json
-from collections.abc import Callable, Sequence
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from shiftboss.core.schemas import schema_fault
 from shiftboss.core.text import clip
@@ -51,13 +55,13 @@ class Tool:
     description: str
     parameters: Json  # a JSON Schema of an object
     run: Callable[[Invocation], Result]  # from any thread, and from many at once
-    fault: str | None = None  # why no model is offered it, and the remedy
+    error: str | None = None  # why no model is offered it, and the remedy
 
 
-def parameters_fault(schema: Any) -> str | None:
+def parameters_error(schema: Any) -> str | None:
     """Why this cannot be a tool's `parameters`, as the end of a sentence about the schema."""
-    if fault := schema_fault(schema):
-        return fault
+    if error := schema_fault(schema):
+        return error
     kind = schema.get("type")
     if "object" not in (kind if isinstance(kind, list) else [kind]):
         return f"has the type {clip(str(kind), 80)}, but a tool's arguments are an object"
@@ -78,16 +82,67 @@ class Entry:
     data_dir: Path  # may not exist yet, and is not shared between machines
 
 
-class Source(Protocol):
-    """The tools of one entry. There is one for each process, and making it costs nothing."""
+class Source(ABC):
+    """The tools of one entry. There is one for each process.
 
-    def __init__(self, entry: Entry) -> None: ...
+    Making it is quick, and raises ConfigError if the settings are wrong.
+    """
 
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+
+    @abstractmethod
     def tools(self) -> Sequence[Tool]:
         """Called for each attempt, from any thread, so only the first call may be slow.
 
-        Raises ConfigError if the settings or the installation must be mended, and Unavailable
+        Raises ConfigError if the settings or the installation must be fixed, and Unavailable
         if a server is away for now.
         """
 
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        """For a source that keeps something open between calls."""
+
+
+# The names by which a model calls tools. The journal, approvals and the keys of side effects hold
+# them, so they depend only on which tools there are: not on their order, process or provider.
+
+LONGEST_NAME = 64
+_NOT_ALLOWED = re.compile("[^A-Za-z0-9_-]")
+_GOOD_START = re.compile("[A-Za-z_]")
+
+
+def clean_names(names: Collection[str]) -> dict[str, str]:
+    """One server's names in the characters and the length that providers take."""
+    plain = {name: _NOT_ALLOWED.sub("_", name) for name in names}
+    uses = Counter(plain.values())
+
+    def fit(name: str) -> str:
+        short = 0 < len(plain[name]) <= LONGEST_NAME
+        clear = plain[name] == name or uses[plain[name]] == 1
+        return plain[name] if short and clear else _with_checksum(name)
+
+    return {name: fit(name) for name in names}
+
+
+def unique_names(tools: Sequence[tuple[str, str]], reserved: Collection[str]) -> list[str]:
+    """A name for each (prefix, name). One that clashes or starts badly gets its prefix, if any."""
+    names = [name for _, name in tools]
+    uses = Counter([*reserved, *names])
+    taken = set(uses)
+    for place, (prefix, name) in sorted(enumerate(tools), key=lambda each: each[1]):
+        if prefix and (uses[name] > 1 or not _GOOD_START.match(name)):
+            names[place] = prefixed(prefix, name, taken)
+            taken.add(names[place])
+    return names
+
+
+def prefixed(prefix: str, name: str, taken: Collection[str] = ()) -> str:
+    name = f"{prefix}_{name}"
+    while len(name) > LONGEST_NAME or name in taken:
+        name = _with_checksum(name)
+    return name
+
+
+def _with_checksum(name: str) -> str:
+    checksum = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+    return f"{_NOT_ALLOWED.sub('_', name)[: LONGEST_NAME - 9]}_{checksum}"

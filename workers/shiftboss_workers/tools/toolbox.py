@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from shiftboss.errors import ConfigError
+from shiftboss.extras import how_to_install
 from shiftboss.runtime.services import Services
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Agent
 from shiftboss.settings.tools import ToolSettings
 from shiftboss_workers.conversation import NO_TOOL
-from shiftboss_workers.tools.names import prefixed, told_apart
-from shiftboss_workers.tools.tool import Entry, Source, Tool
+from shiftboss_workers.tools.tool import Entry, Source, Tool, prefixed, unique_names
 
 SOURCES = {
     "function": "functions:Function",
-    "mcp": "mcp_servers:McpTools",
+    "mcp": "mcp_tools:McpTools",
     "sql_query": "sql_query:SqlQuery",
     "python_exec": "python_exec:PythonExec",
     "document_retrieval": "document_retrieval:DocumentRetrieval",
@@ -50,13 +50,13 @@ class Toolbox:
         # Also the name of a built-in tool that is left out here, since other machines may have it.
         reserved = ours | {entry for entry, prefix in prefixes.items() if not prefix}
         listed = [(entry, tool) for entry in prefixes for tool in self.tools(entry)]
-        names = told_apart([(prefixes[entry], tool.name) for entry, tool in listed], reserved)
+        names = unique_names([(prefixes[entry], tool.name) for entry, tool in listed], reserved)
         in_use, offers = set(names), []
         for name, (entry, tool) in zip(names, listed, strict=True):
             forms = [tool.name, prefixed(prefixes[entry], tool.name)] if prefixes[entry] else []
             aliases = [form for form in forms if form not in in_use]
             offers.append(Offer(replace(tool, name=name), self.settings.tool(entry), aliases))
-        return {offer.tool.name: offer for offer in [*offers, *beside] if not offer.tool.fault}
+        return {offer.tool.name: offer for offer in [*offers, *beside] if not offer.tool.error}
 
     def _prefix(self, entry: str, ours: Collection[str]) -> str:
         """For the names of its tools, should they clash. Empty if the entry keeps its name."""
@@ -78,16 +78,16 @@ class Toolbox:
                 raise
             self.left_out[name] = str(error)
             return []
-        self.left_out |= {f"{tool.name} of {name}": tool.fault for tool in tools if tool.fault}
+        self.left_out |= {f"{tool.name} of {name}": tool.error for tool in tools if tool.error}
         return tools
 
     def source(self, name: str) -> Source:
         settings = self.settings.tool(name)
         if settings.kind(name) not in SOURCES or settings.lacks(name):
             raise ConfigError(f"The settings no longer have the tool {name}. Put it back.")
+        kind = _import_source(settings.kind(name), name)
         with self._lock:
             if name not in self._sources:
-                kind = pkgutil.resolve_name(f"{__package__}.{SOURCES[settings.kind(name)]}")
                 entry = Entry(name, settings, self.settings.folder, self.settings.fleet.data_dir)
                 self._sources[name] = kind(entry)
             return self._sources[name]
@@ -95,6 +95,21 @@ class Toolbox:
     def close(self) -> None:
         for source in self._sources.values():
             source.close()
+
+
+def _import_source(kind: str, name: str) -> type[Source]:
+    """Only when it is first used, since its libraries may be slow to import, or missing."""
+    try:
+        source: type[Source] = pkgutil.resolve_name(f"{__package__}.{SOURCES[kind]}")
+    except ImportError as error:
+        if kind == "chart_gen":
+            cause = "chart_gen needs matplotlib"
+        elif kind == "mcp":
+            cause = f"tools.{name} needs the mcp package, 2.4 or later ({error})"
+        else:
+            raise
+        raise ConfigError(f"{cause}. {how_to_install('tools')}") from None
+    return source
 
 
 _first_use = threading.Lock()

@@ -1,5 +1,9 @@
-"""Connections that cannot write. Each query gets a new one, so nothing carries over."""
+"""Keeps a query from writing: a check of its text, then a connection that cannot write.
 
+Each query gets a new connection, so nothing carries over.
+"""
+
+import logging
 import math
 import re
 import sqlite3
@@ -11,10 +15,46 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
 
+from shiftboss.errors import ConfigError
+from shiftboss.extras import how_to_install
 from shiftboss.store.database import POSTGRESQL_TIMEOUTS
 from shiftboss_workers.tools.tool import ToolError
 
+SQLGLOT_NAMES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql"}
+ONLY_SELECT = "The database is read-only. Send one SELECT statement."
 Answer = tuple[list[str], Iterable[Sequence[Any]]]  # the columns, and rows that come as asked for
+
+
+def require_parser() -> None:
+    try:
+        import sqlglot  # noqa: F401
+    except ImportError:
+        raise ConfigError(f"sql_query needs sqlglot. {how_to_install('tools')}") from None
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # its warnings quote the query
+
+
+def check_query(query: str, dialect: str, *, must_parse: bool) -> None:
+    """Raise ToolError, saying what to send instead, unless this is one statement that reads."""
+    import sqlglot
+    from sqlglot import exp
+
+    known = sqlglot.Dialect.get(SQLGLOT_NAMES.get(dialect, dialect))
+    try:
+        parsed = sqlglot.parse(query, read=known)
+    except Exception as error:  # odd input raises more than sqlglot's own errors
+        if must_parse:
+            cause = str(error).partition("\n")[0][:200]
+            raise ToolError(f"The query could not be parsed, so it was not run: {cause}") from None
+        return
+    statements = [s for s in parsed if s and not isinstance(s, exp.Semicolon)]
+    if len(statements) != 1:
+        raise ToolError(f"That is {len(statements)} statements. Send one SELECT statement.")
+    [statement] = statements
+    if statement.find(exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Into, exp.Lock, exp.NextValueFor):
+        raise ToolError(ONLY_SELECT)
+    acts = isinstance(statement, exp.Command | exp.Set | exp.Attach | exp.Transaction | exp.Commit)
+    if acts or (must_parse and not isinstance(statement, exp.Query)):
+        raise ToolError(ONLY_SELECT)
 
 
 class Reader:
@@ -31,12 +71,14 @@ class Reader:
     def restrict(self, conn: Connection, seconds: float) -> None:
         """Make a new connection read-only and limit its time, as far as the database can."""
 
-    def ask(self, conn: Connection, query: str, most_rows: int) -> AbstractContextManager[Answer]:
-        return _plainly(conn, query)
+    def execute(
+        self, conn: Connection, query: str, most_rows: int
+    ) -> AbstractContextManager[Answer]:
+        return _stream(conn, query)
 
 
 @contextmanager
-def _plainly(conn: Connection, query: str) -> Iterator[Answer]:
+def _stream(conn: Connection, query: str) -> Iterator[Answer]:
     options = {"no_parameters": True, "stream_results": True}
     with conn.exec_driver_sql(query, execution_options=options) as result:
         if not result.returns_rows:
@@ -89,7 +131,7 @@ class Sqlite(Reader):
 class Postgresql(Reader):
     enforces = True
     # Compiled functions that may act outside the transaction: on files, sessions, other servers.
-    ACTING = """
+    WITH_SIDE_EFFECTS = """
         SELECT proname FROM pg_catalog.pg_proc JOIN pg_catalog.pg_language l ON l.oid = prolang
         WHERE proname = ANY(%s) AND provolatile = 'v'
           AND (lanname IN ('c', 'internal') OR pronamespace = 'pg_catalog'::regnamespace)
@@ -107,9 +149,9 @@ class Postgresql(Reader):
         conn.exec_driver_sql(f"SET LOCAL statement_timeout = {_milliseconds(seconds)}")
 
     @contextmanager
-    def ask(self, conn: Connection, query: str, most_rows: int) -> Iterator[Answer]:
+    def execute(self, conn: Connection, query: str, most_rows: int) -> Iterator[Answer]:
         raw = _driver(conn)
-        self._refuse_acting_functions(raw, query)
+        self._refuse_side_effects(raw, query)
         # A cursor is declared over the extended protocol, and takes one query that only reads.
         with raw.cursor("answer") as declared:
             declared.execute(query)
@@ -117,12 +159,12 @@ class Postgresql(Reader):
             with closing(raw.cursor().stream(f"FETCH {most_rows} FROM answer")) as rows:
                 yield columns, rows
 
-    def _refuse_acting_functions(self, raw: Any, query: str) -> None:
+    def _refuse_side_effects(self, raw: Any, query: str) -> None:
         """Every word counts, quoted or not, so that this does not rest on parsing."""
         if 'u&"' in query.lower():
             raise ToolError('Names in the form U&"..." are not allowed. Write the name out.')
         words = list(set(re.findall(r"[a-z_][a-z0-9_]*", query.lower())))
-        if found := raw.execute(self.ACTING, [words]).fetchone():
+        if found := raw.execute(self.WITH_SIDE_EFFECTS, [words]).fetchone():
             raise ToolError(f"The database is read-only, and {found[0]} is not allowed.")
 
 
@@ -138,13 +180,15 @@ class Mysql(Reader):
         conn.exec_driver_sql("SET SESSION TRANSACTION READ ONLY")
         conn.exec_driver_sql("START TRANSACTION READ ONLY")
 
-    def ask(self, conn: Connection, query: str, most_rows: int) -> AbstractContextManager[Answer]:
+    def execute(
+        self, conn: Connection, query: str, most_rows: int
+    ) -> AbstractContextManager[Answer]:
         if re.search(r"/\*(M?!|\+)", query, re.IGNORECASE):
             raise ToolError("Comments that the server acts on are not allowed. Leave them out.")
         if found := re.search("outfile|dumpfile|load_file", query, re.IGNORECASE):
             raise ToolError(f"The server's files are out of reach, and {found[0]} is not allowed.")
         conn.exec_driver_sql(f"SET SESSION sql_select_limit = {most_rows}")
-        return _plainly(conn, query)
+        return _stream(conn, query)
 
 
 READERS = {

@@ -1,7 +1,7 @@
 """Runs an MCP server, and ends it and all that it started once it or the worker is gone.
 
 A closed standard input asks a server to end, but not every server listens. This is a script, run
-as the leader of a process group: mcp_keeper.py WORKER_PID COMMAND...
+as the leader of a process group: mcp_launcher.py WORKER_PID COMMAND...
 """
 
 import os
@@ -15,7 +15,7 @@ GRACE_SECONDS = 1
 
 
 def main(worker: int, command: list[str]) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: None)  # the keeper is the last to go
+    signal.signal(signal.SIGTERM, lambda *_: None)  # the launcher is the last to go
     try:
         server = subprocess.Popen(command)
     except OSError as error:

@@ -1,17 +1,18 @@
-"""Cuts a document into passages that each know their page or heading."""
+"""Cuts a text, Markdown, PDF or HTML file into passages that know their page or heading."""
 
+import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from html.parser import HTMLParser
 from itertools import pairwise
 from pathlib import Path
 
 from shiftboss.core.text import clip, storable
 from shiftboss.errors import ConfigError
 from shiftboss.extras import how_to_install
-from shiftboss.settings.text import decode
-from shiftboss_workers.tools.html_text import decode_html, html_sections
+from shiftboss.settings.text import decode, guess_encoding
 
 LARGEST_FILE_MB = 50
 PASSAGE_CHARS = 1200
@@ -89,7 +90,7 @@ def _plain(raw: bytes) -> Iterator[Passage]:
 
 
 def _html(raw: bytes) -> Iterator[Passage]:
-    return _under_headings(html_sections(decode_html(raw)))
+    return _under_headings(_html_sections(_decode_html(raw)))
 
 
 def _markdown(raw: bytes) -> Iterator[Passage]:
@@ -142,3 +143,89 @@ _READERS: dict[str, Callable[[bytes], Iterator[Passage]]] = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), _html),
     ".pdf": _pdf,
 }
+
+
+# The text that a reader of an HTML page would see.
+
+DECLARED = re.compile(rb"<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*[\"']?([\w-]+)", re.I)
+AS_BROWSERS_READ = {
+    "ascii": "cp1252",
+    "iso8859-1": "cp1252",
+    "gb2312": "gb18030",
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+}
+UNSEEN = {"script", "style", "template", "noscript", "nav"}
+HEADINGS = {"title": 0} | {f"h{level}": level for level in range(1, 7)}
+GAPS = {
+    **dict.fromkeys(("p", "pre", "blockquote", "table", "ul", "ol", "dl", "hr"), "\n\n"),
+    **dict.fromkeys(("br", "div", "li", "tr", "dt", "dd", "caption", "figcaption"), "\n"),
+    **dict.fromkeys(("section", "article", "aside", "header", "footer", "main"), "\n"),
+    **dict.fromkeys(("address", "summary", "option", "button", "legend"), "\n"),
+}
+
+
+def _decode_html(raw: bytes) -> str:
+    """Bytes that are plainly Unicode outrank the page's own word, which editors leave stale."""
+    declared = DECLARED.search(raw[:4096])
+    if declared and (raw.isascii() or guess_encoding(raw) == "cp1252"):
+        try:
+            name = codecs.lookup(declared[1].decode()).name
+            if not name.startswith("utf"):
+                return raw.decode(AS_BROWSERS_READ.get(name, name), "replace")
+        except LookupError:
+            pass
+    return decode(raw)
+
+
+def _html_sections(markup: str) -> Iterator[tuple[int, str, str]]:
+    """The level, heading and text of each section. The page's title has level 0."""
+    page = _Page()
+    page.feed(markup)
+    page.close()
+    for level, heading, body in page.sections:
+        lines = (" ".join(line.split()).strip("| ") for line in "".join(body).split("\n"))
+        yield level, " ".join("".join(heading).split()), "\n".join(lines)
+
+
+class _Page(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.sections: list[tuple[int, list[str], list[str]]] = [(0, [], [])]
+        self._unseen: list[str] = []
+        self._in_heading = self._in_pre = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        is_tooltip = tag == "title" and len(self.sections) > 1  # of a drawing
+        if tag in UNSEEN or is_tooltip:
+            self._unseen.append(tag)
+        elif self._unseen:
+            return
+        elif tag in HEADINGS:
+            self.sections.append((HEADINGS[tag], [], []))
+            self._in_heading = True
+        elif tag in ("td", "th"):
+            self._write(" | ")
+        elif tag in GAPS:
+            self._in_heading &= tag in ("br", "div")  # any other ends a heading left open
+            self._in_pre |= tag == "pre"
+            self._write(GAPS[tag])
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in self._unseen:
+            del self._unseen[self._unseen.index(tag) :]
+        elif self._unseen:
+            return
+        elif tag in HEADINGS:
+            self._in_heading = False
+        elif tag in GAPS and tag not in ("br", "li", "tr"):
+            self._in_pre &= tag != "pre"
+            self._write(GAPS[tag])
+
+    def handle_data(self, data: str) -> None:
+        if not self._unseen:
+            self._write(data if self._in_pre else data.replace("\n", " "))
+
+    def _write(self, text: str) -> None:
+        _, heading, body = self.sections[-1]
+        (heading if self._in_heading else body).append(text)

@@ -15,26 +15,26 @@ CODE, TESTS = "code.py", "tests.py"
 
 
 def main() -> None:
-    order = json.load(sys.stdin)
+    request = json.load(sys.stdin)
     empty, unused = os.pipe()
     os.close(unused)
     os.dup2(empty, 0)
     os.environ.clear()
     site.setquit()
     sys.argv = [CODE]
-    os.write(order["reports"], b".")
-    set_limits(order["memory_mb"], order["seconds"], order["threads"], order["file_bytes"])
+    os.write(request["reports"], b".")
+    set_limits(request["memory_mb"], request["seconds"], request["threads"], request["file_bytes"])
     try:
-        if order["then"] is None:
-            run_script(order["code"])
+        if request["tests"] is None:
+            run_script(request["code"])
         else:
-            run_tests(order["code"], order["then"])
-            os.write(order["reports"], order["proof"].encode())
+            run_tests(request["code"], request["tests"])
+            os.write(request["reports"], request["proof"].encode())
     except SystemExit:
         raise
     except BaseException as error:
         if isinstance(error, MemoryError):
-            os.write(2, b"Stopped at the memory limit of %d MB.\n" % order["memory_mb"])
+            os.write(2, b"Stopped at the memory limit of %d MB.\n" % request["memory_mb"])
         show(error)
         os._exit(1)
 
