@@ -17,7 +17,7 @@ from shiftboss.settings.team import Team
 from shiftboss.store import batches, fleet, intake
 from shiftboss.store.database import Database
 from shiftboss.store.intake import Taken
-from shiftboss_orchestrator.webhooks.guard import check_url
+from shiftboss_orchestrator.webhooks import check_url
 
 
 def check_request(request: JobRequest, settings: Settings) -> Team:

@@ -16,7 +16,7 @@ from shiftboss_orchestrator.planner import plan
 from shiftboss_orchestrator.sweeper import Sweeper
 from shiftboss_orchestrator.synthesis import synthesize
 from shiftboss_orchestrator.validation import validate
-from shiftboss_orchestrator.webhooks.courier import Courier
+from shiftboss_orchestrator.webhooks import WebhookSender
 
 HANDLERS = {
     StepKind.PLAN: plan,
@@ -51,5 +51,7 @@ def serve(settings: Settings, *, only: str | None = None) -> NoReturn:
     duties.repeat(sweeper.sweep, rest=min(services.lease_seconds / 4, 2))
     duties.repeat(admit, rest=0)
     duties.repeat(counting, rest=COUNTING_SECONDS)
-    duties.repeat(Courier(services.db, settings.webhooks, only).deliver_due, rest=TICK_SECONDS)
+    duties.repeat(
+        WebhookSender(services.db, settings.webhooks, only).deliver_due, rest=TICK_SECONDS
+    )
     node.serve()

@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 
 from shiftboss.inputs import MOST_VALUES
 from shiftboss_orchestrator.api.app import make_app
-from shiftboss_orchestrator.api.desk import Desk
+from shiftboss_orchestrator.api.dependencies import Dependencies
 from tests.support.stage import meter, running_fleet, subtask  # noqa: F401
 from tests.support.waiting import wait_for
 
@@ -51,13 +51,16 @@ def test_api_answers_while_it_checks_a_schema(fleet, monkeypatch, path):
         raise ValueError("was checked meanwhile" if answered.wait(20) else "held up the API")
 
     monkeypatch.setattr("shiftboss.inputs.schema_for_output", slow_check)
-    job, desk = {"task": "Any.", "output_schema": {}}, Desk(fleet.settings, expected_queues=())
-    with TestClient(make_app(desk), fleet.url) as api, ThreadPoolExecutor() as pool:
+    job, deps = (
+        {"task": "Any.", "output_schema": {}},
+        Dependencies(fleet.settings, expected_queues=()),
+    )
+    with TestClient(make_app(deps), fleet.url) as api, ThreadPoolExecutor() as pool:
         refusal = pool.submit(api.post, path, json=job if path == "/v1/jobs" else {"jobs": [job]})
         assert checking.wait(20) and api.get("/healthz").is_success
         answered.set()
-    desk.db.close()
-    desk.broker.app.close()
+    deps.db.close()
+    deps.broker.app.close()
 
     assert "was checked meanwhile" in refusal.result().text
 

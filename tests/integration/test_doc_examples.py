@@ -11,7 +11,8 @@ from ruamel.yaml import YAML
 from shiftboss.inputs import Decision
 from shiftboss.store import approvals, views
 from shiftboss.testing import ScriptedReply
-from shiftboss_orchestrator import agents_report, deciding
+from shiftboss_orchestrator import deciding
+from shiftboss_orchestrator.api.fleet_routes import agent_reports
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.by_hand import ByHand
 from tests.support.fleet import Fleet, merged
@@ -134,7 +135,7 @@ def test_canary(example):
     team.run("fan=3")
 
     with team.db.read() as conn:
-        [writer] = agents_report.report(conn, team.services.settings)
+        [writer] = agent_reports(conn, team.services.settings)
     assert writer.canary.current.attempts + writer.canary.canary.attempts == 3
     assert (writer.canary.share, writer.canary.significant) == (0.05, False)
 

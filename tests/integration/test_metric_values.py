@@ -15,7 +15,7 @@ from shiftboss.store.database import now
 from shiftboss.store.pruning import prune
 from shiftboss.testing import ScriptedReply
 from shiftboss_orchestrator import operating
-from shiftboss_orchestrator.metrics.scrape import scrape
+from shiftboss_orchestrator.metrics import scrape
 from shiftboss_orchestrator.submitting import submit
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.bench import Bench, agent, in_turn

@@ -7,7 +7,7 @@ import pytest
 
 from shiftboss.inputs import BatchRequest, CapTarget, JobQuery, Target
 from shiftboss.store import fleet, jobs, steps, views
-from shiftboss_orchestrator import operating, queue_report
+from shiftboss_orchestrator import operating, scaling
 from shiftboss_orchestrator.admission.admission import Admission
 from shiftboss_orchestrator.submitting import submit_batch
 from shiftboss_orchestrator.sweeper import Sweeper
@@ -23,7 +23,7 @@ class Yard(ByHand):
 
     def queue(self, name=WRITER):
         with self.db.snapshot() as conn:
-            return {q.name: q for q in queue_report.report(conn, self.services.settings)}[name]
+            return {q.name: q for q in scaling.read_queues(conn, self.services.settings)}[name]
 
     @property
     def wanted(self):

@@ -10,7 +10,8 @@ from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.inputs import Target
 from shiftboss.store import fleet
 from shiftboss.store.tables import marks
-from shiftboss_orchestrator import agents_report, operating
+from shiftboss_orchestrator import operating
+from shiftboss_orchestrator.api.fleet_routes import agent_reports
 from tests.support.bench import agent, in_turn, open_bench, score
 from tests.support.stage import subtask
 from tests.support.teams import team_files
@@ -75,7 +76,7 @@ def trip(bench, model):
 
 def report(bench, name):
     with bench.db.snapshot() as conn:
-        return {a.name: a for a in agents_report.report(conn, bench.services.settings)}[name]
+        return {a.name: a for a in agent_reports(conn, bench.services.settings)}[name]
 
 
 def who_gets_it(bench):

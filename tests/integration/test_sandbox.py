@@ -204,10 +204,10 @@ if __name__ == "__main__": unittest.main()
 
 
 @pytest.mark.parametrize(
-    ("code", "then", "ok", "says"),
+    ("code", "tests", "ok", "says"),
     [
         (ADD + "if __name__ == '__main__': input()", CHECK, True, ""),
-        (ADD, UNITTEST, True, "RunResult 1 test"),
+        (ADD, UNITTEST, True, "Ran 1 test"),
         ("add = max", UNITTEST, False, "2 != 3"),
         ("add = max", CHECK, False, f"tests.py, line 1, in <module>: {CHECK}"),
         ("import sys; sys.exit(0)", CHECK, False, "exited before the tests"),
@@ -216,8 +216,8 @@ if __name__ == "__main__": unittest.main()
         ("text = '''", CHECK, False, "SyntaxError"),
     ],
 )
-def test_code_passes_only_if_the_tests_reach_their_end(code, then, ok, says):
-    ran = run(code, tests=then)
+def test_code_passes_only_if_the_tests_reach_their_end(code, tests, ok, says):
+    ran = run(code, tests=tests)
     assert ran.ok == ok
     assert says in ran.output
 

@@ -1,4 +1,4 @@
-"""The outbox and its courier, on both databases, against receivers on loopback."""
+"""The outbox and its sender, on both databases, against receivers on loopback."""
 
 import shutil
 import socket
@@ -14,8 +14,8 @@ from sqlalchemy import event, select, update
 from shiftboss.settings.schema import Webhooks
 from shiftboss.store import outbox, schema, tables
 from shiftboss.store.database import Database, now
-from shiftboss_orchestrator.webhooks import courier, post
-from shiftboss_orchestrator.webhooks.courier import Courier
+from shiftboss_orchestrator import webhooks as sender
+from shiftboss_orchestrator.webhooks import WebhookSender
 from tests.support.receiver import SECRET, Receiver, hang
 from tests.support.waiting import wait_for
 
@@ -77,7 +77,7 @@ def settle():
 
 
 def deliver(db, webhooks=LOCAL, **options):
-    Courier(db, webhooks, **options).deliver_due()
+    WebhookSender(db, webhooks, **options).deliver_due()
     settle()
 
 
@@ -118,7 +118,7 @@ def test_failures_are_retried_under_one_id_with_growing_delays(db, receiver):
     assert {got.path for got in server.deliveries} == {"/"}  # the redirect was not followed
 
 
-@pytest.mark.parametrize(("status", "tries"), [(410, 0), (500, len(courier.RETRY_SECONDS))])
+@pytest.mark.parametrize(("status", "tries"), [(410, 0), (500, len(sender.RETRY_SECONDS))])
 def test_giving_up_is_logged_without_the_secrets_in_the_url(db, receiver, caplog, status, tries):
     add(db, receiver(status).url.replace("//", "//me:hunter2@") + "/hunter2?key=hunter2")
     make_due(db, tries=tries)
@@ -143,24 +143,24 @@ def test_claim_shuts_others_out_until_it_runs_out_and_its_late_news_is_ignored(d
     assert not unfinished(db)
 
 
-def test_couriers_side_by_side_send_each_webhook_once(db, receiver, monkeypatch):
-    monkeypatch.setattr(courier, "TURN_SECONDS", 600)  # so that one tick has to drain them all
+def test_senders_side_by_side_send_each_webhook_once(db, receiver, monkeypatch):
+    monkeypatch.setattr(sender, "TURN_SECONDS", 600)  # so that one tick has to drain them all
     server = receiver()
     add(db, *[server.url] * 200)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(Courier.deliver_due, [Courier(db, LOCAL) for _ in range(2)]))
+        list(pool.map(WebhookSender.deliver_due, [WebhookSender(db, LOCAL) for _ in range(2)]))
     settle()
     assert sorted(got.id for got in server.deliveries) == sorted(row.id for row in rows(db))
 
 
 def test_receivers_that_hang_do_not_starve_another(db, receiver, monkeypatch):
-    monkeypatch.setattr(courier, "DEADLINE_SECONDS", 600)
-    monkeypatch.setattr(courier, "THREADS", 16)
+    monkeypatch.setattr(sender, "DEADLINE_SECONDS", 600)
+    monkeypatch.setattr(sender, "THREADS", 16)
     stuck, sound = [receiver(*[hang] * 20) for _ in range(3)], receiver()
     for server in stuck:
         add(db, *(f"{server.url}/{n}" for n in range(20)))
     add(db, *[sound.url] * 5)
-    one = Courier(db, LOCAL)
+    one = WebhookSender(db, LOCAL)
     wait_for(lambda: one.deliver_due() or len(sound.deliveries) == 5, "the sound receiver")
     assert sum(len(server.deliveries) for server in stuck) < 16
 
@@ -175,7 +175,7 @@ def trickle(start):
 
 
 def test_reply_that_trickles_is_cut_off_at_the_deadline(db, receiver, monkeypatch, caplog):
-    monkeypatch.setattr(courier, "DEADLINE_SECONDS", 0.5)
+    monkeypatch.setattr(sender, "DEADLINE_SECONDS", 0.5)
     add(db, receiver(trickle(b"HTTP/1.1 200 OK\r\nslow: ")).url)
     deliver(db)
     assert unfinished(db) and "did not answer in time" in caplog.text
@@ -207,7 +207,7 @@ def test_name_is_resolved_once_and_kept_for_host_and_tls(
     subprocess.run([*make.split(), *names], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(pem, tmp_path / "key")
-    monkeypatch.setattr(post, "_tls", lambda: ssl.create_default_context(cafile=pem))
+    monkeypatch.setattr(sender, "_tls", lambda: ssl.create_default_context(cafile=pem))
     server, hosts = receiver(tls=tls), ("hooks.test", "other.test")
     add(db, *(f"https://{host}:{server.server_port}" for host in hosts))
     deliver(db, Webhooks(secret=SECRET, allow_hosts=hosts))
@@ -226,7 +226,7 @@ def test_proxy_in_the_environment_is_not_used(db, receiver, lookups, monkeypatch
     assert (len(server.deliveries), proxy.connections) == (1, 0)
 
 
-def test_courier_for_one_job_leaves_the_others_alone(db, receiver):
+def test_sender_for_one_job_leaves_the_others_alone(db, receiver):
     server = receiver()
     for job in ("other", "mine", "other"):
         add(db, server.url, job_id=job)

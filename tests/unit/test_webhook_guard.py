@@ -6,7 +6,7 @@ import pytest
 
 from shiftboss.errors import InvalidRequest
 from shiftboss.settings.schema import Webhooks
-from shiftboss_orchestrator.webhooks.guard import check_url, may_dial
+from shiftboss_orchestrator.webhooks import check_url, may_dial
 
 SIGNED = Webhooks(secret="whsec_c2VjcmV0")
 NOT_PUBLIC = [

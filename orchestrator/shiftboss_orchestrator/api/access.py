@@ -15,7 +15,7 @@ from shiftboss.errors import Forbidden, NotFound, Unauthorized
 from shiftboss.inputs import JobFilter, Label
 from shiftboss.loopback import names_loopback
 from shiftboss.store import batches, jobs, keys
-from shiftboss_orchestrator.api.desk import AtDesk
+from shiftboss_orchestrator.api.dependencies import Deps
 
 F = TypeVar("F", bound=JobFilter)
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -95,37 +95,37 @@ class Caller:
         return wanted
 
 
-def identify(desk: AtDesk, request: Request, bearer: Bearer) -> Caller:
-    with desk.db.read() as conn:
+def identify(deps: Deps, request: Request, bearer: Bearer) -> Caller:
+    with deps.db.read() as conn:
         if bearer and (key := keys.find(conn, bearer.credentials)):
             return Caller(key.tenant, key.admin, key.id, key.approver, key.teams)
         if keys.any_exist(conn):
-            fault = "The API key is unknown or revoked" if bearer else "This fleet needs an API key"
+            cause = "The API key is unknown or revoked" if bearer else "This fleet needs an API key"
             raise Unauthorized(
-                f"{fault}. Set SHIFTBOSS_API_KEY, or send `Authorization: Bearer KEY`. "
+                f"{cause}. Set SHIFTBOSS_API_KEY, or send `Authorization: Bearer KEY`. "
                 "`shiftboss keys create` makes one."
             )
     _check_local(request.headers)
     return Caller(DEFAULT, admin=True)
 
 
-Calling = Annotated[Caller, Depends(identify)]
+CurrentCaller = Annotated[Caller, Depends(identify)]
 
 
-async def admin_only(caller: Calling) -> None:
+async def admin_only(caller: CurrentCaller) -> None:
     caller.check_admin()
 
 
-def _existing_job(desk: AtDesk, caller: Calling, id: Label) -> str:
+def _existing_job(deps: Deps, caller: CurrentCaller, id: Label) -> str:
     """Another tenant's job is no job at all."""
-    with desk.db.read() as conn:
+    with deps.db.read() as conn:
         if any(caller.admin or job.tenant == caller.tenant for job in jobs.read_jobs(conn, [id])):
             return id
     raise jobs.no_such_job(id)
 
 
-def _permitted_job(desk: AtDesk, caller: Calling, id: Label) -> str:
-    return id if caller.admin else _existing_job(desk, caller, id)
+def _permitted_job(deps: Deps, caller: CurrentCaller, id: Label) -> str:
+    return id if caller.admin else _existing_job(deps, caller, id)
 
 
 JobId = Annotated[str, Depends(_permitted_job)]  # for a route that notices a missing job itself

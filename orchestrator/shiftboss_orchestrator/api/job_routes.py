@@ -1,38 +1,96 @@
-"""Routes for single jobs."""
+"""Routes for jobs, their events, batches and approvals."""
 
-from typing import Annotated
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Depends, Header, Query, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from pydantic import SkipValidation
+from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from shiftboss.core.states import JobStatus
 from shiftboss.core.targets import DEFAULT
 from shiftboss.crash_points import reach
-from shiftboss.documents import Job, JobPage, Trace
+from shiftboss.documents import (
+    Approval,
+    Approvals,
+    Batch,
+    BatchReceipt,
+    Count,
+    Event,
+    Job,
+    JobPage,
+    Trace,
+    Usage,
+)
 from shiftboss.errors import InvalidRequest
-from shiftboss.inputs import IdempotencyKey, JobQuery, Resumption
-from shiftboss.store import artifacts, jobs, views
-from shiftboss_orchestrator import steering, submitting
-from shiftboss_orchestrator.api.access import Calling, JobId
-from shiftboss_orchestrator.api.desk import AtDesk, Desk
-from shiftboss_orchestrator.api.submissions import SubmittedJob
+from shiftboss.faults import M, checked
+from shiftboss.inputs import (
+    ApprovalQuery,
+    BatchRequest,
+    Decision,
+    IdempotencyKey,
+    JobQuery,
+    JobRequest,
+    Label,
+    ResumedSelection,
+    Resumption,
+    Selection,
+    Tenant,
+    UsageQuery,
+)
+from shiftboss.store import approvals, artifacts, batches, jobs, usage, views
+from shiftboss.store.database import DatabaseDown
+from shiftboss.store.jobs import JobRow
+from shiftboss_orchestrator import deciding, steering, submitting
+from shiftboss_orchestrator.api.access import Caller, CurrentCaller, ExistingJobId, JobId
+from shiftboss_orchestrator.api.dependencies import Dependencies, Deps
 
-router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+async def _job(
+    deps: Deps, caller: CurrentCaller, request: SkipValidation[JobRequest]
+) -> JobRequest:
+    return await _validated(JobRequest, request, deps, caller)
+
+
+async def _batch(
+    deps: Deps, caller: CurrentCaller, batch: SkipValidation[BatchRequest]
+) -> BatchRequest:
+    return await _validated(BatchRequest, batch, deps, caller)
+
+
+async def _validated(model: type[M], body: Any, deps: Deps, caller: Caller) -> M:
+    """On a thread. FastAPI would use the event loop, which a large schema holds up for seconds."""
+    if isinstance(body, bytes):  # it was not sent as JSON
+        raise RequestValidationError([], body=body)
+    async with deps.tenant_threads[caller.tenant]:
+        return await run_in_threadpool(checked, model, body)
+
+
+SubmittedJob = Annotated[JobRequest, Depends(_job)]
+SubmittedBatch = Annotated[BatchRequest, Depends(_batch)]
+
+
+# Single jobs.
+
+job_router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 LONGEST_WAIT_SECONDS = 60
 MOVING = (JobStatus.QUEUED, JobStatus.RUNNING)
 # A file may come from any tool, so a browser must not run it as one of our pages.
 INERT = {"Content-Security-Policy": "sandbox", "X-Content-Type-Options": "nosniff"}
 
 
-def _read(desk: Desk, id: str) -> Job:
-    with desk.db.snapshot() as conn:
+def _read_job(deps: Dependencies, id: str) -> Job:
+    with deps.db.snapshot() as conn:
         return views.read_job(conn, id)
 
 
-@router.post("", status_code=202, responses={200: {"model": Job, "description": "A known key"}})
+@job_router.post("", status_code=202, responses={200: {"model": Job, "description": "A known key"}})
 def submit(
-    desk: AtDesk,
-    caller: Calling,
+    deps: Deps,
+    caller: CurrentCaller,
     request: SubmittedJob,
     response: Response,
     idempotency_key: Annotated[IdempotencyKey | None, Header()] = None,
@@ -45,64 +103,226 @@ def submit(
             )
         request.idempotency_key = idempotency_key
     caller.check_teams([request.team or DEFAULT], "Name another team")
-    taken = submitting.submit(desk.db, desk.settings, request, caller.acting_for(request.tenant))
+    taken = submitting.submit(deps.db, deps.settings, request, caller.acting_for(request.tenant))
     reach("after_submit_before_wake")
-    job = _read(desk, taken.id)
-    desk.wake_admission()
+    job = _read_job(deps, taken.id)
+    deps.wake_admission()
     response.status_code = 202 if taken.is_new else 200
     return job
 
 
-@router.get("")
-def list_jobs(desk: AtDesk, caller: Calling, query: Annotated[JobQuery, Query()]) -> JobPage:
+@job_router.get("")
+def list_jobs(deps: Deps, caller: CurrentCaller, query: Annotated[JobQuery, Query()]) -> JobPage:
     """List jobs, newest first unless `order` says otherwise."""
-    with desk.db.snapshot() as conn:
+    with deps.db.snapshot() as conn:
         wanted = caller.narrow(conn, query)
         return views.list_jobs(conn, wanted) if wanted else JobPage(jobs=[], next_cursor=None)
 
 
-@router.get("/{id}")
-async def get_job(desk: AtDesk, id: JobId, wait: Annotated[float, Query(ge=0)] = 0) -> Job:
+@job_router.get("/{id}")
+async def get_job(deps: Deps, id: JobId, wait: Annotated[float, Query(ge=0)] = 0) -> Job:
     """Get a job. With `wait`, as soon as it is final or waiting, or after that many seconds."""
     if wait:
         seconds = min(wait, LONGEST_WAIT_SECONDS)
-        await desk.watcher.wait(id, lambda job: job.status not in MOVING, seconds)
-    return await run_in_threadpool(_read, desk, id)
+        await deps.watcher.wait(id, lambda job: job.status not in MOVING, seconds)
+    return await run_in_threadpool(_read_job, deps, id)
 
 
-@router.get("/{id}/trace")
-def get_trace(desk: AtDesk, id: JobId) -> Trace:
+@job_router.get("/{id}/trace")
+def get_trace(deps: Deps, id: JobId) -> Trace:
     """A job's events, and the model calls on its bill."""
-    with desk.db.snapshot() as conn:
+    with deps.db.snapshot() as conn:
         return views.read_trace(conn, id)
 
 
-@router.get("/{id}/artifacts/{name}", response_class=Response)
-def get_artifact(desk: AtDesk, id: JobId, name: str) -> Response:
+@job_router.get("/{id}/artifacts/{name}", response_class=Response)
+def get_artifact(deps: Deps, id: JobId, name: str) -> Response:
     """A file that one of the job's tools made."""
-    with desk.db.snapshot() as conn:
+    with deps.db.snapshot() as conn:
         media_type, content = artifacts.read(conn, id, name)
     return Response(content, media_type=media_type, headers=INERT)
 
 
-@router.post("/{id}/cancel")
-def cancel_job(desk: AtDesk, id: JobId) -> Job:
+@job_router.post("/{id}/cancel")
+def cancel_job(deps: Deps, id: JobId) -> Job:
     """Start no more calls for a job. It keeps what was accepted, and can be resumed."""
-    with desk.db.transaction() as conn:
+    with deps.db.transaction() as conn:
         steering.cancel(conn, id)
-    desk.wake_admission()
-    return _read(desk, id)
+    deps.wake_admission()
+    return _read_job(deps, id)
 
 
-@router.post("/{id}/resume")
+@job_router.post("/{id}/resume")
 def resume_job(
-    desk: AtDesk, caller: Calling, id: JobId, resumption: Resumption | None = None
+    deps: Deps, caller: CurrentCaller, id: JobId, resumption: Resumption | None = None
 ) -> Job:
     """Go on with a job, and buy only what is missing. New caps count what it has spent."""
-    with desk.db.transaction() as conn:
+    with deps.db.transaction() as conn:
         teams = [job.team for job in jobs.read_jobs(conn, [id])]
         caller.check_teams(teams, "Leave the job to someone else")
         steering.resume(conn, id, resumption.budget if resumption else None)
         job = views.read_job(conn, id)
-    desk.wake_admission()
+    deps.wake_admission()
     return job
+
+
+# A job's events, as they happen.
+
+EVENTS_AT_ONCE = 200
+STREAM = {"content": {"text/event-stream": {}}, "description": "Each event's `id` is its `seq`."}
+
+
+@job_router.get("/{id}/events", response_class=EventSourceResponse, responses={200: STREAM})
+async def stream_events(
+    deps: Deps, id: ExistingJobId, last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0
+) -> EventSourceResponse:
+    """Server-sent events from the start, or after `Last-Event-ID`. The stream ends with the job."""
+    return EventSourceResponse(_follow(deps, id, last_event_id))
+
+
+async def _follow(deps: Dependencies, id: str, seen: int) -> AsyncIterator[ServerSentEvent]:
+    over = False
+    while not (over or deps.watcher.closing):
+        try:
+            events, over = await run_in_threadpool(_read_events, deps, id, seen)
+        except DatabaseDown:
+            events = []  # the watcher waits until it is back
+        for event in events:
+            yield ServerSentEvent(event.model_dump_json(), event=event.type, id=str(event.seq))
+            seen = event.seq
+        if not over:
+            await deps.watcher.wait(id, partial(_has_news, seen))
+
+
+def _has_news(seen: int, job: JobRow) -> bool:
+    return job.last_event > seen or job.status.final
+
+
+def _read_events(deps: Dependencies, id: str, seen: int) -> tuple[list[Event], bool]:
+    """The next events, and whether they are the last."""
+    with deps.db.snapshot() as conn:
+        events = views.read_events(conn, id, after=seen, limit=EVENTS_AT_ONCE)
+        ended = all(job.status.final for job in jobs.read_jobs(conn, [id]))
+    return events, ended and len(events) < EVENTS_AT_ONCE
+
+
+# Many jobs at once, and what they cost.
+
+batch_router = APIRouter(prefix="/v1", tags=["batches"])
+
+
+@batch_router.post("/jobs/batch", status_code=202)
+def submit_batch(
+    deps: Deps,
+    caller: CurrentCaller,
+    batch: SubmittedBatch,
+    idempotency_key: Annotated[IdempotencyKey | None, Header()] = None,
+) -> BatchReceipt:
+    """Submit up to 1,000 jobs, all or none. The same name adds to the batch."""
+    if idempotency_key:
+        for index, request in enumerate(batch.jobs):
+            request.idempotency_key = request.idempotency_key or f"{idempotency_key}/{index}"
+    tenant = _tenant_of(batch, caller)
+    _check_teams(deps, batch, caller)
+    receipt = submitting.submit_batch(
+        deps.db, deps.settings, batch, tenant, by_operator=caller.admin
+    )
+    deps.wake_admission()
+    return receipt
+
+
+@batch_router.post("/jobs/check")
+def check_batch(deps: Deps, caller: CurrentCaller, batch: SubmittedBatch) -> Count:
+    """Check a batch against the fleet's settings, and submit nothing."""
+    _tenant_of(batch, caller)
+    _check_teams(deps, batch, caller)
+    submitting.check_batch(batch, deps.settings)
+    return Count(count=len(batch.jobs))
+
+
+def _tenant_of(batch: BatchRequest, caller: Caller) -> str:
+    tenant, *others = {caller.acting_for(request.tenant) for request in batch.jobs}
+    if others:
+        raise InvalidRequest("A batch belongs to one tenant. Send each tenant's jobs separately.")
+    return tenant
+
+
+def _check_teams(deps: Dependencies, batch: BatchRequest, caller: Caller) -> None:
+    """Those of the jobs that are in the batch already too, since a request can raise their cap."""
+    if caller.teams is None:
+        return
+    caller.check_teams((job.team or DEFAULT for job in batch.jobs), "Name another team")
+    with deps.db.read() as conn:
+        if name := batch.batch or submitting.earlier_name(conn, batch.jobs, caller.tenant):
+            remedy = f"The batch {name!r} has jobs of that team. Name another batch"
+            caller.check_teams(batches.teams_in(conn, caller.tenant, name), remedy)
+
+
+@batch_router.get("/batches/{name:path}")
+def get_batch(
+    deps: Deps, caller: CurrentCaller, name: Label, tenant: Tenant | None = None
+) -> Batch:
+    """A batch's jobs by status, its cost, and what holds it up."""
+    with deps.db.snapshot() as conn:
+        return views.read_batch(conn, caller.owner_of_batch(conn, name, tenant), name)
+
+
+@batch_router.post("/jobs/cancel")
+def cancel_jobs(deps: Deps, caller: CurrentCaller, selection: Selection) -> Count:
+    """Cancel the unfinished jobs that match."""
+    with deps.db.read() as conn:
+        wanted = caller.narrow(conn, selection.filter)
+    count = steering.cancel_matching(deps.db, wanted) if wanted else 0
+    deps.wake_admission()
+    return Count(count=count)
+
+
+@batch_router.post("/jobs/resume")
+def resume_jobs(deps: Deps, caller: CurrentCaller, selection: ResumedSelection) -> Count:
+    """Resume the partial, failed and cancelled jobs that match."""
+    with deps.db.read() as conn:
+        wanted = caller.narrow(conn, selection.filter)
+    check = partial(caller.check_teams, remedy="Narrow the filter to one of your teams")
+    count = steering.resume_matching(deps.db, wanted, selection.budget, check) if wanted else 0
+    deps.wake_admission()
+    return Count(count=count)
+
+
+@batch_router.get("/usage", response_model_exclude_none=True)
+def get_usage(deps: Deps, caller: CurrentCaller, query: Annotated[UsageQuery, Query()]) -> Usage:
+    """What was charged from `since` up to `until`. A tenant sees only its own rows."""
+    with deps.db.read() as conn:
+        return usage.read_usage(conn, query, tenant=caller.confined_to)
+
+
+# Approvals.
+
+approval_router = APIRouter(prefix="/v1/approvals", tags=["approvals"])
+
+
+@approval_router.get("")
+def list_approvals(
+    deps: Deps, caller: CurrentCaller, query: Annotated[ApprovalQuery, Query()]
+) -> Approvals:
+    """The pending approvals, oldest first."""
+    with deps.db.snapshot() as conn:
+        return Approvals(
+            approvals=approvals.pending(conn, tenant=caller.confined_to, **dict(query))
+        )
+
+
+@approval_router.get("/{id}")
+def get_approval(deps: Deps, caller: CurrentCaller, id: Label) -> Approval:
+    """One approval, with its decision if it has one."""
+    with deps.db.snapshot() as conn:
+        return approvals.document(approvals.read_row(conn, id, caller.confined_to))
+
+
+@approval_router.post("/{id}")
+def decide(deps: Deps, caller: CurrentCaller, id: Label, decision: Decision) -> Approval:
+    """Approve, deny or retry. The same decision again changes nothing; another one is a 409."""
+    with deps.db.transaction() as conn:
+        row = approvals.read_row(conn, id, caller.confined_to)
+        caller.check_approver(approvals.document(row))
+        caller.check_teams([row.team], "Leave the decision to someone else")
+        return deciding.decide(conn, id, decision, by=caller.name)

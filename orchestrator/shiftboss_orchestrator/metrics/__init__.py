@@ -1,1 +1,0 @@
-"""The fleet in Prometheus's terms. docs/metrics.md lists every metric."""
