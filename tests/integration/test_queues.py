@@ -23,7 +23,7 @@ class Yard(ByHand):
 
     def queue(self, name=WRITER):
         with self.db.snapshot() as conn:
-            return {q.name: q for q in queue_report.report(conn, self.services.settings)}[name]
+            return {q.name: q for q in scaling.read_queues(conn, self.services.settings)}[name]
 
     @property
     def wanted(self):
