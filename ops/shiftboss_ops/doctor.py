@@ -40,7 +40,7 @@ ADD = {
 }
 ASK_TO_ADD = {"role": "user", "content": "Call the tool add with 2 and 3, then give its result."}
 TOOL_CALL_TOKENS = 200
-MOST_TRIES = 4  # of a request that is refused at no cost, and that another form may get through
+MAX_TRIES = 4  # of a request that is refused at no cost, and that another form may get through
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Finding:
     exit_status: int = 0
 
 
-def examine(config: Path | None, *, offline: bool) -> Iterator[Finding]:
+def run_checks(config: Path | None, *, offline: bool) -> Iterator[Finding]:
     settings = load_settings(config)
     source = find_settings_file(config) or "the built-in team"
     yield Finding("settings", f"{source}: {', '.join(settings.agent_names)}")
@@ -70,15 +70,15 @@ def examine(config: Path | None, *, offline: bool) -> Iterator[Finding]:
     ]
     yield from servers
     if not any(each.exit_status for each in (*prices, servers[0])):
-        yield from _agreement(settings, models)
-    yield from _equipment(settings)
+        yield from _caps_and_prices(settings, models)
+    yield from _tools_and_validators(settings)
     providers = list(_providers(settings))
     yield from providers
     if not any(each.exit_status for each in (*prices, *servers, *providers)):
         yield from _tool_calls(settings)
 
 
-def _agreement(settings: Settings, models: Models) -> Iterator[Finding]:
+def _caps_and_prices(settings: Settings, models: Models) -> Iterator[Finding]:
     """A file that differs from the running fleet's may be the next one to roll out."""
     with closing(Database(settings.database_url)) as db:
         if (db.file and not db.file.exists()) or not _is_prepared(db):
@@ -105,7 +105,7 @@ def _providers(settings: Settings) -> Iterator[Finding]:
                 yield _try(f"model {model}", partial(_listing, model, listed()))
 
 
-def _equipment(settings: Settings) -> Iterator[Finding]:
+def _tools_and_validators(settings: Settings) -> Iterator[Finding]:
     def tool(name: str) -> str:
         offered = ", ".join(each.name for each in toolbox.tools(name) if not each.fault)
         if name in toolbox.left_out:
@@ -248,7 +248,7 @@ def _ask(services: Services, agent: Agent, messages: list[Json]) -> Reply | str:
     with services.db.read() as conn:
         controls = fleet.read_state(conn).controls
     model, effort = services.models.get(agent.model), agent.reasoning_effort
-    for _ in range(MOST_TRIES):
+    for _ in range(MAX_TRIES):
         room = model.least_room(effort, controls)
         limit = TOOL_CALL_TOKENS + room
         payload = Payload(model.name, messages, limit, room, agent.temperature, effort, tools=[ADD])

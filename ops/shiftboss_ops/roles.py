@@ -25,7 +25,7 @@ def serve(role: str, settings: Settings, **options: Any) -> None:
         app.serve(settings, socket.socket(fileno=options.pop("listener")), **options)
         return
     if role == "flower":
-        from shiftboss_ops.monitor import app as flower
+        from shiftboss_ops import flower
 
         flower.serve(settings, socket.socket(fileno=options["listener"]), options["login"])
         return

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from shiftboss.settings.schema import Settings
 from shiftboss.tracing.process import with_usable_backend
 from shiftboss_ops.children import Role, Signals, children
-from shiftboss_ops.monitor.guard import take_login
 from shiftboss_ops.startup import address_of, bind, check_models, check_tools, listen, storage
 
 log = logging.getLogger(__name__)
@@ -17,6 +16,8 @@ def up(settings: Settings, host: str, port: int, *, flower_port: int | None = No
     with listen(settings, host, port) as listener, ExitStack() as stack:
         roles = [Role("supervisor"), Role("worker")]
         if flower_port is not None:
+            from shiftboss_ops.flower import take_login
+
             login = take_login(host)
             flower = stack.enter_context(bind(host, flower_port, option="--flower-port"))
             roles.append(Role("flower", {"listener": flower.fileno(), "login": login}))

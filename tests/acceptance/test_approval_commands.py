@@ -18,9 +18,9 @@ from shiftboss.inputs import Decision
 from shiftboss.settings.loader import load_settings
 from shiftboss.store import approvals
 from shiftboss.store.database import Database
-from shiftboss_ops.cli.agent_text import finding
+from shiftboss_ops.cli.fleet_commands import compare_canary
 from shiftboss_ops.cli.role_commands import _served
-from shiftboss_ops.demo.teams import on_small_model
+from shiftboss_ops.demo import on_small_model
 from shiftboss_orchestrator import deciding
 from tests.support import user_tools
 from tests.support.fleet import Fleet, clean_environment, team_settings
@@ -256,7 +256,7 @@ def test_canarys_difference_is_put_in_words(rate, p, words):
     old = Record(version="a", attempts=40, acceptance_rate=0.5, mean_usd=1, p50_seconds=1)
     new = old.model_copy(update={"acceptance_rate": rate})
 
-    assert words in finding(
+    assert words in compare_canary(
         Trial(share=0.1, current=old, canary=new, p_value=p, significant=p < 0.05)
     )
 

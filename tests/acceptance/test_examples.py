@@ -16,7 +16,7 @@ import pytest
 
 from shiftboss import InvalidRequest, Job, NotFound
 from shiftboss.testing import ScriptedModel, ScriptedReply, ScriptedToolCall
-from shiftboss_ops.cli.job_files import save_files
+from shiftboss_ops.run import save_files
 from tests.support.clients import connect as connect
 from tests.support.fleet import Fleet, team_settings
 from tests.support.servers import RedisServer

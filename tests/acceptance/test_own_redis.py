@@ -13,7 +13,7 @@ from shiftboss.redis_client import check_redis, check_suitable
 from shiftboss.store.database import Database
 from shiftboss.transport import Broker
 from shiftboss_ops import redis_claim
-from shiftboss_ops.doctor import examine
+from shiftboss_ops.doctor import run_checks
 from shiftboss_ops.startup import prepared_database, storage
 from tests.support.fleet import Fleet, team_settings
 from tests.support.servers import RedisServer, free_port
@@ -95,7 +95,7 @@ def test_no_script_asks_for_info(redis_server):
 
 
 def redis_finding(fleet):
-    return next(each for each in examine(fleet.config, offline=False) if each.subject == "Redis")
+    return next(each for each in run_checks(fleet.config, offline=False) if each.subject == "Redis")
 
 
 def test_a_cluster_is_refused_by_doctor_and_at_the_start(new_fleet, tmp_path):

@@ -108,7 +108,7 @@ def test_ctrl_c_cancels_the_job_and_stops_every_process(shell, meter, moment):
     with meter.hold(role="attempt", subtask="t2") as gate:
         process = shell.start("run", "Compare. [[job=a shape=chain]]")
         if moment == "while starting":
-            wait_for(lambda: len(shell.running()) >= 5, "Redis, its keeper and two roles", 90)
+            wait_for(lambda: len(shell.running()) >= 5, "Redis, its watchdog and two roles", 90)
         else:
             gate.wait()
 

@@ -59,7 +59,7 @@ def server_at(url):
     return None
 
 
-def keepers_of(data_dir):
+def watchdogs_of(data_dir):
     processes = psutil.process_iter(["cmdline"])
     return [p for p in processes if str(data_dir / "redis") in (p.info["cmdline"] or [])]
 
@@ -98,9 +98,9 @@ def test_each_data_folder_has_a_server_of_its_own(tmp_path):
 def test_last_user_leaves_no_process_behind(tmp_path):
     with embedded_redis(tmp_path) as url:
         server = server_at(url)
-        keeper = server.parent()
+        watchdog = server.parent()
     assert not server.is_running()
-    assert not keeper.is_running()
+    assert not watchdog.is_running()
 
 
 @pytest.mark.parametrize("name", ["long" * 40, "two words?", "données"])
@@ -120,19 +120,21 @@ def test_server_outlives_the_user_that_started_it(tmp_path, start_user, ending):
     with embedded_redis(tmp_path):
         if ending:
             os.killpg(starter.pid, ending)
-        starter.communicate(timeout=10)  # would hang if the keeper held the starter's pipes
+        starter.communicate(timeout=10)  # would hang if the watchdog held the starter's pipes
         assert ask(url, "GET", "k") == "v"
         server = server_at(url)
     assert has_ended(server)
-    assert keepers_of(tmp_path) == []
+    assert watchdogs_of(tmp_path) == []
 
 
 def test_server_stops_when_its_only_user_is_killed(tmp_path, start_user):
     user, url = start_user(tmp_path)
     server = server_at(url)
-    keeper = server.parent()
+    watchdog = server.parent()
     user.kill()
-    wait_for(lambda: has_ended(server) and has_ended(keeper), "the server and its keeper to end")
+    wait_for(
+        lambda: has_ended(server) and has_ended(watchdog), "the server and its watchdog to end"
+    )
 
 
 def test_killed_server_is_replaced(tmp_path):
@@ -142,24 +144,24 @@ def test_killed_server_is_replaced(tmp_path):
         wait_for(lambda: server_at(url) not in (None, first), "a new server")
 
 
-def test_killed_keeper_is_replaced_and_the_data_kept(tmp_path, start_user):
+def test_killed_watchdog_is_replaced_and_the_data_kept(tmp_path, start_user):
     user, url = start_user(tmp_path)
     ask(url, "SET", "k", "v")
     server = server_at(url)
-    keeper = server.parent()
-    keeper.kill()
-    wait_for(lambda: set(keepers_of(tmp_path)) - {keeper}, "a new keeper")
+    watchdog = server.parent()
+    watchdog.kill()
+    wait_for(lambda: set(watchdogs_of(tmp_path)) - {watchdog}, "a new watchdog")
     assert ask(url, "GET", "k") == "v"
     user.kill()
     wait_for(lambda: has_ended(server), "the adopted server to end")
 
 
-def test_last_user_stops_a_server_whose_keeper_was_just_killed(tmp_path):
+def test_last_user_stops_a_server_whose_watchdog_was_just_killed(tmp_path):
     with embedded_redis(tmp_path) as url:
         server = server_at(url)
         server.parent().kill()
     assert has_ended(server)
-    assert keepers_of(tmp_path) == []
+    assert watchdogs_of(tmp_path) == []
 
 
 def test_users_that_come_and_go_together_never_lose_their_server(tmp_path):
@@ -171,7 +173,7 @@ def test_users_that_come_and_go_together_never_lose_their_server(tmp_path):
     for _ in range(5):
         with ThreadPoolExecutor(4) as pool:
             assert list(pool.map(visit, range(12))) == list(range(12))
-        assert keepers_of(tmp_path) == []
+        assert watchdogs_of(tmp_path) == []
 
 
 def test_data_folder_that_cannot_be_written_is_a_settings_error(tmp_path):
@@ -197,4 +199,4 @@ def test_server_that_will_not_start_is_reported_in_its_own_words(tmp_path, monke
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Unavailable, match="libssl is missing"), embedded_redis(tmp_path):
         pass
-    assert keepers_of(tmp_path) == []
+    assert watchdogs_of(tmp_path) == []

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from shiftboss.errors import Unavailable
-from shiftboss_ops.embedded.weights import download_weights
+from shiftboss_ops.embedded.local_model import download_weights
 from tests.support.model_hub import REPO, model_hub
 
 

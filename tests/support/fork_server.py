@@ -13,7 +13,7 @@ from importlib import import_module
 
 # None of these may read the environment, open a connection or start a thread on import.
 PRELOADED = """
-    shiftboss.client shiftboss.settings.loader shiftboss_ops.cli
+    shiftboss.client shiftboss.settings.loader typer
     shiftboss_ops.roles shiftboss_ops.startup shiftboss_orchestrator.api.app
     shiftboss_orchestrator.supervisor shiftboss_workers.worker
     celery.backends.redis celery.worker.consumer celery.worker.components kombu.transport.redis
@@ -74,7 +74,7 @@ if __name__ == "__main__":
     for name in PRELOADED.split():
         import_module(name)
     assert threading.active_count() == 1, "A fork would lose the threads that an import started."
-    assert "shiftboss_ops.cli.terminal" not in sys.modules, "It looks at the streams on import."
+    assert "shiftboss_ops.terminal" not in sys.modules, "It looks at the streams on import."
     gc.freeze()  # or each child's collector would touch, and so copy, every page
     gc.enable()
     sys.argv[1:] = serve()

@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from shiftboss.errors import InvalidRequest
-from shiftboss_ops.task_files.output import Output
+from shiftboss_ops.batch_files.results import ResultsFile
 
 
 def row(**changes):
@@ -12,7 +12,7 @@ def row(**changes):
 
 
 def written(path, job):
-    Output(path).write([job], job["metadata"])
+    ResultsFile(path).write([job], job["metadata"])
     with path.open(encoding="utf-8-sig", newline="") as file:
         (only,) = csv.DictReader(file)
     return only
@@ -49,7 +49,7 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "out.jsonl"
     path.write_text("old")
     with pytest.raises(KeyboardInterrupt):
-        Output(path).write(rows(), ())
+        ResultsFile(path).write(rows(), ())
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("out.jsonl", "old")]
 
 
@@ -68,4 +68,4 @@ def test_an_unusable_output_is_refused_before_any_work(tmp_path, name, message):
     (tmp_path / "link.csv").symlink_to("tasks.csv")
     (tmp_path / "folder.csv").mkdir()
     with pytest.raises(InvalidRequest, match=message):
-        Output(tmp_path / name, source=tmp_path / "tasks.csv")
+        ResultsFile(tmp_path / name, source=tmp_path / "tasks.csv")

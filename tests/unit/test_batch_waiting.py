@@ -4,9 +4,8 @@ import pytest
 
 from shiftboss.documents import Batch
 from shiftboss.errors import Unavailable
-from shiftboss_ops.task_files import progress
-from shiftboss_ops.task_files.batch_run import exit_status
-from shiftboss_ops.task_files.waiting import OUTAGE_SECONDS, wait_for_batch
+from shiftboss_ops.batch_files import submit
+from shiftboss_ops.batch_files.submit import OUTAGE_SECONDS, exit_status, wait_for_batch
 
 
 def batch(held_by=None, **counts):
@@ -43,7 +42,7 @@ class Replay:
         self.now += seconds
 
     def wait(self):
-        shown = progress.Progress()
+        shown = submit.BatchProgress()
         return wait_for_batch(self, "b", shown, clock=lambda: self.now, sleep=self.sleep)
 
 
@@ -77,9 +76,9 @@ def test_a_slow_fleet_is_asked_less_often():
 
 def test_progress_gives_spend_rate_time_left_and_holdups(monkeypatch):
     lines = []
-    monkeypatch.setattr(progress, "say", lines.append)
-    monkeypatch.setattr(progress, "LINE_SECONDS", 0)
-    shown = progress.Progress()
+    monkeypatch.setattr(submit, "say", lines.append)
+    monkeypatch.setattr(submit, "LINE_SECONDS", 0)
+    shown = submit.BatchProgress()
     shown.show(batch("worker", queued=90, succeeded=10), now=0)
     shown.show(batch(queued=60, succeeded=39, failed=1), now=30)
     assert lines == [

@@ -15,13 +15,10 @@ from shiftboss.errors import ConfigError, Conflict, InvalidRequest
 from shiftboss.inputs import JobRequest
 from shiftboss.settings.loader import load_built_in, load_settings
 from shiftboss.store.transition import transition
-from shiftboss_ops.evaluation.arms import lone_arm, team_arm
-from shiftboss_ops.evaluation.bench import open_bench
-from shiftboss_ops.evaluation.grading import Judged, grade
-from shiftboss_ops.evaluation.keys import Key, last_number
-from shiftboss_ops.evaluation.queries import same_rows
-from shiftboss_ops.evaluation.running import Run
-from shiftboss_ops.evaluation.statistics import best_threshold, mcnemar, paired_interval, wilson
+from shiftboss_ops.evaluation.arms import single_agent_arm, team_arm
+from shiftboss_ops.evaluation.grading import AnswerKey, Judged, grade, last_number, same_rows
+from shiftboss_ops.evaluation.report import best_threshold, mcnemar, paired_interval, wilson
+from shiftboss_ops.evaluation.runner import Run, open_fleet
 from shiftboss_ops.evaluation.suite import read_suite
 from tests.support.fleet import team_settings
 
@@ -89,15 +86,15 @@ def test_last_number_is_read_as_people_and_models_write_it(reply, number):
     ],
 )
 def test_reply_meets_its_key_or_not(match, answer, reply, right):
-    assert Key(match, answer).met_by(reply) is right
+    assert AnswerKey(match, answer).matches(reply) is right
 
 
 def test_json_is_compared_with_the_output_and_true_is_not_one():
-    key = Key("json", {"a": [1, 0.3], "b": True})
+    key = AnswerKey("json", {"a": [1, 0.3], "b": True})
 
-    assert key.met_by("", {"b": True, "a": [1.0, 0.1 + 0.2]})
-    assert not key.met_by("", {"b": 1, "a": [1, 0.3]})
-    assert not key.met_by(json.dumps(key.answer), None)
+    assert key.matches("", {"b": True, "a": [1.0, 0.1 + 0.2]})
+    assert not key.matches("", {"b": 1, "a": [1, 0.3]})
+    assert not key.matches(json.dumps(key.answer), None)
 
 
 @pytest.mark.parametrize(
@@ -121,9 +118,9 @@ def test_query_is_graded_on_all_its_rows_whatever_the_tools_limit(read):
     accepted = [[["Oslo"]], [["Oslo"], ["Rome"]]]
     [task] = read({"task": "Which?", "match": "sql", "answer": accepted})
 
-    assert task.key.met_by("```sql\nSELECT name FROM cities WHERE size < 3\n```")
-    assert not task.key.met_by("SELECT name FROM cities ORDER BY size")
-    assert not task.key.met_by("I cannot say.")
+    assert task.key.matches("```sql\nSELECT name FROM cities WHERE size < 3\n```")
+    assert not task.key.matches("SELECT name FROM cities ORDER BY size")
+    assert not task.key.matches("I cannot say.")
 
 
 def test_database_that_is_gone_is_an_error_and_not_a_wrong_answer(read, tmp_path):
@@ -131,7 +128,7 @@ def test_database_that_is_gone_is_an_error_and_not_a_wrong_answer(read, tmp_path
     (tmp_path / "towns.db").unlink()
 
     with pytest.raises(ConfigError, match="no SQLite file"):
-        task.key.met_by("SELECT 1")
+        task.key.matches("SELECT 1")
 
 
 def test_every_faulty_row_is_named_with_its_line(read):
@@ -176,18 +173,19 @@ def test_example_suite_suits_the_built_in_team():
     assert {task.key.match for task in tasks} == {"number", "text", "contains", "json"}
 
 
-def test_lone_twin_has_no_help_and_is_not_left_hot(load):
-    team = lone_arm(load({"candidates": 3, "validators": [{"max_words": 9}]})).settings.team
-    twin = team.by_name["solver"]
+def test_single_agent_has_no_help_and_is_not_left_hot(load):
+    team = single_agent_arm(load({"candidates": 3, "validators": [{"max_words": 9}]})).settings.team
+    agent = team.by_name["solver"]
 
-    assert (twin.prompt, twin.temperature, twin.candidates, twin.validators) == ("Solve.", 0, 1, ())
+    assert (agent.prompt, agent.temperature) == ("Solve.", 0)
+    assert (agent.candidates, agent.validators) == (1, ())
     assert team.by_name["critic"].temperature == 0.3
-    assert team.judge(twin.validation) is None
+    assert team.judge(agent.validation) is None
     assert team.supervisor.retry_policy.max_retries_per_subtask == 0
     assert team.supervisor.escalation.fallback_model is None
 
 
-def test_lone_agent_has_no_team_canary_approval_or_escalation(tmp_path):
+def test_single_agent_has_no_team_canary_approval_or_escalation(tmp_path):
     legal = {"supervisor": {"model": "sim-strong"}, "agents": [SOLVER | {"approval": True}]}
     (tmp_path / "legal.yaml").write_text(json.dumps(legal))
     critic = CRITIC | {"approval": True, "canary": {"share": 0.5, "prompt": "New."}}
@@ -200,7 +198,7 @@ def test_lone_agent_has_no_team_canary_approval_or_escalation(tmp_path):
     )
     (tmp_path / "shiftboss.yaml").write_text(json.dumps(written))
 
-    settings = lone_arm(load_settings(tmp_path / "shiftboss.yaml")).settings
+    settings = single_agent_arm(load_settings(tmp_path / "shiftboss.yaml")).settings
 
     team = settings.team
     assert {(each.team, each.canary, each.approval) for each in team.agents} == {
@@ -217,7 +215,7 @@ def test_suite_with_no_task_column_is_not_told_of_an_option_that_eval_lacks(read
 
 
 def test_row_with_no_agent_goes_to_one_with_the_commonest_model_and_all_prompts_and_tools(load):
-    arm = lone_arm(load())
+    arm = single_agent_arm(load())
 
     [subtask] = arm.request(JobRequest(task="T")).plan
     agent = arm.settings.team.by_name[subtask.agent]
@@ -229,7 +227,7 @@ def test_row_with_no_agent_goes_to_one_with_the_commonest_model_and_all_prompts_
 
 
 @pytest.mark.parametrize(
-    ("changes", "team_is_kept", "lone_is_kept"),
+    ("changes", "team_kept", "single_kept"),
     [
         ({"providers": {"meter": {"api_key": "new"}}, "fleet": {"concurrency": 1}}, True, True),
         ({"solver": {"validators": [{"max_words": 9}]}}, False, True),
@@ -237,39 +235,39 @@ def test_row_with_no_agent_goes_to_one_with_the_commonest_model_and_all_prompts_
         ({"solver": {"prompt": "Think."}}, False, False),
     ],
 )
-def test_arm_runs_anew_only_if_its_own_settings_changed(load, changes, team_is_kept, lone_is_kept):
+def test_arm_runs_anew_only_if_its_own_settings_changed(load, changes, team_kept, single_kept):
     before, after = load(), load(**changes)
 
-    assert (team_arm("a", before).folder == team_arm("a", after).folder) is team_is_kept
-    assert (lone_arm(before).folder == lone_arm(after).folder) is lone_is_kept
+    assert (team_arm("a", before).folder == team_arm("a", after).folder) is team_kept
+    assert (single_agent_arm(before).folder == single_agent_arm(after).folder) is single_kept
 
 
 def test_job_is_known_by_its_request_and_a_repeated_row_is_another_job(load):
     a, b = JobRequest(task="A"), JobRequest(task="B")
-    with open_bench(team_arm("team", load())) as bench:
-        ids = [bench.submit(each) for each in bench.keyed([a, a])]
+    with open_fleet(team_arm("team", load())) as fleet:
+        ids = [fleet.submit(each) for each in fleet.keyed([a, a])]
 
-        assert [bench.find(each) for each in bench.keyed([b, a, a, a])] == [None, *ids, None]
+        assert [fleet.find(each) for each in fleet.keyed([b, a, a, a])] == [None, *ids, None]
         assert len(set(ids)) == 2
-        bench.cancel_all_but(ids[:1])
-        assert [bench.read(id)[0].status for id in ids] == ["queued", "cancelled"]
-        with pytest.raises(Conflict, match="Another"), open_bench(bench.arm):
+        fleet.cancel_all_but(ids[:1])
+        assert [fleet.read(id)[0].status for id in ids] == ["queued", "cancelled"]
+        with pytest.raises(Conflict, match="Another"), open_fleet(fleet.arm):
             pass
 
 
 def test_job_that_waits_for_a_person_is_cancelled_and_stays_unanswered(load, read):
     tasks = read({"task": "T", "answer": 1})
-    with open_bench(team_arm("team", load())) as bench:
-        id = bench.submit(next(bench.keyed([tasks[0].request])))
-        with bench.db.transaction() as conn, transition(conn, id) as t:
+    with open_fleet(team_arm("team", load())) as fleet:
+        id = fleet.submit(next(fleet.keyed([tasks[0].request])))
+        with fleet.db.transaction() as conn, transition(conn, id) as t:
             t.set_status(JobStatus.WAITING)
 
         for _ in range(2):
-            run = Run(tasks, [bench], lambda *_: None)
+            run = Run(tasks, [fleet], lambda *_: None)
             assert run.finish(at_once=1, max_usd=0) is None
             found = run.pairs[0][0].grade
             assert (found.correct, found.answered, found.asked_a_person) == (False, False, True)
-        assert bench.read(id)[0].status == "cancelled"
+        assert fleet.read(id)[0].status == "cancelled"
 
 
 def test_each_candidate_and_the_final_answer_are_graded_by_their_own_text():
@@ -288,7 +286,7 @@ def test_each_candidate_and_the_final_answer_are_graded_by_their_own_text():
     ]
     job = Job.model_construct(status=JobStatus.PARTIAL, answer="7", cost=None, subtasks=["t1"])
 
-    found = grade(job, Trace(events=events, calls=[]), Key("number", 7))
+    found = grade(job, Trace(events=events, calls=[]), AnswerKey("number", 7))
 
     assert found.judged == [Judged(9, True, False), Judged(4, False, True), Judged(2, False, True)]
     assert not found.correct

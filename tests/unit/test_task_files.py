@@ -6,11 +6,9 @@ import pytest
 
 from shiftboss.errors import InvalidRequest
 from shiftboss.inputs import LARGEST_BATCH, LARGEST_BODY, LONGEST_TASK
-from shiftboss_ops.task_files import json_rows, source
-from shiftboss_ops.task_files.checking import read_requests
-from shiftboss_ops.task_files.numbers import read_number
-from shiftboss_ops.task_files.sending import keyed_chunks
-from shiftboss_ops.task_files.template import Template
+from shiftboss_ops.batch_files import formats
+from shiftboss_ops.batch_files.requests import Template, read_number, read_requests
+from shiftboss_ops.batch_files.submit import keyed_chunks
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CSV = 'task,budget,sku\n"Describe a café,\nbriefly.",0.5,007\nName a lamp.,,012\n'
@@ -108,8 +106,7 @@ def test_json_gives_the_same_jobs_however_it_is_laid_out(read, form, name):
 
 @pytest.mark.parametrize("size", [1, 2, 3, 7])
 def test_it_does_not_matter_where_a_file_is_cut_into_pieces(read, monkeypatch, size):
-    monkeypatch.setattr(source, "CHUNK", size)
-    monkeypatch.setattr(json_rows, "CHUNK", size)
+    monkeypatch.setattr(formats, "CHUNK", size)
     assert read(TABLES["crlf written twice"]) == read(TABLES["utf-16 with tabs"]) == JOBS
     assert read(DOCUMENTS["an indented array"], "tasks.json") == JOBS
     with pytest.raises(InvalidRequest, match="line 4: task: it is missing"):

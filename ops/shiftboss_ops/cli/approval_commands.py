@@ -6,6 +6,7 @@ import typer
 from typer import Argument, Option
 
 from shiftboss_ops.cli.options import Json, NewCost, NewTokens, RemoteConfig, Url, connect, given
+from shiftboss_ops.terminal import out, print_json, result, say
 
 app = typer.Typer()
 approvals = typer.Typer()
@@ -38,8 +39,7 @@ def list_pending(
     """List the pending approvals, oldest first."""
     from shiftboss.documents import Approvals
     from shiftboss.inputs import ApprovalQuery
-    from shiftboss_ops.cli.approval_text import approval_table
-    from shiftboss_ops.cli.terminal import out, print_json, say
+    from shiftboss_ops.job_text import approval_table
 
     with connect(url, config) as fleet:
         if job is not None:  # a mistyped id must not look like a job that needs nobody
@@ -61,8 +61,7 @@ def show(id: Id, url: Url = None, config: RemoteConfig = None, as_json: Json = F
     """Show one in full: a plan and its price, a call's exact arguments, attempts and verdicts."""
     from shiftboss.client.asynchronous import approval_path
     from shiftboss.documents import Approval
-    from shiftboss_ops.cli.approval_text import in_full, what_next
-    from shiftboss_ops.cli.terminal import print_json, result
+    from shiftboss_ops.job_text import describe_approval, what_next
 
     with connect(url, config) as fleet:
         approval = fleet._call(Approval, "GET", approval_path(id))
@@ -70,7 +69,7 @@ def show(id: Id, url: Url = None, config: RemoteConfig = None, as_json: Json = F
             return print_json(approval)
         job = fleet.get(approval.job_id)
         pending = any(each.id == id for each in fleet.approvals(job_id=job.id))
-    return result(f"{in_full(approval, job)}\n\n{what_next(approval, pending=pending)}")
+    return result(f"{describe_approval(approval, job)}\n\n{what_next(approval, pending=pending)}")
 
 
 @approvals.command()
@@ -121,8 +120,7 @@ def retry(
 def _decide(
     id: str, choice: str, url: Url, config: RemoteConfig, as_json: bool, **more: Any
 ) -> None:
-    from shiftboss_ops.cli.approval_text import what_next
-    from shiftboss_ops.cli.terminal import print_json, result
+    from shiftboss_ops.job_text import what_next
 
     with connect(url, config) as fleet:
         approval = fleet.decide(id, choice, **more)

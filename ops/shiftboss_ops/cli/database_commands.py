@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from shiftboss.errors import InvalidRequest
 from shiftboss_ops.cli.options import Config, Json
+from shiftboss_ops.terminal import out, print_count, print_json, say, table
 
 if TYPE_CHECKING:
     from shiftboss.store.database import Database
@@ -36,7 +37,6 @@ def upgrade(config: Config = None) -> None:
     """Create the tables, or migrate them to this version."""
     from shiftboss.settings.loader import load_settings
     from shiftboss.store import schema
-    from shiftboss_ops.cli.terminal import say
     from shiftboss_ops.startup import open_database
 
     with closing(open_database(load_settings(config))) as database:
@@ -52,7 +52,6 @@ def prune(
 ) -> None:
     """Delete old finished jobs. What they cost stays in usage and under the caps."""
     from shiftboss.store import pruning
-    from shiftboss_ops.cli.terminal import print_count
 
     age = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", older_than.strip())
     if age is None:
@@ -104,7 +103,6 @@ def _known_teams(written: str, config: Path | None) -> list[str]:
 def list_keys(config: Config = None, as_json: Json = False) -> None:
     """List the keys by id. The keys themselves are not stored."""
     from shiftboss.store import keys
-    from shiftboss_ops.cli.terminal import out, print_json, table
 
     with _database(config) as database, database.read() as conn:
         found = keys.list_keys(conn)
@@ -132,7 +130,6 @@ def revoke(
 ) -> None:
     """Refuse a key from now on."""
     from shiftboss.store import keys
-    from shiftboss_ops.cli.terminal import say
 
     with _database(config) as database, database.write() as conn:
         keys.revoke(conn, id)

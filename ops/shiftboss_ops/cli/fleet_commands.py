@@ -1,12 +1,20 @@
-"""Commands that show and steer a running fleet as a whole."""
+"""Commands that show and steer a running fleet: its status, agents, caps, usage and queues."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Option
+from rich.text import Text
+from typer import Argument, Option
 
+from shiftboss.core.money import dollars
 from shiftboss.core.periods import Period
+from shiftboss.core.queues import MOST_SLOTS, SUPERVISOR_QUEUE
 from shiftboss_ops.cli.options import Json, RemoteConfig, Url, connect, given
+from shiftboss_ops.terminal import out, p_value, plain, print_json, result, table, usd
+
+if TYPE_CHECKING:
+    from shiftboss.documents import AgentReport, Record, Scaled, Trial
 
 app = typer.Typer()
 budget = typer.Typer()
@@ -19,6 +27,8 @@ Tenant = Annotated[str | None, Option(help="Only this tenant.")]
 Batch = Annotated[str | None, Option(help="Only this batch.")]
 InPeriod = Annotated[Period, Option(help="The current hour, day or month, by UTC.")]
 
+AGENT_COLUMNS = (">attempts", ">accepted", ">mean cost", ">median s", "version")
+
 
 @app.command(rich_help_panel=PANEL)
 def status(url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
@@ -30,15 +40,13 @@ def status(url: Url = None, config: RemoteConfig = None, as_json: Json = False) 
 def agents(url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
     """Show how each agent has done in the past week, and how its canary compares."""
     from shiftboss.documents import Agents
-    from shiftboss_ops.cli.agent_text import print_agents
-    from shiftboss_ops.cli.terminal import print_json
 
     with connect(url, config) as fleet:
         report = fleet._call(Agents, "GET", "/v1/agents")
     if as_json:
         print_json(report)
     else:
-        print_agents(report.agents)
+        _print_agents(report.agents)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -113,13 +121,8 @@ def unset_cap(
     as_json: Json = False,
 ) -> None:
     """Go back to the file's value for a shared cap."""
-    _change_cap(
-        url,
-        config,
-        as_json,
-        "/v1/budget/unset",
-        given(agent=agent, tenant=tenant, batch=batch, period=period),
-    )
+    cap = given(agent=agent, tenant=tenant, batch=batch, period=period)
+    _change_cap(url, config, as_json, "/v1/budget/unset", cap)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -133,8 +136,6 @@ def usage(
 ) -> None:
     """Show what was charged, from which a customer can be billed."""
     from shiftboss.documents import Usage
-    from shiftboss_ops.cli.job_text import usd
-    from shiftboss_ops.cli.terminal import out, print_json, table
 
     with connect(url, config) as fleet:
         report = fleet._call(Usage, "GET", "/v1/usage", since=since, until=until, group_by=group_by)
@@ -153,27 +154,47 @@ def usage(
     )
 
 
-def _change_cap(
-    url: Url, config: RemoteConfig, as_json: bool, path: str, cap: dict[str, Any]
-) -> None:
-    from shiftboss.core.money import dollars
-    from shiftboss.documents import BudgetReport
-    from shiftboss_ops.cli.terminal import print_json, result
+@app.command(rich_help_panel=PANEL)
+def queues(url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
+    """Show each queue's depth, oldest wait, workers and slots, and the slots that it could use."""
+    from shiftboss.documents import Queues
 
-    if "batch" not in cap:
-        return _budget(url, config, as_json, "POST", path, cap)
     with connect(url, config) as fleet:
-        fleet._call(BudgetReport, "POST", path, cap)
-        batch = fleet.batch(cap["batch"], tenant=cap.get("tenant"))
+        report = fleet._call(Queues, "GET", "/v1/queues")
     if as_json:
-        return print_json(batch)
-    limit = "no cap" if batch.max_cost_usd is None else f"a cap of {dollars(batch.max_cost_usd)}"
-    return result(f"Batch {batch.name} has spent {dollars(batch.cost.usd)}, and has {limit}.")
+        print_json(report)
+        return
+    rows = [
+        [each.name, f"{each.depth:,}", f"{each.oldest_seconds:,.1f}" if each.depth else "-"]
+        + [f"{count:,}" for count in (each.workers, each.slots, each.wanted_slots)]
+        for each in report.queues
+    ]
+    out.print(table(("queue", ">depth", ">oldest s", ">workers", ">slots", ">wanted slots"), rows))
+
+
+@app.command(rich_help_panel=PANEL)
+def scale(
+    agent: Annotated[str, Argument(help="A specialist, or supervisor.")],
+    slots: Annotated[int, Option(help="Steps that each may run at once.", min=1, max=MOST_SLOTS)],
+    url: Url = None,
+    config: RemoteConfig = None,
+    as_json: Json = False,
+) -> None:
+    """Give each running worker of one specialist this many slots, until it restarts."""
+    from shiftboss.documents import Scaled
+
+    with connect(url, config) as fleet:
+        report = fleet._call(Scaled, "POST", "/v1/scale", {"agent": agent, "slots": slots})
+    if as_json:
+        print_json(report)
+    else:
+        result("\n".join(_scale_lines(report, agent, slots)))
+    if {worker.slots for worker in report.workers} != {slots}:
+        raise typer.Exit(1)
 
 
 def _status(url: Url, config: RemoteConfig, as_json: bool, *request: Any) -> None:
     from shiftboss.documents import FleetStatus
-    from shiftboss_ops.cli.terminal import print_json, result
 
     with connect(url, config) as fleet:
         report = fleet._call(FleetStatus, *request)
@@ -188,11 +209,62 @@ def _status(url: Url, config: RemoteConfig, as_json: bool, *request: Any) -> Non
         result(line)
 
 
-def _budget(url: Url, config: RemoteConfig, as_json: bool, *request: Any, **query: Any) -> None:
-    from shiftboss.core.money import dollars
+def _print_agents(agents: Sequence["AgentReport"]) -> None:
+    rows: list[tuple[str | Text, ...]] = [
+        (a.name, plain("yes", "green") if a.available else plain("no", "red"), *_agent_cells(a))
+        for a in agents
+    ]
+    out.print(table(("agent", "available", *AGENT_COLUMNS), rows))
+    for agent in agents:
+        if trial := agent.canary:
+            result(f"\n{agent.name}'s canary takes {trial.share * 100:g}% of its subtasks.")
+            both = [
+                ("current", *_agent_cells(trial.current)),
+                ("canary", *_agent_cells(trial.canary)),
+            ]
+            out.print(table(("first attempts", *AGENT_COLUMNS), both))
+            result(compare_canary(trial))
+
+
+def compare_canary(trial: "Trial") -> str:
+    current, canary = trial.current.acceptance_rate, trial.canary.acceptance_rate
+    if current is None or canary is None:
+        return "There is nothing to compare until both versions have made attempts."
+    chance = p_value(trial.p_value)
+    if not trial.significant:
+        return f"So far, any difference in acceptance could be chance ({chance})."
+    way = "more" if canary > current else "less"
+    return f"The canary is accepted {way} often, and the difference is more than chance ({chance})."
+
+
+def _agent_cells(record: "Record") -> tuple[str, ...]:
+    return (
+        f"{record.attempts:,}",
+        "-" if record.acceptance_rate is None else f"{record.acceptance_rate:.0%}",
+        "-" if record.mean_usd is None else usd(record.mean_usd),
+        "-" if record.p50_seconds is None else f"{record.p50_seconds:.1f}",
+        record.version,
+    )
+
+
+def _change_cap(
+    url: Url, config: RemoteConfig, as_json: bool, path: str, cap: dict[str, Any]
+) -> None:
     from shiftboss.documents import BudgetReport
-    from shiftboss_ops.cli.job_text import usd
-    from shiftboss_ops.cli.terminal import out, print_json, table
+
+    if "batch" not in cap:
+        return _budget(url, config, as_json, "POST", path, cap)
+    with connect(url, config) as fleet:
+        fleet._call(BudgetReport, "POST", path, cap)
+        batch = fleet.batch(cap["batch"], tenant=cap.get("tenant"))
+    if as_json:
+        return print_json(batch)
+    limit = "no cap" if batch.max_cost_usd is None else f"a cap of {dollars(batch.max_cost_usd)}"
+    return result(f"Batch {batch.name} has spent {dollars(batch.cost.usd)}, and has {limit}.")
+
+
+def _budget(url: Url, config: RemoteConfig, as_json: bool, *request: Any, **query: Any) -> None:
+    from shiftboss.documents import BudgetReport
 
     with connect(url, config) as fleet:
         report = fleet._call(BudgetReport, *request, **query)
@@ -211,3 +283,22 @@ def _budget(url: Url, config: RemoteConfig, as_json: bool, *request: Any, **quer
         for name, b in scopes.items()
     ]
     out.print(table((f"this {report.period} (UTC)", ">spent", ">held", ">cap"), rows))
+
+
+def _scale_lines(report: "Scaled", agent: str, slots: int) -> list[str]:
+    if not report.workers:
+        role = "supervisor" if report.queue == SUPERVISOR_QUEUE else f"worker --agents {agent}"
+        return [f"No process serves {report.queue}, so nothing changed. Start `shiftboss {role}`."]
+    lines = []
+    for worker in report.workers:
+        has = f"{worker.slots:,} slot{'' if worker.slots == 1 else 's'}"
+        if worker.slots != slots:
+            line = f"{worker.name} did not answer, and is on record with {has}. Is it running?"
+        elif worker.slots_before == slots:
+            line = f"{worker.name} has {has} already."
+        else:
+            line = f"{worker.name} now has {has}; it had {worker.slots_before:,}."
+        if others := [queue for queue in worker.queues if queue != report.queue]:
+            line += f" It also serves {', '.join(others)}, with the same slots."
+        lines.append(line)
+    return lines

@@ -1,7 +1,8 @@
-"""Commands that show and steer jobs on a running fleet."""
+"""Commands that submit, show and steer jobs, and the one that scores a team on known answers."""
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,15 +10,22 @@ from typer import Argument, Option
 
 from shiftboss.errors import InvalidRequest
 from shiftboss_ops.cli.options import (
+    Config,
     JobId,
     Json,
+    MaxCost,
     NewCost,
     NewTokens,
+    OnlyAgent,
+    OutputSchema,
     RemoteConfig,
+    Team,
     Url,
     connect,
     given,
+    request_fields,
 )
+from shiftboss_ops.terminal import out, print_count, print_json, result, say, table, usd
 
 if TYPE_CHECKING:
     from shiftboss.client import Client
@@ -25,7 +33,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 PANEL = "Jobs"
-
+RESULTS = "Write the results to this .csv or .jsonl file."
+MAX_RUN_USD = 10_000_000
+UNFINISHED = 3
 
 Status = Annotated[str | None, Option(help="Only jobs with this status.")]
 Reason = Annotated[str | None, Option(help="Only jobs with this reason code.")]
@@ -35,6 +45,153 @@ OfTenant = Annotated[str | None, Option(help="Only this tenant's jobs.")]
 Since = Annotated[str | None, Option(help="Only jobs submitted from this ISO date or time on.")]
 OneJob = Annotated[str | None, Argument(metavar="[ID]", help="A job's id, instead of filters.")]
 FILTERS = ("status", "reason", "batch", "team", "tenant", "since")
+
+
+def _file_option(*names: str, help: str, **more: Any) -> Any:
+    return Option(*names, help=help, rich_help_panel="A file of jobs", readable=False, **more)
+
+
+@app.command(rich_help_panel=PANEL)
+def submit(
+    task: Annotated[str | None, Argument(help="What the team should do.")] = None,
+    wait: Annotated[
+        bool, Option("--wait", help="Follow it until it ends or needs a person.")
+    ] = False,
+    team: Team = None,
+    max_cost_usd: MaxCost = None,
+    agent: OnlyAgent = None,
+    output_schema: OutputSchema = None,
+    file: Annotated[
+        Path | None,
+        _file_option(help="JSON Lines, JSON, CSV, or a task a line. - is standard input."),
+    ] = None,
+    template: Annotated[
+        str | None, _file_option(help="Make each task from a row, as in 'Describe {name}'.")
+    ] = None,
+    limit: Annotated[int | None, _file_option(help="Submit only the first rows.", min=1)] = None,
+    batch: Annotated[
+        str | None, _file_option(help="The batch's name. Use it again to send what is missing.")
+    ] = None,
+    max_batch_usd: Annotated[
+        float | None, _file_option(help="A cap in dollars for the whole batch.")
+    ] = None,
+    max_failure_rate: Annotated[
+        float | None,
+        _file_option(help="Pause the batch if more than this share fails: 0.5 at first, 1 never."),
+    ] = None,
+    output: Annotated[Path | None, _file_option(help=f"{RESULTS} It implies --wait.")] = None,
+    dry_run: Annotated[
+        bool, _file_option("--dry-run", help="Print each request, and send nothing.")
+    ] = False,
+    url: Url = None,
+    config: RemoteConfig = None,
+    as_json: Json = False,
+) -> None:
+    """Submit a job and print its id, or a file of jobs and print the batch's name."""
+    defaults = request_fields(team, max_cost_usd, agent, output_schema)
+    if file is None:
+        for_files = given(template=template, limit=limit, batch=batch, output=output)
+        for_files |= given(max_batch_usd=max_batch_usd, dry_run=dry_run or None)
+        for_files |= given(max_failure_rate=max_failure_rate)
+        if for_files:
+            option = next(iter(for_files)).replace("_", "-")
+            raise InvalidRequest(f"--{option} needs --file. Name a file of jobs.")
+        if task is None:
+            raise InvalidRequest("There is nothing to submit. Give a task, or --file.")
+        return _submit_one(task, defaults, wait, url, config, as_json)
+    if task is not None:
+        raise InvalidRequest("Give a task or --file, not both. --template makes tasks from rows.")
+
+    from shiftboss_ops.batch_files.requests import Template, canonical, read_requests
+    from shiftboss_ops.batch_files.results import ResultsFile
+
+    _check_options(team, max_cost_usd, batch, max_batch_usd, max_failure_rate)
+    maker = None if template is None else Template(template)
+    results = None if output is None else ResultsFile(output, source=file)
+    with read_requests(file, template=maker, defaults=defaults, limit=limit, note=say) as requests:
+        if dry_run:
+            for _, request in requests:
+                print(canonical(request))
+            return None
+
+        from shiftboss_ops.batch_files.submit import submit_batch
+
+        with connect(url, config) as fleet:
+            status = submit_batch(
+                fleet,
+                requests,
+                name=batch,
+                max_cost_usd=max_batch_usd,
+                max_failure_rate=max_failure_rate,
+                wait=wait,
+                output=results,
+                as_json=as_json,
+            )
+    raise typer.Exit(status)
+
+
+@app.command(rich_help_panel=PANEL)
+def export(
+    batch: Annotated[str, Option(help="The batch's name.")],
+    output: Annotated[Path, Option(help=RESULTS, readable=False)],
+    tenant: Annotated[str | None, Option(help="Whose batch it is, for an admin key.")] = None,
+    url: Url = None,
+    config: RemoteConfig = None,
+) -> None:
+    """Write a batch's results as they stand, in the order submitted."""
+    from shiftboss_ops.batch_files.results import ResultsFile
+    from shiftboss_ops.batch_files.submit import export_batch
+
+    _check_options(batch=batch)
+    results = ResultsFile(output)
+    with connect(url, config) as fleet:
+        export_batch(fleet, batch, tenant, results)
+
+
+def _submit_one(
+    task: str, fields: dict[str, Any], wait: bool, url: Url, config: RemoteConfig, as_json: bool
+) -> None:
+    from shiftboss_ops.job_text import exit_with_result, list_files
+    from shiftboss_ops.progress import follow
+
+    with connect(url, config) as fleet:
+        job = fleet.submit(task, **fields)
+        if wait:
+            job = follow(fleet, job)
+            list_files(job, fleet.url, say)
+            exit_with_result(job, as_json=as_json)
+    if as_json:
+        print_json(job)
+    else:
+        result(job.id)
+
+
+def _check_options(
+    team: str | None = None,
+    max_cost_usd: float | None = None,
+    batch: str | None = None,
+    max_batch_usd: float | None = None,
+    max_failure_rate: float | None = None,
+) -> None:
+    """So that a wrong option is reported once, under its own name, and not for every row."""
+    from pydantic import TypeAdapter, ValidationError
+
+    from shiftboss.faults import explain
+    from shiftboss.inputs import FailureRate, Label, Usd
+
+    for option, kind, value in (
+        ("--team", Label, team),
+        ("--max-cost-usd", Usd, max_cost_usd),
+        ("--batch", Label, batch),
+        ("--max-batch-usd", Usd, max_batch_usd),
+        ("--max-failure-rate", FailureRate, max_failure_rate),
+    ):
+        try:
+            if value is not None:
+                TypeAdapter(kind).validate_python(value)
+        except ValidationError as error:
+            errors = [{**each, "loc": (option,)} for each in error.errors()]
+            raise InvalidRequest(explain(errors)) from None
 
 
 def _filters(context: typer.Context) -> dict[str, Any]:
@@ -59,8 +216,7 @@ def jobs(
     """List jobs, newest first."""
     from shiftboss.core.text import clip
     from shiftboss.documents import JobPage
-    from shiftboss_ops.cli.job_text import status_of, usd
-    from shiftboss_ops.cli.terminal import out, print_json, say, table
+    from shiftboss_ops.job_text import status_of
 
     filters = _filters(context)
     with connect(url, config) as fleet:
@@ -77,23 +233,21 @@ def jobs(
 @app.command(rich_help_panel=PANEL)
 def watch(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
     """Follow a job until it ends, or waits for a person. With --json, print an event a line."""
-    from shiftboss_ops.cli.job_files import list_files
-    from shiftboss_ops.cli.job_text import EXIT_STATUS, conclude
-    from shiftboss_ops.cli.progress import follow, say_what_waits
-    from shiftboss_ops.cli.terminal import say
+    from shiftboss_ops.job_text import EXIT_STATUS, exit_with_result, list_files
+    from shiftboss_ops.progress import follow, say_what_waits
 
     with connect(url, config) as fleet:
         if not as_json:
             job = follow(fleet, fleet.get(id))
             list_files(job, fleet.url, say)
-            conclude(job, as_json=False)
-        for event in _events_until_still(fleet, id):
+            exit_with_result(job, as_json=False)
+        for event in _events_until_stopped(fleet, id):
             print(json.dumps(event.model_dump(mode="json")), flush=True)
         say_what_waits(fleet, job := fleet.get(id))
         raise typer.Exit(EXIT_STATUS.get(job.status, 3))
 
 
-def _events_until_still(fleet: "Client", id: str) -> Iterator["Event"]:
+def _events_until_stopped(fleet: "Client", id: str) -> Iterator["Event"]:
     """A wait that is over already does not end them."""
     for event in fleet.events(id):
         yield event
@@ -106,11 +260,16 @@ def _events_until_still(fleet: "Client", id: str) -> Iterator["Event"]:
 @app.command(rich_help_panel=PANEL)
 def show(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
     """Show a job: its plan, its turns, what it waits for, its answer, its files and its bill."""
-    from shiftboss_ops.cli.approval_text import waiting_for
-    from shiftboss_ops.cli.event_text import describe, doubts, is_a_turn
-    from shiftboss_ops.cli.job_files import list_files
-    from shiftboss_ops.cli.job_text import plan_table, print_bill, print_heading
-    from shiftboss_ops.cli.terminal import out, print_json, result
+    from shiftboss_ops.job_text import (
+        describe_event,
+        is_notable,
+        list_files,
+        plan_table,
+        print_bill,
+        print_heading,
+        unknown_outcomes,
+        waiting_for,
+    )
 
     with connect(url, config) as fleet:
         job = fleet.get(id)
@@ -122,8 +281,8 @@ def show(id: JobId, url: Url = None, config: RemoteConfig = None, as_json: Json 
     result(f"Task: {job.task}\n")
     if job.subtasks:
         out.print(plan_table(job, trace.calls), "")
-    turns = filter(None, map(describe, filter(is_a_turn, trace.events)))
-    for lines in turns, doubts(trace.events), waiting_for(pending):
+    notable = filter(None, map(describe_event, filter(is_notable, trace.events)))
+    for lines in notable, unknown_outcomes(trace.events), waiting_for(pending):
         if text := "\n".join(lines):
             result(f"{text}\n")
     if job.answer:
@@ -149,9 +308,9 @@ def cancel(
     """Start no more calls for a job, or for all that match. They can be resumed."""
     with connect(url, config) as fleet:
         if selection := _selection(context):
-            _steer_all(fleet, "cancel", "Cancelled", selection, as_json)
+            _apply_to_all(fleet, "cancel", "Cancelled", selection, as_json)
         else:
-            _report(fleet.cancel(id or ""), as_json)
+            _print_job(fleet.cancel(id or ""), as_json)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -174,9 +333,9 @@ def resume(
     budget: Any = given(max_cost_usd=max_cost_usd, max_total_tokens=max_total_tokens)
     with connect(url, config) as fleet:
         if selection := _selection(context):
-            _steer_all(fleet, "resume", "Resumed", selection | {"budget": budget}, as_json)
+            _apply_to_all(fleet, "resume", "Resumed", selection | {"budget": budget}, as_json)
         else:
-            _report(fleet.resume(id or "", budget=budget), as_json)
+            _print_job(fleet.resume(id or "", budget=budget), as_json)
 
 
 def _selection(context: typer.Context) -> dict[str, Any] | None:
@@ -186,9 +345,10 @@ def _selection(context: typer.Context) -> dict[str, Any] | None:
     return {"filter": filters} if filters else None
 
 
-def _steer_all(fleet: "Client", verb: str, done: str, body: dict[str, Any], as_json: bool) -> None:
+def _apply_to_all(
+    fleet: "Client", verb: str, done: str, body: dict[str, Any], as_json: bool
+) -> None:
     from shiftboss.documents import Count
-    from shiftboss_ops.cli.terminal import print_count
 
     count = fleet._call(Count, "POST", f"/v1/jobs/{verb}", body).count
     if not count and (name := body["filter"].get("batch")):  # a mistyped name must not look done
@@ -196,11 +356,56 @@ def _steer_all(fleet: "Client", verb: str, done: str, body: dict[str, Any], as_j
     print_count(done, count, as_json=as_json)
 
 
-def _report(job: "Job", as_json: bool) -> None:
-    from shiftboss_ops.cli.job_text import print_heading
-    from shiftboss_ops.cli.terminal import out, print_json
+def _print_job(job: "Job", as_json: bool) -> None:
+    from shiftboss_ops.job_text import print_heading
 
     if as_json:
         print_json(job)
     else:
         print_heading(out, job)
+
+
+@app.command("eval", rich_help_panel=PANEL)
+def evaluate(
+    suite: Annotated[
+        Path, Argument(help="Tasks with their answers: JSON Lines, JSON or CSV.", readable=False)
+    ],
+    config: Config = None,
+    against: Annotated[
+        Path | None,
+        Option(help="Compare with this settings file, instead of one agent.", readable=False),
+    ] = None,
+    limit: Annotated[int | None, Option(help="Run only the first tasks.", min=1)] = None,
+    at_once: Annotated[
+        int | None,
+        Option(help="How many jobs run at once. Else 8, or fleet.concurrency if lower.", min=1),
+    ] = None,
+    max_run_usd: Annotated[
+        float | None, Option(help="A cap in dollars for both arms together.")
+    ] = None,
+    results: Annotated[
+        Path | None,
+        Option(help="Write each job's answer and trace to this .jsonl file.", readable=False),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score the team against one agent, on tasks with known answers. Run it again to go on."""
+    from shiftboss.logs import log_to_stderr
+    from shiftboss.settings.loader import load_settings
+
+    if max_run_usd is not None and not 0 <= max_run_usd <= MAX_RUN_USD:
+        raise InvalidRequest(f"--max-run-usd: write an amount from 0 to {MAX_RUN_USD:,}.")
+    settings, other = load_settings(config), load_settings(against) if against else None
+    log_to_stderr("eval", "WARNING")
+
+    from shiftboss_ops.evaluation import runner
+    from shiftboss_ops.evaluation.report import print_report
+
+    report = runner.evaluate(
+        suite, settings, other, limit=limit, results=results, at_once=at_once, max_usd=max_run_usd
+    )
+    (print_json if as_json else print_report)(report)
+    if report.scored < report.tasks:
+        why = report.stopped or "Some jobs kept failing for a provider's error or a crash."
+        say(f"The run is not finished. {why} The same command goes on from here.")
+        raise typer.Exit(UNFINISHED)

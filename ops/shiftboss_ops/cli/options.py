@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+from shiftboss.errors import InvalidRequest
 
 if TYPE_CHECKING:
     from shiftboss.client import Client
@@ -58,35 +61,33 @@ def given(**fields: Any) -> dict[str, Any]:
 def request_fields(
     team: str | None, max_cost_usd: float | None, agent: str | None, schema: Path | None = None
 ) -> dict[str, Any]:
-    whole_task = {"id": "t1", "agent": agent, "instruction": "Do the whole task."}
+    from shiftboss_ops.batch_files.requests import single_agent_plan
+
     return given(
         team=team,
         budget=given(max_cost_usd=max_cost_usd) or None,
-        plan=None if agent is None else [whole_task],
+        plan=None if agent is None else single_agent_plan(agent),
         output_schema=schema and _read_schema(schema),
     )
 
 
 def _read_schema(file: Path) -> Any:
-    import json
-
     from pydantic import TypeAdapter, ValidationError
 
     from shiftboss import inputs
     from shiftboss.core.schemas import schema_fault
-    from shiftboss.errors import InvalidRequest
     from shiftboss.settings.text import decode
 
     try:
         schema = json.loads(decode(file.read_bytes()))
-        if not (fault := schema_fault(schema)):
+        if not (problem := schema_fault(schema)):
             TypeAdapter(inputs.OutputSchema).validate_python(schema)
     except ValidationError as error:
-        fault = error.errors()[0]["msg"].removeprefix("Value error, it ")
+        problem = error.errors()[0]["msg"].removeprefix("Value error, it ")
     except OSError as error:
-        fault = f"cannot be read ({error.strerror}). Check the path"
+        problem = f"cannot be read ({error.strerror}). Check the path"
     except (ValueError, RecursionError) as error:
-        fault = f"is not JSON ({error}). Correct it"
-    if fault:
-        raise InvalidRequest(f"--output-schema: {file} {fault}.")
+        problem = f"is not JSON ({error}). Correct it"
+    if problem:
+        raise InvalidRequest(f"--output-schema: {file} {problem}.")
     return schema

@@ -32,7 +32,7 @@ def _load(config: Path | None, role: str) -> "Settings":
 
 
 def _announce(settings: "Settings", text: str) -> None:
-    from shiftboss_ops.cli.terminal import say
+    from shiftboss_ops.terminal import say
 
     (log.info if settings.observability.log_format == "json" else say)(text)
 
@@ -113,7 +113,7 @@ def flower(
     """Run Flower, which shows the workers, their tasks and the queues in a browser."""
     settings = _load(config, "flower")
     from shiftboss_ops import roles, startup
-    from shiftboss_ops.monitor.guard import take_login
+    from shiftboss_ops.flower import take_login
 
     login = take_login(host)
     with startup.bind(host, port) as listener, startup.redis_running(settings) as settings:

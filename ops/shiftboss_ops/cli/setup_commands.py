@@ -17,6 +17,7 @@ from shiftboss_ops.cli.options import (
     Team,
     request_fields,
 )
+from shiftboss_ops.terminal import print_json, result, say
 
 app = typer.Typer()
 PANEL = "Getting started"
@@ -29,10 +30,10 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run an example task. With no OPENAI_API_KEY or OPENAI_BASE_URL, the model is scripted."""
-    from shiftboss_ops.cli.job_text import conclude
     from shiftboss_ops.demo import run_demo
+    from shiftboss_ops.job_text import exit_with_result
 
-    conclude(run_demo(config, local=local, quiet=as_json), as_json=as_json)
+    exit_with_result(run_demo(config, local=local, quiet=as_json), as_json=as_json)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -54,13 +55,12 @@ def run(
     request = checked(JobRequest, {"task": task} | fields)
     settings = load_settings(config)
 
-    from shiftboss_ops.cli.job_files import save_files
-    from shiftboss_ops.cli.job_text import conclude
-    from shiftboss_ops.one_task import run_task
+    from shiftboss_ops.job_text import exit_with_result
+    from shiftboss_ops.run import run_task, save_files
 
     job = run_task(settings, request)
     save_files(job, settings, settings.fleet.data_dir)
-    conclude(job, as_json=as_json)
+    exit_with_result(job, as_json=as_json)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -75,7 +75,6 @@ def init(
 ) -> None:
     """Write a commented starter settings file."""
     from shiftboss.settings.starter import built_in_team, kind_named, starter_file
-    from shiftboss_ops.cli.terminal import say
 
     text = built_in_team() if provider is None else starter_file(kind_named(provider))
     try:
@@ -95,11 +94,10 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check the settings, the database, Redis, each model and each tool, with a real tool call."""
-    from shiftboss_ops.cli.terminal import print_json, result
-    from shiftboss_ops.doctor import examine
+    from shiftboss_ops.doctor import run_checks
 
     findings = []
-    for each in examine(config, offline=offline):
+    for each in run_checks(config, offline=offline):
         findings.append(each)
         if not as_json:
             result(f"{'FAIL' if each.exit_status else 'ok':4}  {each.subject}: {each.message}")

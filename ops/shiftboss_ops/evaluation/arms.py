@@ -10,7 +10,7 @@ from typing import Any
 from shiftboss.inputs import JobRequest
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import DEFAULT_TEAM, Agent, Team
-from shiftboss_ops.cli.options import request_fields
+from shiftboss_ops.batch_files.requests import single_agent_plan
 from shiftboss_ops.startup import beside_progress
 
 GENERALIST = "generalist"
@@ -19,7 +19,7 @@ ONLY_FOR_A_TEAM = {
     *("approval", "canary"),
 }
 # Changing a key, a pace or a provider's patience changes no answer.
-NO_BEARING: dict[str, Any] = {
+IRRELEVANT: dict[str, Any] = {
     "provider": {"api_key", "timeout_seconds"},
     "model": {"provider", "rpm", "tpm"},
     "tool": {"brave_api_key": True, "mcp": {"headers"}},
@@ -31,19 +31,19 @@ class Arm:
     name: str
     settings: Settings  # with a data folder of its own
     version: str
-    lone: bool
+    single_agent: bool
 
     @property
     def folder(self) -> Path:
         return self.settings.fleet.data_dir
 
     def request(self, asked: JobRequest) -> JobRequest:
-        if not self.lone or len(asked.plan or ()) == 1:
+        if not self.single_agent or len(asked.plan or ()) == 1:
             return asked
         named = {subtask.agent for subtask in asked.plan or ()}
         team = self.settings.all_teams[asked.team or DEFAULT_TEAM]
         agent = named.pop() if len(named) == 1 else team.agents[-1].name
-        fields = asked.model_dump(exclude_unset=True) | request_fields(None, None, agent)
+        fields = asked.model_dump(exclude_unset=True) | {"plan": single_agent_plan(agent)}
         return JobRequest.model_validate(fields)
 
 
@@ -52,11 +52,11 @@ def digest(value: Any) -> str:
 
 
 def team_arm(name: str, settings: Settings) -> Arm:
-    return _arm(name, settings, lone=False)
+    return _arm(name, settings, single_agent=False)
 
 
-def lone_arm(settings: Settings) -> Arm:
-    """Each team becomes its agents' twins and, as its last agent, one that stands for them all."""
+def single_agent_arm(settings: Settings) -> Arm:
+    """Each team becomes its agents, unaided, and a last one that stands for them all."""
     teams = {name: _unsupervised(team) for name, team in settings.all_teams.items()}
     data = settings.model_dump(exclude_unset=True)
     main = teams.pop(DEFAULT_TEAM)
@@ -64,19 +64,19 @@ def lone_arm(settings: Settings) -> Arm:
     used = {tool for team in settings.all_teams.values() for a in team.agents for tool in a.tools}
     tools = {name: tool for name, tool in data.get("tools", {}).items() if name in used}
     alone = Settings.model_validate(data | main | {"teams": teams, "tools": tools})
-    return _arm("one agent", alone, lone=True)
+    return _arm("one agent", alone, single_agent=True)
 
 
-def _arm(name: str, settings: Settings, *, lone: bool) -> Arm:
-    version = digest([lone, _what_shapes_answers(settings)])[:12]
+def _arm(name: str, settings: Settings, *, single_agent: bool) -> Arm:
+    version = digest([single_agent, _what_shapes_answers(settings)])[:12]
     folder = settings.fleet.data_dir / "eval" / version
     settings = settings.with_fleet(data_dir=folder, redis_url=None, database_url=None)
-    return Arm(name, beside_progress(settings), version, lone)
+    return Arm(name, beside_progress(settings), version, single_agent)
 
 
 def _what_shapes_answers(settings: Settings) -> dict[str, Any]:
     def dump(section: Any, kind: str = "") -> Any:
-        return section.model_dump(mode="json", exclude_defaults=True, exclude=NO_BEARING.get(kind))
+        return section.model_dump(mode="json", exclude_defaults=True, exclude=IRRELEVANT.get(kind))
 
     models = {
         name: [
@@ -93,7 +93,9 @@ def _what_shapes_answers(settings: Settings) -> dict[str, Any]:
 
 
 def _unsupervised(team: Team) -> dict[str, Any]:
-    agents = [_in_one(team, agent) if agent.team else _twin(agent) for agent in team.agents]
+    agents = [
+        _team_as_one_agent(team, agent) if agent.team else _unaided(agent) for agent in team.agents
+    ]
     if len(agents) > 1:
         name = GENERALIST
         while name in team.by_name:
@@ -111,13 +113,13 @@ def _unsupervised(team: Team) -> dict[str, Any]:
     }
 
 
-def _twin(agent: Agent) -> Agent:
+def _unaided(agent: Agent) -> Agent:
     """Candidates run hot so that they differ, which would only handicap a single attempt."""
     cooled = {"temperature": 0} if agent.candidates > 1 else {}
     return Agent.model_validate(agent.model_dump(exclude=ONLY_FOR_A_TEAM) | cooled)
 
 
-def _in_one(team: Team, agent: Agent) -> Agent:
+def _team_as_one_agent(team: Team, agent: Agent) -> Agent:
     """For an agent that is a team, one that stands for that team's specialists."""
     assert agent.team
     alone = _generalist(agent.name, team.nested[agent.team])
@@ -125,17 +127,17 @@ def _in_one(team: Team, agent: Agent) -> Agent:
 
 
 def _generalist(name: str, team: Team) -> Agent:
-    twins = [_twin(agent) for agent in team.specialists.values()]
-    [(model, _)] = Counter(agent.model for agent in twins).most_common(1)
-    warmths = [agent.temperature for agent in twins if agent.temperature is not None]
+    agents = [_unaided(agent) for agent in team.specialists.values()]
+    [(model, _)] = Counter(agent.model for agent in agents).most_common(1)
+    temperatures = [agent.temperature for agent in agents if agent.temperature is not None]
     return Agent(
         name=name,
         model=model,
-        description=" ".join(dict.fromkeys(each.description for each in twins)).strip(),
-        prompt="\n\n".join(dict.fromkeys(each.prompt for each in twins if each.prompt)),
-        temperature=min(warmths, default=None),
-        tools=tuple(dict.fromkeys(tool for each in twins for tool in each.tools)),
-        max_tool_rounds=max(each.max_tool_rounds for each in twins),
-        max_tokens_per_call=max(each.max_tokens_per_call for each in twins),
-        timeout_seconds=max(each.timeout_seconds for each in twins),
+        description=" ".join(dict.fromkeys(each.description for each in agents)).strip(),
+        prompt="\n\n".join(dict.fromkeys(each.prompt for each in agents if each.prompt)),
+        temperature=min(temperatures, default=None),
+        tools=tuple(dict.fromkeys(tool for each in agents for tool in each.tools)),
+        max_tool_rounds=max(each.max_tool_rounds for each in agents),
+        max_tokens_per_call=max(each.max_tokens_per_call for each in agents),
+        timeout_seconds=max(each.timeout_seconds for each in agents),
     )

@@ -64,13 +64,13 @@ class EmbeddedFleet:
 
 @contextmanager
 def _up(config: Path, users_code: Path) -> Iterator[str]:
-    """Yield the URL of a fleet that is ready. The tether stops it even if we are killed."""
+    """Yield the URL of a fleet that is ready. It stops even if we are killed."""
     up = (*PYTHON, "shiftboss_ops", "up", "--port", "0", "--config", config)
     keys = {host.key_variable for host in HOSTS.values()}
     env = {name: value for name, value in os.environ.items() if name not in keys}
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(users_code)]))
     process = subprocess.Popen(
-        [*PYTHON, "shiftboss_ops.embedded.tether", *up],
+        [*PYTHON, "shiftboss_ops.embedded.process_group", *up],
         env=env,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -1,4 +1,7 @@
-"""Run a program, and all that it starts, for no longer than the process that asked for it."""
+"""Runs a program, and all that it starts, for no longer than the process that asked for it.
+
+This file is also the group's leader, run as a script, so it imports only the standard library.
+"""
 
 import os
 import signal
@@ -14,7 +17,7 @@ GRACE_SECONDS = 3
 
 
 @contextmanager
-def tethered(
+def process_group(
     command: Sequence[str | Path], *, env: Mapping[str, str], log: Path
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Yield a process that runs as long as `command` does.
@@ -22,7 +25,7 @@ def tethered(
     It waits on a pipe from us, which the kernel closes even if we are killed.
     """
     with log.open("w") as output:
-        tether = subprocess.Popen(
+        leader = subprocess.Popen(
             [sys.executable, "-I", "-S", __file__, *command],
             env=env,
             stdin=subprocess.PIPE,
@@ -31,12 +34,12 @@ def tethered(
             start_new_session=True,
         )
     try:
-        yield tether
+        yield leader
     finally:
-        tether.communicate()
+        leader.communicate()
 
 
-def _hold(command: Sequence[str]) -> None:
+def _lead(command: Sequence[str]) -> None:
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
 
     def stop_when_released() -> None:
@@ -51,4 +54,4 @@ def _hold(command: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    _hold(sys.argv[1:])
+    _lead(sys.argv[1:])

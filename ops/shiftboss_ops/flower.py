@@ -1,15 +1,21 @@
-"""The Flower role."""
+"""Flower, set up for our queues and put behind a guard.
+
+Flower's own login leaves /metrics open, and its API can send tasks. So we choose what reaches it.
+"""
 
 import asyncio
+import hmac
 import os
+import re
 import secrets
 import signal
 import socket
 import threading
 import time
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from flower.api.tasks import GetQueueLengths
 from flower.app import Flower
@@ -23,12 +29,17 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 from tornado.web import HTTPError, RequestHandler
 
 from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.errors import InvalidRequest
+from shiftboss.loopback import is_loopback, names_loopback
 from shiftboss.settings.schema import Settings
 from shiftboss.transport import BROKER_ERRORS, ENABLE_EVENTS, Broker
-from shiftboss_ops.monitor.guard import Refusal, authorization, refusal
+
+LOGIN_VARIABLE = "SHIFTBOSS_FLOWER_AUTH"
+OPEN_PATH = "/healthcheck"  # says "OK" and nothing else
+ALLOWED_POSTS = re.compile(r"/api/worker/pool/(grow|shrink)/.+|/tasks/datatable")
 
 ASK_SECONDS = 2
-LOOK_SECONDS = 5  # for one look at a worker, which hangs while Redis is away
+INSPECT_SECONDS = 5  # for one look at a worker, which hangs while Redis is away
 OPTIONS = {
     "enable_events": False,  # we ask, since Flower's own tries pile up while Redis is away
     "inspect_timeout": 2000.0,
@@ -36,6 +47,59 @@ OPTIONS = {
     "purge_offline_workers": 600,
     "tasks_columns": "name,args,state,received,runtime,worker,uuid",
 }
+
+
+class Refusal(NamedTuple):
+    status: int
+    message: str
+
+
+def take_login(host: str) -> str | None:
+    """`user:password`. It leaves the environment, so that no child process inherits it."""
+    login = os.environ.pop(LOGIN_VARIABLE, "")
+    if login and not all(login.partition(":")):
+        raise InvalidRequest(f"{LOGIN_VARIABLE} must be user:password, with neither of them empty.")
+    if not (login or is_loopback(host)):
+        raise InvalidRequest(
+            f"Flower on {host} would let anyone on the network resize your workers. "
+            f"Set {LOGIN_VARIABLE}=user:password, or use 127.0.0.1."
+        )
+    return login or None
+
+
+def _authorization(login: str) -> str:
+    return "Basic " + b64encode(os.fsencode(login)).decode()
+
+
+def _refusal(
+    method: str, path: str, headers: Mapping[str, str], login: str | None
+) -> Refusal | None:
+    reads = method in ("GET", "HEAD")
+    if reads and path == OPEN_PATH:
+        return None
+    if login:
+        given = headers.get("Authorization", "").encode(errors="replace")
+        if not hmac.compare_digest(given, _authorization(login).encode()):
+            return Refusal(401, f"Log in with the user and password in {LOGIN_VARIABLE}.")
+    elif not names_loopback(headers.get("Host", "")):
+        return Refusal(403, f"Open Flower as localhost or 127.0.0.1, or set {LOGIN_VARIABLE}.")
+    follows_link = reads and headers.get("Sec-Fetch-Dest") == "document"
+    if _from_another_site(headers) and not follows_link:
+        return Refusal(403, "Flower takes no requests from other sites' pages.")
+    if not (reads or (method == "POST" and ALLOWED_POSTS.fullmatch(path))):
+        return Refusal(
+            403,
+            "Of Flower's controls, Shiftboss offers only Grow and Shrink. Use `shiftboss cancel` "
+            "or `shiftboss pause` to stop work, and SIGTERM to stop a worker.",
+        )
+    return None
+
+
+def _from_another_site(headers: Mapping[str, str]) -> bool:
+    if site := headers.get("Sec-Fetch-Site"):
+        return site not in ("same-origin", "none")
+    origin = headers.get("Origin")
+    return origin is not None and origin.partition("://")[2] != headers.get("Host")
 
 
 class Refused(RequestHandler):
@@ -83,7 +147,7 @@ class WorkerPage(WorkerView):  # type: ignore[misc]
 
     async def get(self, name: str) -> None:
         for _ in range(2):  # the first may join a look that began before the resizing
-            await asyncio.wait([self.application.update_workers(name)], timeout=LOOK_SECONDS)
+            await asyncio.wait([self.application.update_workers(name)], timeout=INSPECT_SECONDS)
         await super().get(name)
 
 
@@ -107,12 +171,12 @@ class GuardedFlower(Flower):  # type: ignore[misc]
         self.add_handlers(".*", list(ours.items()))
 
     def find_handler(self, request: HTTPServerRequest, **more: Any) -> Any:
-        if why := refusal(request.method or "", request.path, request.headers, self._login):
+        if why := _refusal(request.method or "", request.path, request.headers, self._login):
             return self.get_handler_delegate(request, Refused, {"why": why})
-        request.headers["Authorization"] = authorization(self._inner_login)
+        request.headers["Authorization"] = _authorization(self._inner_login)
         return super().find_handler(request, **more)
 
-    def meet_newcomers(self) -> None:
+    def inspect_new_workers(self) -> None:
         """Flower looks for workers only as it starts, and will not resize one that came later."""
         for name, worker in list(self.events.state.workers.items()):
             if worker.alive and "stats" not in self.workers.get(name, ()):
@@ -133,7 +197,7 @@ def serve(settings: Settings, listener: socket.socket, login: str | None) -> Non
         flower = GuardedFlower(settings, login)
         flower.events.start()
         threading.Thread(target=flower.keep_asking_for_events, daemon=True).start()
-        PeriodicCallback(flower.meet_newcomers, 1000).start()
+        PeriodicCallback(flower.inspect_new_workers, 1000).start()
         listener.setblocking(False)
         HTTPServer(flower, max_body_size=2**20).add_sockets([listener])
         await asyncio.Event().wait()

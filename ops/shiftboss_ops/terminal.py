@@ -1,10 +1,12 @@
-"""Writing to the terminal. Users' and models' text is never markup, and never a control code."""
+"""Writing to the terminal. Users' and models' text is never markup, and never a control code.
+
+Every command imports this, even for `--help`, so it does without pydantic.
+"""
 
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pydantic import BaseModel
 from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
@@ -31,8 +33,17 @@ def say(text: str, style: str = "") -> None:
     err.print(plain(text, style), soft_wrap=True)
 
 
+def usd(amount: float) -> str:
+    """Four decimals, so that a column lines up."""
+    return f"${amount:,.4f}"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
 def print_json(value: Any) -> None:
-    data = value.model_dump(mode="json") if isinstance(value, BaseModel) else value
+    data = value.model_dump(mode="json") if hasattr(value, "model_dump") else value
     print(json.dumps(data, indent=2))
 
 

@@ -3,6 +3,7 @@
 import time
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 
 from sqlalchemy import Connection
 
@@ -10,23 +11,22 @@ from shiftboss.core.controls import Controls
 from shiftboss.core.states import Blocker, Holdup, JobStatus
 from shiftboss.documents import Job, Trace
 from shiftboss.errors import ShiftbossError
+from shiftboss.folders import prepare_data_dir
 from shiftboss.inputs import Decision, JobRequest
 from shiftboss.settings.schema import Settings
-from shiftboss.store import approvals, fleet, holdups, recovery, tables, views
+from shiftboss.store import approvals, artifacts, fleet, holdups, recovery, tables, views
 from shiftboss.store.database import Database, DatabaseDown
 from shiftboss.tracing.process import start_tracing, with_usable_backend
 from shiftboss_ops.children import Child, Role, Signals, children
-from shiftboss_ops.cli.approval_text import waiting_for
-from shiftboss_ops.cli.asking import Asker
-from shiftboss_ops.cli.event_text import doubts
-from shiftboss_ops.cli.progress import Progress
-from shiftboss_ops.cli.terminal import say
+from shiftboss_ops.job_text import unknown_outcomes, waiting_for
+from shiftboss_ops.progress import ApprovalPrompt, Progress
 from shiftboss_ops.startup import beside_progress, check_models, check_tools, open_database, storage
+from shiftboss_ops.terminal import say
 from shiftboss_orchestrator import deciding, steering, submitting
 
 POLL_SECONDS = 0.1
 HELD_UP_SECONDS = 1.5  # a holdup that is seen for less may be one that was just lifted
-MOST_QUICK_DEATHS = 8
+MAX_QUICK_DEATHS = 8
 
 
 def run_task(settings: Settings, request: JobRequest, *, kept: bool = True) -> Job:
@@ -58,14 +58,34 @@ def run_task(settings: Settings, request: JobRequest, *, kept: bool = True) -> J
                 raise
             if signals.count:
                 _cancel(db, id)
-        return _last_words(db, id, holdup, kept=kept)
+        return _report_ending(db, id, holdup, kept=kept)
 
 
-def _last_words(db: Database, id: str, holdup: Holdup | None, *, kept: bool) -> Job:
+def save_files(job: Job, settings: Settings, data_dir: Path) -> None:
+    """Copy them from the database to a folder of the job's own. An error never costs the answer."""
+    if not job.artifacts:
+        return
+    folder = data_dir / "files" / job.id
+    try:
+        prepare_data_dir(data_dir)
+        folder.mkdir(parents=True, exist_ok=True)
+        with closing(open_database(settings)) as db, db.read() as conn:
+            for name in job.artifacts:
+                _, content = artifacts.read(conn, job.id, name)
+                with (folder / name).open("xb") as file:
+                    file.write(content)
+                say(f"Saved {folder / name}")
+    except OSError as error:
+        say(f"The job's files were not saved in {folder}: {error.strerror}. Check that folder.")
+    except ShiftbossError as error:
+        say(f"The job's files were not saved. {error}")
+
+
+def _report_ending(db: Database, id: str, holdup: Holdup | None, *, kept: bool) -> Job:
     with db.snapshot() as conn:
         job, events = views.read_job(conn, id), views.read_events(conn, id)
         pending = approvals.pending(conn, job_id=id)
-    for line in doubts(events):
+    for line in unknown_outcomes(events):
         say(line, "red")
     if job.status.final:
         return job
@@ -85,11 +105,11 @@ def _last_words(db: Database, id: str, holdup: Holdup | None, *, kept: bool) -> 
 def _follow(
     db: Database, id: str, running: list[Child], signals: Signals, progress: Progress
 ) -> Holdup | None:
-    moving_at, asker = time.monotonic(), Asker(progress, partial(_decide, db))
+    moving_at, prompt = time.monotonic(), ApprovalPrompt(progress, partial(_decide, db))
     with progress:
         while not signals.count:
             time.sleep(POLL_SECONDS)
-            keep_alive(running)
+            restart_dead_children(running)
             try:
                 with db.snapshot() as conn:
                     job, trace = views.read_job(conn, id), views.read_trace(conn, id)
@@ -98,7 +118,7 @@ def _follow(
             except DatabaseDown:
                 continue  # the supervisor reports it
             progress.show(job, trace)
-            asking = not signals.count and asker.attend(job, pending)
+            asking = not signals.count and prompt.poll(job, pending)
             if job.status.final or (job.status == JobStatus.WAITING and not asking):
                 break
             if asking or not holdup:
@@ -124,10 +144,10 @@ def _needs_a_person(job: Job, trace: Trace, controls: Controls) -> bool:
     return any(breaker.locked_out for model, breaker in controls.breakers.items() if model in met)
 
 
-def keep_alive(running: list[Child]) -> None:
+def restart_dead_children(running: list[Child]) -> None:
     for child in running:
         child.restart_if_dead()
-        if child.quick_deaths >= MOST_QUICK_DEATHS:
+        if child.quick_deaths >= MAX_QUICK_DEATHS:
             raise ShiftbossError("A process of the fleet keeps dying. The lines above say why.")
 
 

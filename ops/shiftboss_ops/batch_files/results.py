@@ -1,4 +1,4 @@
-"""Writes results as JSON Lines or CSV: the whole file, or nothing."""
+"""Fetches a batch's results, and writes them as JSON Lines or CSV: the whole file, or nothing."""
 
 import csv
 import json
@@ -6,22 +6,71 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO, TextIO
 from uuid import uuid4
 
+from shiftboss.client import Client
+from shiftboss.core.states import JobStatus
+from shiftboss.documents import Batch, JobSummary
 from shiftboss.errors import InvalidRequest
-from shiftboss_ops.task_files.formats import JSON_LINES_ENDINGS
-from shiftboss_ops.task_files.source import STANDARD_INPUT
+from shiftboss_ops.batch_files.formats import JSON_LINES_ENDINGS, STANDARD_INPUT
+
+RESULT_FIELDS = ("metadata", "task", "id", "status", "reason", "answer", "output", "cost")
 
 OUR_COLUMNS = ("task", "id", "status", "reason", "answer", "output", "cost")
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")
 
 
-class Output:
+class Results:
+    """Kept on disk, so that they can be read back in any order."""
+
+    def __init__(self, spool: BinaryIO, columns: Iterable[str]) -> None:
+        self.columns = dict.fromkeys(columns)  # the keys of the jobs' metadata
+        self.counts = Counter[JobStatus]()
+        self.offsets: dict[str, int] = {}
+        self.order: Sequence[str] = ()
+        self._spool = spool
+
+    def add(self, job: JobSummary) -> None:
+        document = job.model_dump(mode="json", include=set(RESULT_FIELDS))
+        self.offsets[job.id] = self._spool.tell()
+        self._spool.write(
+            json.dumps({name: document[name] for name in RESULT_FIELDS}).encode() + b"\n"
+        )
+        self.columns |= dict.fromkeys(job.metadata)
+        self.counts[job.status] += 1
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for id in self.order:
+            self._spool.seek(self.offsets[id])
+            yield json.loads(self._spool.readline())
+
+
+@contextmanager
+def fetch_results(
+    fleet: Client, batch: Batch, ids: Sequence[str] | None = None, columns: Iterable[str] = ()
+) -> Iterator[Results]:
+    """The jobs with these ids, in their order; or else the whole batch, oldest first."""
+    wanted = None if ids is None else set(ids)
+    with TemporaryFile() as spool:
+        results = Results(spool, columns)
+        for job in fleet.list(batch=batch.name, tenant=batch.tenant, order="oldest"):
+            if wanted is None or job.id in wanted:
+                results.add(job)
+        for id in ids or ():
+            if id not in results.offsets:  # a row's own key named a job outside this batch
+                results.add(fleet.get(id))
+        results.order = list(results.offsets) if ids is None else ids
+        yield results
+
+
+class ResultsFile:
     """Making one checks that the file can be written, before any money is spent on it."""
 
     def __init__(self, path: Path, *, source: Path | None = None) -> None:

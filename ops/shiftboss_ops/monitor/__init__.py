@@ -1,1 +1,0 @@
-"""Flower, set up for our queues and put behind a guard."""
