@@ -5,9 +5,10 @@ import re
 import signal
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from shiftboss.testing import ScriptedModel, ScriptedReply
@@ -31,7 +32,7 @@ OUTPUTS = {
     "query": "```sql\nSELECT size, name FROM cities ORDER BY name\n```",
     "planned": "It is Paris.",
 }
-ONE_AT_A_TIME = ("eval", "suite.jsonl", "--at-once", 1)
+EVAL = ("eval", "suite.jsonl", "--at-once", 2)
 
 
 def settings(url, **solver):
@@ -44,7 +45,10 @@ def settings(url, **solver):
 
 
 class Play:
-    """The team's second task is held until `go_on`, and one call for the query is refused."""
+    """One call for the query is refused, and the team's retry of task 2 is held until `go_on`.
+
+    All other jobs end meanwhile, so the second run has to start only the team's fleet.
+    """
 
     def __init__(self):
         self.held, self.go_on, self.refused = threading.Event(), threading.Event(), False
@@ -55,45 +59,59 @@ class Play:
             return None
         if call.role == "verdict":
             return {"feedback": "Look again.", "score": 3 if "Doubtful" in call.prompt else 9}
-        if name == "mended":
+        if name == "mended" and "Look again." in call.prompt:
             self.held.set()
-            self.go_on.wait(60)
-            if "Look again." in call.prompt:
-                return "It is 7"
+            self.go_on.wait(120)
+            return "It is 7"
         if name == "query" and not self.refused:
             self.refused = True
             return ScriptedReply("Not this time.", status=400)
         return OUTPUTS[name]
 
 
+def read_until(process, words):
+    said = ""
+    while words not in said and (line := process.stderr.readline()):
+        said += line
+    return said
+
+
+def roles(shell):
+    found = []
+    for process in shell.running():
+        with suppress(psutil.NoSuchProcess):
+            if "shiftboss_ops.roles" in process.cmdline():
+                found.append(process)
+    return found
+
+
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
-    play = Play()
-    with Shell(tmp_path_factory.mktemp("eval")) as shell, ScriptedModel(play) as model:
+    play, folder = Play(), tmp_path_factory.mktemp("eval")
+    with Shell(folder, forked=True) as shell, ScriptedModel(play) as model:
         shell.configure(settings(model.url))
         (shell.folder / "suite.jsonl").write_text("\n".join(map(json.dumps, SUITE)))
         with closing(sqlite3.connect(shell.folder / "towns.db")) as db, db:
             db.execute("CREATE TABLE cities (name, size)")
             db.executemany("INSERT INTO cities VALUES (?, ?)", CITIES)
 
-        first = shell.start(*ONE_AT_A_TIME, "--json")
-        wait_for(lambda: play.held.is_set() or first.poll() is not None, "the second task", 90)
+        first = shell.start(*EVAL, "--json")
+        said = read_until(first, "[9/10]")
+        wait_for(lambda: play.held.is_set() or first.poll() is not None, "the team's retry")
         first.send_signal(signal.SIGINT)
-        said = []
-        for line in first.stderr:
-            said.append(line)
-            if "Letting calls in flight finish" in line:
-                break
+        said += read_until(first, "Letting calls in flight finish")
+        wait_for(lambda: len(roles(shell)) <= 1, "all roles but the busy worker to stop")
         play.go_on.set()
         interrupted = shell.finish(first)
-        assert interrupted.returncode == 3, "".join(said) + interrupted.stderr
-        finished = shell.run(*ONE_AT_A_TIME, "--json", "--results", "results.jsonl")
+        assert interrupted.returncode == 3, said + interrupted.stderr
+        finished = shell.run(*EVAL, "--json", "--results", "results.jsonl")
         assert finished.returncode == 0, finished.stderr
         lines = (shell.folder / "results.jsonl").read_text().splitlines()
         yield SimpleNamespace(
             shell=shell,
             model=model,
             calls=model.calls,
+            said=said,
             interrupted=json.loads(interrupted.stdout),
             report=json.loads(finished.stdout),
             results={(each["line"], each["arm"]): each for each in map(json.loads, lines)},
@@ -103,8 +121,14 @@ def story(tmp_path_factory):
 def test_interrupted_run_reports_the_tasks_that_both_arms_finished(story):
     report = story.interrupted
 
-    assert (report["tasks"], report["scored"], report["stopped"]) == (5, 1, "It was interrupted.")
-    assert [arm["correct"] for arm in report["arms"]] == [1, 1]
+    assert (report["tasks"], report["scored"], report["stopped"]) == (5, 4, "It was interrupted.")
+    assert [arm["correct"] for arm in report["arms"]] == [3, 3]
+
+
+def test_jobs_take_turns_in_the_one_place_that_the_held_job_leaves(story):
+    ended = re.findall(r"/10\] line (\d), (team|one agent):", story.said)
+
+    assert ended[2:] == [(line, arm) for line in "2345" for arm in ("team", "one agent")][1:]
 
 
 def test_team_gains_the_task_that_a_retry_mends_and_has_no_answer_where_all_are_rejected(story):
@@ -162,7 +186,7 @@ def test_key_and_spare_columns_reach_neither_a_model_nor_a_database(story):
 
 
 def test_finished_run_is_reported_again_without_a_call(story):
-    done = story.shell.run(*ONE_AT_A_TIME)
+    done = story.shell.run(*EVAL)
 
     assert done.returncode == 0, done.stderr
     assert re.search(r"correct +4 of 5 +3 of 5", done.stdout)
@@ -175,7 +199,7 @@ def test_against_reuses_the_team_and_starts_no_job_that_could_pass_the_cap(story
     other = settings(story.model.url, prompt="Solve it anew.") | {"budget": {"max_cost_usd": 1}}
     (story.shell.folder / "other.yaml").write_text(json.dumps(other))
 
-    done = story.shell.run(*ONE_AT_A_TIME, "--against", "other.yaml", "--max-run-usd", 1)
+    done = story.shell.run(*EVAL, "--against", "other.yaml", "--max-run-usd", 1)
 
     assert done.returncode == 3, done.stderr
     assert "[5/10] line 5, team: right" in done.stderr
