@@ -17,18 +17,17 @@ from celery import bootsteps
 from celery.app.trace import setup_worker_optimizations
 from celery.concurrency.thread import TaskPool
 from celery.loaders.base import BaseLoader
-from kombu import Queue
 
 from shiftboss.celery import app, connection_settings
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue, queue_agent
-from shiftboss.core.states import StepKind
 from shiftboss.errors import InvalidRequest, ShiftbossError
-from shiftboss.logs import log_to_stderr
-from shiftboss.runtime.node import WORKER_SETTINGS, Node
 from shiftboss.runtime.runner import Handler
 from shiftboss.runtime.services import Services
+from shiftboss.runtime.worker import WORKER_SETTINGS, FleetWorker
 from shiftboss.settings.schema import Settings
-from shiftboss.tracing.process import start_tracing
+from shiftboss.states import StepKind
+from shiftboss.telemetry.setup import start_tracing
+from shiftboss.util.logs import log_to_stderr
+from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue, queue_agent
 
 MOST_AGENTS_IN_NAME = 3
 _until_exit = ExitStack()
@@ -57,7 +56,7 @@ class Loader(BaseLoader):  # type: ignore[misc]
         return {
             **connection_settings(self.settings.redis_url),
             **WORKER_SETTINGS,
-            "task_queues": [Queue(name, routing_key=name) for name in all_queues(self.settings)],
+            "task_queues": {name: {} for name in all_queues(self.settings)},
             "worker_concurrency": self.settings.fleet.concurrency,
         }
 
@@ -79,7 +78,7 @@ class JoinFleet(bootsteps.StartStopStep):  # type: ignore[misc]
             worker.hostname = node_name(role, os.getpid())
         self._services = Services(settings, worker.app)
         self._only, self._supervises = only, SUPERVISOR_QUEUE in queues
-        self._node = Node(worker, self._services, queues, _handlers(queues))
+        self._node = FleetWorker(worker, self._services, queues, _handlers(queues))
 
     def start(self, worker: Any) -> None:
         self._node.start()

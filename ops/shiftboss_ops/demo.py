@@ -14,9 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from shiftboss.documents import Job
-from shiftboss.extras import how_to_install
-from shiftboss.inputs import JobRequest, RequestBudget
+from shiftboss.api_types import Job, JobRequest, RequestBudget
+from shiftboss.errors import how_to_install
 from shiftboss.settings.loader import load_built_in, load_settings
 from shiftboss.settings.schema import Fleet, Settings, sqlite_url
 from shiftboss.testing import ModelCall, ScriptedModel, ScriptedReply, ScriptedToolCall

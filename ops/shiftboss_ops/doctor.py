@@ -6,29 +6,29 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from shiftboss.core.money import dollars, to_usd
-from shiftboss.core.states import Holdup
-from shiftboss.core.terms import disagreeing, disagreements
-from shiftboss.core.text import strict_object
+from shiftboss.budget.rebuilding import rebuild_if_stale
+from shiftboss.engine.controls import disagreeing, disagreements
 from shiftboss.errors import ConfigError, ShiftbossError, Unavailable
-from shiftboss.ledger.upkeep import rebuild_if_stale
 from shiftboss.llm.models import Models
 from shiftboss.llm.probe import probe
 from shiftboss.llm.provider import ModelServer
-from shiftboss.llm.types import Failure, Fault, Json, Payload, Reply
-from shiftboss.redis_client import check_suitable
+from shiftboss.llm.types import ErrorKind, Failure, Json, Payload, Reply
 from shiftboss.runtime.agreement import terms_of
 from shiftboss.runtime.services import Services
 from shiftboss.settings.loader import find_settings_file, load_settings
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Agent
+from shiftboss.states import Holdup
 from shiftboss.store import fleet, schema
 from shiftboss.store.database import Database, DatabaseDown
-from shiftboss.tracing.setup import find_backend
+from shiftboss.store.redis_client import check_suitable
+from shiftboss.telemetry.setup import find_backend
+from shiftboss.util.money import dollars, to_usd
+from shiftboss.util.text import strict_object
 from shiftboss_ops.embedded.redis_server import embedded_redis
 from shiftboss_ops.redis_claim import check_unclaimed, identity_of
 from shiftboss_ops.startup import open_database, shutdown_notice, storage
-from shiftboss_workers.conversation import Round, native_messages
+from shiftboss_workers.tool_loop import Round, native_messages
 from shiftboss_workers.tools import escalate
 from shiftboss_workers.tools.toolbox import Toolbox
 from shiftboss_workers.validators import check_ready
@@ -259,9 +259,9 @@ def _ask(services: Services, agent: Agent, messages: list[Json]) -> Reply | str:
         return f"not tried. {outcome.message}"
     if isinstance(outcome, Reply):
         return outcome
-    if outcome.fault == Fault.BAD_REQUEST and not agent.tools:
+    if outcome.fault == ErrorKind.BAD_REQUEST and not agent.tools:
         return f"refused, though no agent needs tools yet. {outcome.message}"
-    is_ours = outcome.fault in (Fault.BAD_REQUEST, Fault.LOCKED_OUT)
+    is_ours = outcome.fault in (ErrorKind.BAD_REQUEST, ErrorKind.LOCKED_OUT)
     raise (ConfigError if is_ours else Unavailable)(outcome.message)
 
 

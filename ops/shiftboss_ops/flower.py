@@ -29,11 +29,14 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 from tornado.web import HTTPError, RequestHandler
 
 from shiftboss.celery import BROKER_ERRORS, ENABLE_EVENTS, Broker
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.errors import InvalidRequest
-from shiftboss.loopback import is_loopback, names_loopback
 from shiftboss.settings.schema import Settings
-from shiftboss_ops.monitor.guard import Refusal, authorization, refusal
+from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.util.network import is_loopback, names_loopback
+
+LOGIN_VARIABLE = "SHIFTBOSS_FLOWER_AUTH"
+OPEN_PATH = "/healthcheck"  # says "OK" and nothing else
+ALLOWED_POSTS = re.compile(r"/api/worker/pool/(grow|shrink)/.+|/tasks/datatable")
 
 ASK_SECONDS = 2
 INSPECT_SECONDS = 5  # for one look at a worker, which hangs while Redis is away

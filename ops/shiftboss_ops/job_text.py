@@ -10,12 +10,11 @@ import typer
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from shiftboss.core.approvals import ApprovalKind, Choice
-from shiftboss.core.levels import lineage
-from shiftboss.core.money import dollars
-from shiftboss.core.states import JobStatus, ReasonCode
-from shiftboss.core.text import clip
-from shiftboss.documents import AgentCost, Approval, Call, Event, Job, JobSummary, Subtask
+from shiftboss.api_types import AgentCost, Approval, Call, Event, Job, JobSummary, Subtask
+from shiftboss.engine.graph import lineage
+from shiftboss.states import ApprovalKind, Choice, JobStatus, ReasonCode
+from shiftboss.util.money import dollars
+from shiftboss.util.text import clip
 from shiftboss_ops.terminal import err, plain, print_json, result, table, usd
 
 # Jobs

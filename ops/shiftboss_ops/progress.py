@@ -15,12 +15,10 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from shiftboss.api_types import Approval, Decision, Job, Trace, checked
 from shiftboss.client import Client
-from shiftboss.core.states import Blocker, JobStatus
-from shiftboss.documents import Approval, Job, Trace
 from shiftboss.errors import Conflict, InvalidRequest, Unavailable
-from shiftboss.faults import checked
-from shiftboss.inputs import Decision
+from shiftboss.states import Blocker, JobStatus
 from shiftboss_ops.batch_files.requests import read_number
 from shiftboss_ops.job_text import (
     choices_of,

@@ -15,9 +15,9 @@ from redis import Redis, RedisError
 from sqlalchemy import text
 
 from shiftboss.errors import ConfigError
-from shiftboss.redis_client import connect, explained
 from shiftboss.store import fleet
 from shiftboss.store.database import Database
+from shiftboss.store.redis_client import connect, explained
 
 log = logging.getLogger(__name__)
 KEY = "shiftboss:fleet"

@@ -8,11 +8,11 @@ import sys
 import time
 from typing import Any
 
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
-from shiftboss.lifeline import read_order
-from shiftboss.logs import log_to_stderr
 from shiftboss.settings.schema import Settings
-from shiftboss.tracing.setup import start_tracing
+from shiftboss.telemetry.setup import start_tracing
+from shiftboss.util.child_process import read_from_parent
+from shiftboss.util.logs import log_to_stderr
+from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue
 
 ORPHAN_GRACE_SECONDS = 2
 
@@ -47,5 +47,5 @@ def _follow_parent() -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    order = json.loads(read_order(when_parent_dies=_follow_parent))
+    order = json.loads(read_from_parent(when_parent_dies=_follow_parent))
     serve(sys.argv[1], Settings.model_validate_json(order["settings"]), **order["options"])

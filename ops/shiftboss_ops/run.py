@@ -7,22 +7,22 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from shiftboss.core.controls import Controls
-from shiftboss.core.states import Blocker, Holdup, JobStatus
-from shiftboss.documents import Job, Trace
+from shiftboss.api_types import Decision, Job, JobRequest, Trace
+from shiftboss.engine.controls import Controls
 from shiftboss.errors import ShiftbossError
-from shiftboss.folders import prepare_data_dir
-from shiftboss.inputs import Decision, JobRequest
 from shiftboss.settings.schema import Settings
+from shiftboss.states import Blocker, Holdup, JobStatus
 from shiftboss.store import approvals, artifacts, fleet, holdups, recovery, tables, views
 from shiftboss.store.database import Database, DatabaseDown
-from shiftboss.tracing.setup import start_tracing, with_usable_backend
+from shiftboss.telemetry.setup import start_tracing, with_usable_backend
+from shiftboss.util.files import prepare_data_dir
 from shiftboss_ops.children import Child, Role, Signals, children
 from shiftboss_ops.job_text import unknown_outcomes, waiting_for
 from shiftboss_ops.progress import ApprovalPrompt, Progress
 from shiftboss_ops.startup import beside_progress, check_models, check_tools, open_database, storage
-from shiftboss_orchestrator import approvals as deciding
-from shiftboss_orchestrator import steering, submitting
+from shiftboss_ops.terminal import say
+from shiftboss_orchestrator import job_control, submitting
+from shiftboss_orchestrator.approvals import take_decision
 
 POLL_SECONDS = 0.1
 HELD_UP_SECONDS = 1.5  # a holdup that is seen for less may be one that was just lifted
@@ -153,8 +153,8 @@ def restart_dead_children(running: list[Child]) -> None:
 
 def _decide(db: Database, id: str, decision: Decision, by: str) -> None:
     with db.transaction() as conn:
-        deciding.decide(conn, id, decision, by=by)
+        take_decision(conn, id, decision, by=by)
 
 
 def _cancel(db: Database, id: str) -> None:
-    steering.cancel(db, id)
+    job_control.cancel(db, id)

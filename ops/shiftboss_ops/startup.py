@@ -8,17 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import date
 
-from shiftboss.core.queues import SUPERVISOR_QUEUE, queue_agent
 from shiftboss.errors import InvalidRequest, Unavailable
-from shiftboss.folders import prepare_data_dir
 from shiftboss.llm.prices import price_of
 from shiftboss.llm.provider import ModelServer
 from shiftboss.llm.types import Json
-from shiftboss.loopback import is_loopback
-from shiftboss.redis_client import check_suitable
 from shiftboss.settings.schema import Settings
 from shiftboss.store import keys, schema
 from shiftboss.store.database import Database
+from shiftboss.store.redis_client import check_suitable
+from shiftboss.util.files import prepare_data_dir
+from shiftboss.util.names import SUPERVISOR_QUEUE, queue_agent
+from shiftboss.util.network import is_loopback
 from shiftboss_ops.embedded.redis_server import embedded_redis
 from shiftboss_ops.redis_claim import claimed, identity_of
 

@@ -11,8 +11,8 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from shiftboss.core.text import storable
-from shiftboss.logs import harmless
+from shiftboss.util.logs import harmless
+from shiftboss.util.text import storable
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(stderr=True, markup=False, emoji=False, highlight=False)

@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack
 
 from shiftboss.settings.schema import Settings
-from shiftboss.tracing.setup import with_usable_backend
+from shiftboss.telemetry.setup import with_usable_backend
 from shiftboss_ops.children import Role, Signals, children
 from shiftboss_ops.startup import address_of, bind, check_models, check_tools, listen, storage
 

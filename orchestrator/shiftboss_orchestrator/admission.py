@@ -8,25 +8,24 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Self
 
-from shiftboss.core.caps import SharedCap, batch_caps, shared_caps
-from shiftboss.core.controls import LONGEST_COOLDOWN_SECONDS, Controls
-from shiftboss.core.earmarks import FULL_HISTORY, Earmarks, Prospect, Spend, usual_cost
-from shiftboss.core.lanes import Lane, Shares
-from shiftboss.core.queues import agent_queue
-from shiftboss.core.states import Blocker, Holdup
-from shiftboss.core.targets import EVERYTHING, owners, parts, target
-from shiftboss.crash_points import reach
+from shiftboss.budget.alerts import alert_exhausted
+from shiftboss.budget.caps import SharedCap, batch_caps, shared_caps
+from shiftboss.budget.earmarks import FULL_HISTORY, Earmarks, Prospect, Spend, usual_cost
+from shiftboss.budget.ledger import NoLedger, Unopened
+from shiftboss.budget.rebuilding import open_batch
+from shiftboss.engine.controls import LONGEST_COOLDOWN_SECONDS, Controls
 from shiftboss.engine.job import JobRow
+from shiftboss.engine.lanes import Lane, Shares
 from shiftboss.engine.outcomes import Admitted
-from shiftboss.ledger.ledger import NoLedger, Unopened
-from shiftboss.ledger.upkeep import open_batch
 from shiftboss.runtime.agreement import under_strictest_caps
-from shiftboss.runtime.alerts import alert_exhausted
 from shiftboss.runtime.services import Services
 from shiftboss.settings.team import SUPERVISOR, Team
-from shiftboss.store import batches, fleet, holdups, jobs, line, spending, tables, transitions
+from shiftboss.states import Blocker, Holdup
+from shiftboss.store import backlog, batches, fleet, holdups, jobs, spending, tables, transitions
 from shiftboss.store.database import Database
-from shiftboss.tracing.jobs import report_endings
+from shiftboss.telemetry.jobs import report_endings
+from shiftboss.util.crash_points import reach
+from shiftboss.util.names import EVERYTHING, agent_queue, owners, parts, target
 from shiftboss_orchestrator.estimates import full_cost
 
 MOST_PER_TURN = 32
@@ -47,7 +46,7 @@ class Wait:
 
 
 @dataclass
-class Scene:
+class Snapshot:
     """The fleet at the start of a turn, with the jobs that were chosen since."""
 
     now: float
@@ -75,16 +74,20 @@ class Room:
     """One moving job for each slot keeps the slots busy and the queues short."""
 
     def __init__(
-        self, services: Services, scene: Scene, shares: Shares, *, unlimited: bool
+        self, services: Services, snapshot: Snapshot, shares: Shares, *, unlimited: bool
     ) -> None:
-        self._services, self._scene, self._shares = services, scene, shares
+        self._services, self._snapshot, self._shares = services, snapshot, shares
         self._unlimited = unlimited
-        self._at_once = max([FEWEST_AT_ONCE, *scene.slots.values()])
+        self._at_once = max([FEWEST_AT_ONCE, *snapshot.slots.values()])
         # Jobs of a team whose model is down take no room from other teams.
         teams = services.settings.all_teams.values()
         down = {team.name for team in teams if self._outage(team)}
-        self._becalmed = sum(job.team in down and job.id in scene.moving for job in scene.running)
-        failing = (job for job in scene.running if job.id in scene.failing and job.team not in down)
+        self._in_outage = sum(
+            job.team in down and job.id in snapshot.moving for job in snapshot.running
+        )
+        failing = (
+            job for job in snapshot.running if job.id in snapshot.failing and job.team not in down
+        )
         self._failing = Counter((job.tenant, job.batch) for job in failing)
 
     def wait_of(self, lane: Lane) -> Wait | None:
@@ -93,19 +96,19 @@ class Room:
             message = f"No supervisor has the team {lane.team}. Put it back in the settings."
             return Wait(Holdup(Blocker.WORKER, message))
         planner = target(agent=SUPERVISOR), target(model=team.supervisor.model)
-        if pause := self._scene.controls.pause_of(*planner, *owners(lane.tenant, lane.batch)):
+        if pause := self._snapshot.controls.pause_of(*planner, *owners(lane.tenant, lane.batch)):
             return Wait(pause)
         return None if self._unlimited else self._team_wait(team) or self._crowd_wait(lane)
 
     def _team_wait(self, team: Team) -> Wait | None:
-        scene = self._scene
-        running = (job.id for job in scene.running if job.team == team.name)
+        snapshot = self._snapshot
+        running = (job.id for job in snapshot.running if job.team == team.name)
         queues = [agent_queue(name) for name in team.specialists]
-        if not any(queue in scene.slots for queue in queues):
+        if not any(queue in snapshot.slots for queue in queues):
             full = len(list(running)) >= WITH_NO_WORKER
             return Wait(holdups.unserved(queues[0])) if full else None
         if outage := self._outage(team):
-            full = len(scene.moving.intersection(running)) >= WHILE_A_MODEL_IS_DOWN
+            full = len(snapshot.moving.intersection(running)) >= WHILE_A_MODEL_IS_DOWN
             return Wait(outage) if full else None
         return None
 
@@ -118,7 +121,7 @@ class Room:
         own, others = self._shares.by_tenant[tenant], len(self._shares.by_tenant.keys() - {tenant})
         is_short = not own or (others and own < self._at_once // (others + 1))
         most = 2 * self._at_once if is_short else self._at_once
-        busy = len(self._scene.moving) - self._becalmed - self._failing.total()
+        busy = len(self._snapshot.moving) - self._in_outage - self._failing.total()
         busy += self._failing[tenant, lane.batch] if lane.batch else 0
         crowded = busy >= most or own >= self._at_once + MOST_STALLED
         return Wait() if crowded else None
@@ -127,8 +130,8 @@ class Room:
         """One of the team's models is down, with all its failovers, and is still being probed."""
         down = {
             model: breaker
-            for model, breaker in self._scene.controls.breakers.items()
-            if breaker.down and breaker.until + 2 * LONGEST_COOLDOWN_SECONDS > self._scene.now
+            for model, breaker in self._snapshot.controls.breakers.items()
+            if breaker.down and breaker.until + 2 * LONGEST_COOLDOWN_SECONDS > self._snapshot.now
         }
         for model in sorted(team.models & down.keys()):
             if all(choice in down for choice in self._services.models.choices(model)):
@@ -153,9 +156,9 @@ class History:
         if len(self._known.get(key, ())) < FULL_HISTORY:
             with self._db.read() as conn:
                 if owner:
-                    ids = line.finished_ahead(conn, FULL_HISTORY, before=before, **owner)
+                    ids = backlog.finished_ahead(conn, FULL_HISTORY, before=before, **owner)
                 else:
-                    ids = line.recently_finished(conn, FULL_HISTORY)
+                    ids = backlog.recently_finished(conn, FULL_HISTORY)
             self._known[key] = list(_spends(self._db, ids).values())
         return self._known[key]
 
@@ -164,9 +167,13 @@ class Money:
     """Lasts one turn, and reads nothing until a job under a cap asks to start."""
 
     def __init__(
-        self, services: Services, scene: Scene, history: History, first_jobs: Mapping[Lane, int]
+        self,
+        services: Services,
+        snapshot: Snapshot,
+        history: History,
+        first_jobs: Mapping[Lane, int],
     ) -> None:
-        self._services, self._scene, self._history = services, scene, history
+        self._services, self._snapshot, self._history = services, snapshot, history
         self._first_jobs = first_jobs
         self._caps: dict[Lane, list[SharedCap]] = {}
         self._earmarks: dict[SharedCap, Earmarks] = {}
@@ -194,8 +201,10 @@ class Money:
 
     def _refuse(self, cap: SharedCap, job: JobRow, *, hopeless: bool) -> Wait:
         """It is a holdup, unless running jobs may yet leave enough."""
-        if hopeless or self._scene.moving.isdisjoint(each.id for each in self._running_under(cap)):
-            alert_exhausted(self._services, cap, job.id)
+        if hopeless or self._snapshot.moving.isdisjoint(
+            each.id for each in self._running_under(cap)
+        ):
+            alert_exhausted(self._services.db, self._services.settings, cap, job.id)
             return self._full.setdefault(cap, Wait(cap.holdup))
         return self._full.setdefault(cap, Wait(for_money=True))
 
@@ -206,8 +215,8 @@ class Money:
 
     def _caps_of(self, lane: Lane) -> list[SharedCap]:
         if lane not in self._caps:
-            budget, scene = self._services.settings.budget, self._scene
-            caps = shared_caps(budget, scene.controls, scene.now, self._targets(lane))
+            budget, snapshot = self._services.settings.budget, self._snapshot
+            caps = shared_caps(budget, snapshot.controls, snapshot.now, self._targets(lane))
             with self._services.db.read() as conn:
                 limit = batches.cap_of(conn, lane.tenant, lane.batch)
             self._caps[lane] = caps + batch_caps(lane.tenant, lane.batch, limit)
@@ -215,11 +224,11 @@ class Money:
 
     def _running_under(self, cap: SharedCap) -> list[JobRow]:
         """Paused jobs keep no earmark, or they would lock others out of money that nobody uses."""
-        paused = self._scene.controls.paused
-        lanes = {job.lane for job in self._scene.running}
+        paused = self._snapshot.controls.paused
+        lanes = {job.lane for job in self._snapshot.running}
         lanes = {x for x in lanes if paused.isdisjoint(owners(x.tenant, x.batch))}
         under = {x for x in lanes if cap.target in (*self._targets(x), *owners(x.tenant, x.batch))}
-        return [job for job in self._scene.running if job.lane in under]
+        return [job for job in self._snapshot.running if job.lane in under]
 
     def _read_earmarks(self, cap: SharedCap, lane: Lane) -> Earmarks | None:
         """Jobs are read before the ledger, so no call that ends in between is missed."""
@@ -248,7 +257,7 @@ class Money:
         if len(alike) >= FEWEST_ALIKE:
             return usual_cost(alike)
         team = self._services.settings.all_teams.get(lane.team)
-        return full_cost(team, self._services.models, self._scene.controls) if team else 0
+        return full_cost(team, self._services.models, self._snapshot.controls) if team else 0
 
 
 def _spends(db: Database, job_ids: Collection[str]) -> defaultdict[str, Counter[str]]:
@@ -275,21 +284,21 @@ class Admission:
         """Start the jobs that may start now. Returns whether there may be room for more."""
         with self._services.db.read() as conn:
             turn, known = holdups.read_admission(conn)
-            lanes = line.lanes(conn, only=self._only)
-        scene = Scene.read(self._services.db) if lanes else None
-        chosen, held = self._choose(lanes, scene) if scene else ([], {})
+            lanes = backlog.lanes(conn, only=self._only)
+        snapshot = Snapshot.read(self._services.db) if lanes else None
+        chosen, held = self._choose(lanes, snapshot) if snapshot else ([], {})
         if self._only:
             held |= {lane: holdup for lane, holdup in known.items() if lane not in lanes}
         if chosen or held != known:
-            self._start(chosen, turn, held, scene.controls if scene else Controls())
+            self._start(chosen, turn, held, snapshot.controls if snapshot else Controls())
         return len(chosen) == MOST_PER_TURN
 
-    def _choose(self, lanes: dict[Lane, int], scene: Scene) -> tuple[list[JobRow], Held]:
+    def _choose(self, lanes: dict[Lane, int], snapshot: Snapshot) -> tuple[list[JobRow], Held]:
         if self._only:  # the other jobs may have no fleet, and keep their earmarks for ever
-            scene.running.clear()
-        shares = Shares((job.lane for job in scene.running), self._last_served)
-        room = Room(self._services, scene, shares, unlimited=bool(self._only))
-        money = Money(self._services, scene, self._history, first_jobs=lanes)
+            snapshot.running.clear()
+        shares = Shares((job.lane for job in snapshot.running), self._last_served)
+        room = Room(self._services, snapshot, shares, unlimited=bool(self._only))
+        money = Money(self._services, snapshot, self._history, first_jobs=lanes)
         fronts: dict[Lane, deque[JobRow]] = {}
         chosen: list[JobRow] = []
         held: Held = {}
@@ -299,7 +308,7 @@ class Admission:
                 return wait
             if lane not in fronts:
                 with self._services.db.read() as conn:
-                    fronts[lane] = deque(line.front(conn, lane, MOST_PER_TURN, only=self._only))
+                    fronts[lane] = deque(backlog.front(conn, lane, MOST_PER_TURN, only=self._only))
             if not fronts[lane]:
                 return Wait()
             return money.earmark(fronts[lane][0]) or fronts[lane].popleft()
@@ -310,7 +319,7 @@ class Admission:
                 found = next_of(lane)
                 if isinstance(found, JobRow):
                     chosen.append(found)
-                    scene.add(found)
+                    snapshot.add(found)
                     shares.add(lane)
                     self._last_served[lane.tenant] = time.monotonic()
                     break

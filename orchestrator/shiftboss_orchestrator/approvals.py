@@ -7,23 +7,22 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from shiftboss.core.approvals import ApprovalKind, Choice, Petition
-from shiftboss.core.graph import Subtask
-from shiftboss.core.reading import parse
-from shiftboss.core.schemas import Misfit, check_fit
-from shiftboss.core.text import clip
-from shiftboss.documents import Approval, Event
-from shiftboss.engine.outcomes import Decided, Reviewed
+from shiftboss.api_types import Approval, Decision, Event
+from shiftboss.engine.graph import Subtask
+from shiftboss.engine.outcomes import ApprovalRequest, Decided, Reviewed
 from shiftboss.errors import Conflict, InvalidRequest
-from shiftboss.inputs import Decision
 from shiftboss.runtime.work import Work
+from shiftboss.states import ApprovalKind, Choice
 from shiftboss.store import approvals, steps, transitions, views
+from shiftboss.util.json_reading import parse
+from shiftboss.util.json_schema import Misfit, check_fit
+from shiftboss.util.text import clip
 
 TAKE_AN_OUTPUT = (ApprovalKind.ESCALATION, ApprovalKind.SUBTASK)
 
 
 def consult(work: Work) -> Reviewed:
-    """The step in which a person says whether a subtask may start, or what becomes of a failed one."""
+    """A person says whether a subtask may start, or what becomes of a failed one."""
     subtask, inputs = work.subtask, work.inputs
     about = {
         "task": work.request["task"],
@@ -34,20 +33,20 @@ def consult(work: Work) -> Reviewed:
         about["output_schema"] = schema
     if reason := work.step.input.get("reason"):
         attempts = _attempts(work.read(views.events_of_subtask, subtask.id))
-        petition = _escalation(about, reason, attempts, subtask.id)
+        approval_request = _escalation(about, reason, attempts, subtask.id)
     else:
-        petition = _go_ahead(about, inputs)
-    [ruling] = work.ask_people(petition)
-    files = petition.details.get("best_files", []) if ruling.output is None else []
+        approval_request = _go_ahead(about, inputs)
+    [ruling] = work.ask_people(approval_request)
+    files = approval_request.details.get("best_files", []) if ruling.output is None else []
     if ruling.decision == Choice.APPROVE and ruling.output is None:
-        ruling = replace(ruling, output=petition.details.get("best_output"))
+        ruling = replace(ruling, output=approval_request.details.get("best_output"))
     return Reviewed(ruling, files)
 
 
-def _go_ahead(about: dict[str, Any], inputs: Sequence[Subtask]) -> Petition:
+def _go_ahead(about: dict[str, Any], inputs: Sequence[Subtask]) -> ApprovalRequest:
     summary = f"{about['agent']} is to start on: {clip(about['instruction'], 160)}"
     details = about | {"inputs": {each.id: each.output for each in inputs}}
-    return Petition(
+    return ApprovalRequest(
         "approval", ApprovalKind.SUBTASK, summary, details, (Choice.APPROVE, Choice.DENY)
     )
 
@@ -70,7 +69,7 @@ def _attempts(events: Sequence[Event]) -> list[dict[str, Any]]:
 
 def _escalation(
     about: dict[str, Any], reason: dict[str, str], attempts: list[dict[str, Any]], id: str
-) -> Petition:
+) -> ApprovalRequest:
     usable = [each for each in attempts if each["subtask"] == id and not each.get("malformed")]
     best = max(reversed(usable), key=lambda each: each["score"] or 0, default=None)
     summary = f"{about['agent']} could not finish. {clip(reason['message'], 200)}"
@@ -80,10 +79,10 @@ def _escalation(
         "best_output": best["output"] if best else None,
         "best_files": best.get("files", []) if best else [],
     }
-    return Petition("approval", ApprovalKind.ESCALATION, summary, about | details)
+    return ApprovalRequest("approval", ApprovalKind.ESCALATION, summary, about | details)
 
 
-def decide(conn: Connection, id: str, decision: Decision, *, by: str) -> Approval:
+def take_decision(conn: Connection, id: str, decision: Decision, *, by: str) -> Approval:
     """The same decision again changes nothing. It needs only SQL: the sweeper wakes the step."""
     written = decision.model_dump(mode="json", exclude_none=True)
     job = transitions.lock_job(conn, approvals.read_row(conn, id).job_id)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from shiftboss.core.controls import Controls
-from shiftboss.core.money import Cost, dollars, to_usd
-from shiftboss.core.plan import Plan, PlannedSubtask
+from shiftboss.api_types import PlannedSubtask
+from shiftboss.engine.controls import Controls
+from shiftboss.engine.plans import Plan
 from shiftboss.llm.models import Models
 from shiftboss.llm.reserves import (
     BYTES_PER_OUTPUT_TOKEN,
@@ -16,6 +16,7 @@ from shiftboss.llm.reserves import (
 from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Agent, Team
 from shiftboss.store import spending
+from shiftboss.util.money import Cost, dollars, to_usd
 
 USUAL_OUTPUT_TOKENS, USUAL_VERDICT_TOKENS = 400, 100
 USUAL_CALLS_WITH_TOOLS = 3
@@ -80,7 +81,7 @@ def full_cost(team: Team, models: Models, controls: Controls) -> int:
     """Micro-dollars for a job of the usual shape, if every call writes as much as it may."""
 
     def call(model: str, output_tokens: int) -> int:
-        return models.get(model).dearest(USUAL_PROMPT_TOKENS, output_tokens, controls)
+        return models.get(model).highest_cost(USUAL_PROMPT_TOKENS, output_tokens, controls)
 
     def subtask(agent: Agent) -> int:
         judge = team.judge(agent.validation)
@@ -96,11 +97,11 @@ def _subtask(work: Work, team: Team, agent: Agent, subtask: PlannedSubtask, comm
     size = common + size_of(subtask.instruction, agent.prompt)
     prompt = size // BYTES_PER_OUTPUT_TOKEN + len(subtask.depends_on) * USUAL_OUTPUT_TOKENS
     output = min(agent.max_tokens_per_call, USUAL_OUTPUT_TOKENS)
-    if agent.team:  # its plan, and one subtask for its dearest agent
+    if agent.team:  # its plan, and one subtask for its most expensive agent
         inner = team.nested[agent.team]
         each = (_subtask(work, inner, member, subtask, common) for member in inner.agents)
-        dearest = max(each, key=lambda cost: cost.micro_usd)
-        calls = [worst_case(work, inner.supervisor.model, prompt, output), dearest]
+        most = max(each, key=lambda cost: cost.micro_usd)
+        calls = [worst_case(work, inner.supervisor.model, prompt, output), most]
     else:
         calls = [worst_case(work, agent.model, prompt, output)]
         calls *= USUAL_CALLS_WITH_TOOLS if agent.tools else 1

@@ -17,22 +17,20 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection
 
-from shiftboss.core.approvals import ApprovalKind
-from shiftboss.core.caps import shared_caps
-from shiftboss.core.controls import Controls
-from shiftboss.core.money import to_usd
-from shiftboss.core.periods import Period
-from shiftboss.core.series import Recovery, Series, Total
-from shiftboss.core.states import UNFINISHED, Blocker, JobStatus, ReasonCode
-from shiftboss.core.targets import EVERYTHING, target
-from shiftboss.llm.types import Fault
+from shiftboss.budget.caps import shared_caps
+from shiftboss.engine.controls import Controls
+from shiftboss.engine.series import Recovery, Series, Total
+from shiftboss.llm.types import ErrorKind
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import SUPERVISOR
+from shiftboss.states import UNFINISHED, ApprovalKind, Blocker, JobStatus, ReasonCode
 from shiftboss.store import approvals, fleet, holdups, jobs
-from shiftboss.store.call_totals import BUCKETS
 from shiftboss.store.database import Database
 from shiftboss.store.fleet import FleetState
+from shiftboss.store.totals import BUCKETS
 from shiftboss.store.totals import read as read_totals
+from shiftboss.util.money import Period, to_usd
+from shiftboss.util.names import EVERYTHING, target
 from shiftboss_orchestrator import scaling
 
 MEDIA_TYPE = "text/plain; version=0.0.4"
@@ -146,7 +144,7 @@ def _of_models(settings: Settings, controls: Controls, totals: Totals) -> Iterat
     in_flight = _part_of(totals, Total.IN_FLIGHT, product(models))
     yield _gauge("calls_in_flight", "Requests that await a reply.", ("model",), in_flight)
     yield _durations(models, totals)
-    errors = _part_of(totals, Total.FAULTS, product(models, Fault))
+    errors = _part_of(totals, Total.FAULTS, product(models, ErrorKind))
     yield _counter("provider_errors", "Requests that brought no reply.", ("model", "fault"), errors)
     tripped = {model for model, breaker in controls.breakers.items() if breaker.down}
     down: dict[Labels, int] = {(model,): int(model in tripped) for model in models}

@@ -4,18 +4,22 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from sqlalchemy import Connection
+
+from shiftboss.api_types import NewSlots, Queue, Scaled, ScaledWorker
+from shiftboss.budget.caps import shared_caps
 from shiftboss.celery import BROKER_ERRORS, SET_SLOTS, Broker
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
-from shiftboss.core.states import Blocker, StepState
-from shiftboss.core.targets import EVERYTHING, owners, target
-from shiftboss.documents import Queue, Scaled, ScaledWorker
+from shiftboss.engine.lanes import Lane
 from shiftboss.errors import Unavailable
-from shiftboss.inputs import NewSlots
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import SUPERVISOR
+from shiftboss.states import Blocker, StepState
 from shiftboss.store import batches, demand, fleet, holdups
 from shiftboss.store.database import Database
-from shiftboss_orchestrator.operating import check_names
+from shiftboss.store.demand import StepGroup
+from shiftboss.store.fleet import FleetState
+from shiftboss.util.names import EVERYTHING, SUPERVISOR_QUEUE, agent_queue, owners, target
+from shiftboss_orchestrator.fleet_control import check_names
 
 CALLS_PER_REFUSAL = 10  # with fewer running for each step that backs off, the provider is the limit
 WAKE_BY_THEMSELVES = (None, Blocker.PROVIDER)
@@ -27,14 +31,16 @@ def read_queues(conn: Connection, settings: Settings) -> list[Queue]:
     It reads SQL alone, so it is right with no worker and no Redis.
     """
     state, processes = fleet.read_state(conn), fleet.live_processes(conn)
-    piles = demand.piles(conn, eased_at=state.controls.eased_at)
-    wanted = _WantedSlots(conn, settings, state, piles).by_queue()
+    step_groups = demand.step_groups(conn, eased_at=state.controls.eased_at)
+    wanted = _WantedSlots(conn, settings, state, step_groups).by_queue()
     workers = Counter(queue for process in processes for queue in process.queues)
     named = [SUPERVISOR_QUEUE, *map(agent_queue, settings.agent_names)]
-    others = sorted({*workers, *(pile.queue for pile in piles)}.difference(named))
+    others = sorted({*workers, *(pile.queue for pile in step_groups)}.difference(named))
 
     def queue(name: str) -> Queue:
-        ready = [pile for pile in piles if pile.queue == name and pile.state == StepState.READY]
+        ready = [
+            pile for pile in step_groups if pile.queue == name and pile.state == StepState.READY
+        ]
         oldest = min((pile.since for pile in ready), default=state.now)
         return Queue(
             name=name,
@@ -56,12 +62,16 @@ class _WantedSlots:
     """
 
     def __init__(
-        self, conn: Connection, settings: Settings, state: FleetState, piles: Sequence[Pile]
+        self,
+        conn: Connection,
+        settings: Settings,
+        state: FleetState,
+        step_groups: Sequence[StepGroup],
     ) -> None:
         self._settings, self._controls, self._now = settings, state.controls, state.now
         self._agents = {agent_queue(name): name for name in settings.agent_names}
-        self._piles: defaultdict[tuple[str, str], list[Pile]] = defaultdict(list)
-        for pile in piles:
+        self._piles: defaultdict[tuple[str, str], list[StepGroup]] = defaultdict(list)
+        for pile in step_groups:
             self._piles[pile.queue, pile.lane.team].append(pile)
         running, queued = demand.running_by_lane(conn), demand.backlog(conn)
         self._capped = {lane for lane in {*running, *queued} if self._has_cap(conn, lane)}
@@ -80,8 +90,8 @@ class _WantedSlots:
 
     def by_queue(self) -> Counter[str]:
         wanted: Counter[str] = Counter()
-        for (queue, team), piles in self._piles.items():
-            wanted[queue] += self._for_team(queue, team, piles)
+        for (queue, team), step_groups in self._piles.items():
+            wanted[queue] += self._for_team(queue, team, step_groups)
         for team, count in self._coming.items():
             if not self._started[team]:  # nothing is known of its jobs but that they need plans
                 queue = SUPERVISOR_QUEUE
@@ -89,11 +99,11 @@ class _WantedSlots:
                 wanted[queue] += 1 if limited else count
         return wanted
 
-    def _for_team(self, queue: str, team: str, piles: Sequence[Pile]) -> int:
-        running = sum(pile.count for pile in piles if pile.state == StepState.RUNNING)
+    def _for_team(self, queue: str, team: str, step_groups: Sequence[StepGroup]) -> int:
+        running = sum(pile.count for pile in step_groups if pile.state == StepState.RUNNING)
         waiting = [
             pile
-            for pile in piles
+            for pile in step_groups
             if pile.state != StepState.RUNNING and not self._paused(queue, pile.lane)
         ]
         # One slot keeps a worker there for the steps that wake.
@@ -103,7 +113,9 @@ class _WantedSlots:
         if self._throttled(queue, team) or _is_refused(waiting, running):
             return max(running, least)
         unfunded = {pile.lane for pile in waiting if self._lacks_money(pile, running)}
-        free = [p for p in piles if p.lane not in unfunded and not self._paused(queue, p.lane)]
+        free = [
+            p for p in step_groups if p.lane not in unfunded and not self._paused(queue, p.lane)
+        ]
         ready = sum(pile.count for pile in free if pile.state == StepState.READY)
         busy = sum(pile.count for pile in free if pile.state != StepState.PARKED)
         # Queued jobs are taken to need this queue as much as the running ones do.
@@ -113,7 +125,7 @@ class _WantedSlots:
             wanted = min(wanted, 2 * running)
         return max(wanted, least)
 
-    def _lacks_money(self, pile: Pile, running: int) -> bool:
+    def _lacks_money(self, pile: StepGroup, running: int) -> bool:
         """Steps that have woken are taken at their last word, until some of them get to run."""
         if pile.state == StepState.READY and running:
             return False
@@ -155,7 +167,7 @@ class _WantedSlots:
         return True
 
 
-def _is_refused(waiting: Sequence[Pile], running: int) -> bool:
+def _is_refused(waiting: Sequence[StepGroup], running: int) -> bool:
     """Steps stand in line for a rate limit, or many back off after a provider's errors."""
     backing_off = sum(
         pile.count

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from shiftboss.core.controls import Controls
-from shiftboss.core.money import to_micro
-from shiftboss.core.plan import UnsoundPlan, check_plan
-from shiftboss.core.targets import DEFAULT
-from shiftboss.documents import BatchReceipt, Receipt
+from shiftboss.api_types import BatchReceipt, BatchRequest, JobRequest, Receipt
+from shiftboss.engine.controls import Controls
+from shiftboss.engine.plans import InvalidPlan, check_plan
 from shiftboss.errors import InvalidRequest
-from shiftboss.ids import new_id
-from shiftboss.inputs import BatchRequest, JobRequest
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Team
-from shiftboss.store import batches, fleet, intake
+from shiftboss.store import backlog, batches, fleet
+from shiftboss.store.backlog import Taken
 from shiftboss.store.database import Database
-from shiftboss.store.intake import Taken
+from shiftboss.util.ids import new_id
+from shiftboss.util.money import to_micro
+from shiftboss.util.names import DEFAULT
 from shiftboss_orchestrator.webhooks import check_url
 
 
@@ -29,7 +28,7 @@ def check_request(request: JobRequest, settings: Settings) -> Team:
     if request.plan is not None:
         try:
             check_plan(request.plan, team)
-        except UnsoundPlan as error:
+        except InvalidPlan as error:
             raise InvalidRequest(f"plan: {error}") from None
     if request.webhook_url:
         check_url(request.webhook_url, settings.webhooks)
@@ -69,7 +68,7 @@ def submit_batch(
 def earlier_name(conn: Connection, requests: Sequence[JobRequest], tenant: str) -> str | None:
     """A request that is sent again gets the name that it got the first time."""
     keys = [request.idempotency_key or "" for request in requests]
-    known = intake.by_key(conn, tenant, keys)
+    known = backlog.by_key(conn, tenant, keys)
     name, *others = {known[key].batch if key in known else None for key in keys}
     return None if others else name
 
@@ -81,7 +80,7 @@ def _add(
     tenant: str,
     batch: str | None,
 ) -> list[Taken]:
-    taken = intake.add_jobs(conn, requests, tenant, batch)
+    taken = backlog.add_jobs(conn, requests, tenant, batch)
     if any(job.is_new for job in taken):
-        intake.check_backlog(conn, tenant, settings.fleet.max_backlog)
+        backlog.check_backlog(conn, tenant, settings.fleet.max_backlog)
     return taken

@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 from redis import RedisError
 
-from shiftboss.core.states import StepKind
 from shiftboss.runtime.services import Services
+from shiftboss.states import StepKind
 from shiftboss.store import totals
-from shiftboss.store.outages import DatabaseBroken, DatabaseDown
+from shiftboss.store.database import DatabaseBroken, DatabaseDown
 from shiftboss_orchestrator.admission import Admission
 from shiftboss_orchestrator.approvals import consult
 from shiftboss_orchestrator.steps.plan import plan
 from shiftboss_orchestrator.steps.synthesize import synthesize
 from shiftboss_orchestrator.steps.validate import validate
 from shiftboss_orchestrator.sweeper import Sweeper
-from shiftboss_orchestrator.webhooks.courier import Courier
+from shiftboss_orchestrator.webhooks import WebhookSender
 
 HANDLERS = {
     StepKind.PLAN: plan,
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 def start_background_loops(services: Services, *, only: str | None = None) -> None:
     """With `only`, admit and recover that one job, and leave the backlog alone."""
     admission, sweeper = Admission(services, only=only), Sweeper(services, only=only)
-    webhooks = Courier(services.db, services.settings.webhooks, only)
+    webhooks = WebhookSender(services.db, services.settings.webhooks, only)
 
     def admit() -> None:
         if not admission.admit():

@@ -4,18 +4,18 @@ import logging
 import time
 from collections.abc import Sequence
 
-from shiftboss.core.series import Recovery
-from shiftboss.crash_points import reach
+from shiftboss.budget.rebuilding import rebuild_if_stale, reconcile
 from shiftboss.engine.job import Step
 from shiftboss.engine.outcomes import Overdue
-from shiftboss.ledger.upkeep import rebuild_if_stale, reconcile
+from shiftboss.engine.series import Recovery
 from shiftboss.runtime.agreement import compare_terms
 from shiftboss.runtime.failing_batches import lift_idle_pauses, pause_failing_batches
 from shiftboss.runtime.services import Services
 from shiftboss.store import fleet, jobs, recovery, tables, totals, transitions
 from shiftboss.store.recovery import Unclaimed
 from shiftboss.store.steps import touch_late
-from shiftboss.tracing.jobs import report_endings
+from shiftboss.telemetry.jobs import report_endings
+from shiftboss.util.crash_points import reach
 
 log = logging.getLogger(__name__)
 

@@ -16,13 +16,12 @@ import httpx2
 import standardwebhooks
 
 from shiftboss.errors import InvalidRequest
-from shiftboss.http_client import AddressRefused, Dialer, basic_auth, target_of
-from shiftboss.settings.hosts import is_allowed, is_plainly_private, is_public
 from shiftboss.settings.schema import Webhooks
-from shiftboss.settings.webhooks import target_problem
+from shiftboss.settings.urls import is_allowed, is_obviously_private, is_public, webhook_url_problem
 from shiftboss.store import outbox
 from shiftboss.store.database import Database, DatabaseDown
 from shiftboss.store.outbox import Webhook
+from shiftboss.util.http_client import AddressRefused, Dialer, basic_auth, target_of
 
 log = logging.getLogger(__name__)
 
@@ -188,7 +187,7 @@ def check_url(url: str, webhooks: Webhooks) -> None:
             "webhook_url cannot be used, as the fleet has no secret to sign webhooks with. "
             "Set webhooks.secret in its settings, or leave webhook_url out."
         )
-    if problem := target_problem(url, webhooks.allow_hosts):
+    if problem := webhook_url_problem(url, webhooks.allow_hosts):
         raise InvalidRequest(f"webhook_url {problem}")
     try:
         httpx2.URL(url)
@@ -199,5 +198,5 @@ def check_url(url: str, webhooks: Webhooks) -> None:
 def may_dial(host: str, address: str, webhooks: Webhooks) -> bool:
     """`address` is what the URL's `host` has just resolved to."""
     return is_allowed(host, webhooks.allow_hosts) or (
-        is_public(address) and not is_plainly_private(host)
+        is_public(address) and not is_obviously_private(host)
     )

@@ -19,11 +19,11 @@ from kombu.exceptions import KombuError
 from kombu.transport.redis import Channel
 from redis import RedisError
 
-from shiftboss.core.queues import SUPERVISOR_QUEUE
-from shiftboss.core.states import StepKind
 from shiftboss.engine.job import Step
-from shiftboss.ids import inner_id
-from shiftboss.redis_client import connect, connection_options
+from shiftboss.states import StepKind
+from shiftboss.store.redis_client import connect, connection_options
+from shiftboss.util.ids import inner_id
+from shiftboss.util.names import SUPERVISOR_QUEUE
 
 log = logging.getLogger(__name__)
 

@@ -1,5 +1,9 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
+import shlex
+from importlib.metadata import requires
+from typing import Literal
+
 
 class ShiftbossError(Exception):
     """The base of every error that Shiftboss raises on purpose."""
@@ -73,3 +77,14 @@ class Unavailable(ShiftbossError):
 
     code = "unavailable"
     http_status = 503
+
+
+def how_to_install(extra: Literal["otel", "postgres", "tools"]) -> str:
+    """It ends with a command to copy, so put it last in a message.
+
+    The command names the extra's own packages. `.[tools]` would work only in a clone, and
+    `shiftboss[tools]` could send an installer to PyPI, where that name is not ours.
+    """
+    listed = (each.partition(";") for each in requires("shiftboss") or ())
+    packages = [name.strip() for name, _, marker in listed if extra in shlex.split(marker)]
+    return f"Install the {extra} extra: pip install {shlex.join(packages)}"

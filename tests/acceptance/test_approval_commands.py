@@ -13,15 +13,14 @@ from pathlib import Path
 import pytest
 
 from shiftboss import Approval, AsyncClient, Client, Conflict, InvalidRequest, NotFound
-from shiftboss.documents import Record, Trial
-from shiftboss.inputs import Decision
+from shiftboss.api_types import Decision, Record, Trial
 from shiftboss.settings.loader import load_settings
 from shiftboss.store import approvals
 from shiftboss.store.database import Database
 from shiftboss_ops.cli.fleet_commands import compare_canary
 from shiftboss_ops.cli.role_commands import _served
 from shiftboss_ops.demo import on_small_model
-from shiftboss_orchestrator import deciding
+from shiftboss_orchestrator.approvals import take_decision
 from tests.support import user_tools
 from tests.support.fleet import Fleet, clean_environment, team_settings
 from tests.support.forks import SHIFTBOSS
@@ -339,7 +338,7 @@ def test_run_asks_at_the_terminal_while_other_subtasks_go_on(shell, meter):
         wait_for(lambda: len(pending()) == 4, "both of the writer's subtasks to escalate")
         assert run.screen.text == before, "nothing is drawn over the question"
         with db.transaction() as conn:
-            deciding.decide(conn, first, Decision(decision="deny"), by="Kim")
+            take_decision(conn, first, Decision(decision="deny"), by="Kim")
         run.expect(r"someone else has decided.*denied by Kim")
         for keys in "write\nOne.\n\nTwo.\n.\n", "deny\nNot so.\n", "\x04":
             run.expect(r"later\? ")

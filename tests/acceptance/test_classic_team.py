@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from shiftboss.folders import prepare_data_dir
 from shiftboss.settings.loader import load_settings
+from shiftboss.util.files import prepare_data_dir
 from tests.support.collector import PROMPTLY, Collector
 from tests.support.fleet import Fleet, micro_usd
 from tests.support.waiting import wait_for

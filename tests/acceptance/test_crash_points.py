@@ -7,8 +7,8 @@ from typing import NamedTuple, get_args
 import httpx2
 import pytest
 
-from shiftboss.crash_points import Point
 from shiftboss.store import schema
+from shiftboss.util.crash_points import Point
 from tests.support import user_tools
 from tests.support.audit import audit
 from tests.support.bench import agent

@@ -9,7 +9,7 @@ from threading import Event
 import pytest
 from fastapi.testclient import TestClient
 
-from shiftboss.inputs import MOST_VALUES
+from shiftboss.api_types import MOST_VALUES
 from shiftboss_orchestrator.api.app import make_app
 from shiftboss_orchestrator.api.dependencies import Dependencies
 from tests.support.stage import meter, running_fleet, subtask  # noqa: F401

@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing
 import pytest
 from kombu.exceptions import OperationalError
 
+from shiftboss.budget.ledger import Ledger
 from shiftboss.celery import Broker
 from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.ledger.ledger import Ledger
-from shiftboss.redis_client import check_redis, check_suitable
 from shiftboss.store.database import Database
+from shiftboss.store.redis_client import check_redis, check_suitable
 from shiftboss_ops import redis_claim
 from shiftboss_ops.doctor import run_checks
 from shiftboss_ops.startup import prepared_database, storage

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import delete, update
 
-from shiftboss.core.states import JobStatus, ReasonCode
+from shiftboss.states import JobStatus, ReasonCode
 from shiftboss.store import keys
 from shiftboss.store.tables import api_keys, artifacts
 from tests.support import user_tools

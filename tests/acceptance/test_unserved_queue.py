@@ -1,5 +1,4 @@
-from shiftboss.messages import list_key
-
+from shiftboss.celery import list_key
 from tests.support.waiting import wait_for
 
 

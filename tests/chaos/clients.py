@@ -109,7 +109,7 @@ class Person(Persistent):
 
     def _decide(self, order, approval):
         subtask = approval["subtask"]
-        left = order.petitions.get(subtask, ())[self._asked[order.name, subtask] :]
+        left = order.approval_requests.get(subtask, ())[self._asked[order.name, subtask] :]
         self._asked[order.name, subtask] += 1
         body = _body(left[0] if left else "deny", subtask)
         self.busy = True

@@ -5,10 +5,9 @@ import time
 from contextlib import contextmanager
 from functools import partial
 
-from shiftboss.messages import PRIORITY_STEPS, list_key
-
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.celery import PRIORITY_STEPS, list_key
 from shiftboss.store.tables import calls
+from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue
 from tests.support.audit import call_rows
 
 LEASE_SECONDS = 3

@@ -54,7 +54,9 @@ def no_decision_is_lost(run, cases):
             if row.pending_since is not None:
                 yield f"{case.name} left approval {row.id} pending."
         asked = Counter(row.subtask_id for row in case.approvals)
-        due = Counter({about: len(choices) for about, choices in case.order.petitions.items()})
+        due = Counter(
+            {about: len(choices) for about, choices in case.order.approval_requests.items()}
+        )
         if asked != due:
             yield f"{case.name} asked for {dict(asked)} approvals, and not {dict(due)}."
         stored = {row.id: row.decision for row in case.approvals}

@@ -47,7 +47,7 @@ class Order:
         return []
 
     @property
-    def petitions(self):
+    def approval_requests(self):
         """For each subtask, or None for the plan: the choice at each approval that it asks for."""
         return {}
 
@@ -106,7 +106,7 @@ class PlanApproval(Order):
         return self.subtasks if "deny" in self.choices else []
 
     @property
-    def petitions(self):
+    def approval_requests(self):
         return {None: self.choices}
 
     def _plans(self):
@@ -127,7 +127,7 @@ class SubtaskApproval(Order):
         return ["t1"] if "deny" in self.choices else []
 
     @property
-    def petitions(self):
+    def approval_requests(self):
         return {"t1": self.choices}
 
     @property
@@ -141,7 +141,7 @@ class Escalation(Order):
     team = "escalating"
 
     @property
-    def petitions(self):
+    def approval_requests(self):
         return dict.fromkeys(self.subtasks, self.choices)
 
     def _attempts(self):
@@ -164,7 +164,7 @@ class ToolApproval(Order):
     team = "gated"
 
     @property
-    def petitions(self):
+    def approval_requests(self):
         again = tuple(choice for choice in self.choices if choice != "approve")
         return dict.fromkeys(self.subtasks, self.choices + again * self.reject)
 

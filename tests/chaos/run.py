@@ -10,7 +10,7 @@ from random import Random
 
 import httpx2
 
-from shiftboss.core.states import UNFINISHED
+from shiftboss.states import UNFINISHED
 from shiftboss.store.jobs import count_jobs
 from tests.chaos.clients import Person, Submitter
 from tests.chaos.faults import FAULTS, LEASE_SECONDS, draw_faults

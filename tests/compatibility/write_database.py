@@ -16,11 +16,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from shiftboss_orchestrator.admission.admission import Admission
-
-from shiftboss import crash_points
 from shiftboss.store import keys, totals
 from shiftboss.store.fleet import report_gone
+from shiftboss.util import crash_points
+from shiftboss_orchestrator.admission import Admission
 from tests.support.bench import agent
 from tests.support.by_hand import ByHand
 from tests.support.fleet import Fleet, merged, team_settings

@@ -1,14 +1,14 @@
 from contextlib import closing
 
 import pytest
-from shiftboss.store.dispatch import start_attempt
 from shiftboss.store.transition import transition
-from shiftboss_orchestrator.admission.admission import Admission
 
-from shiftboss.core.levels import Level
-from shiftboss.inputs import BatchRequest, CapTarget, JobRequest
+from shiftboss.api_types import BatchRequest, CapTarget, JobRequest
+from shiftboss.engine.graph import Level
+from shiftboss.engine.progress import start_attempt
 from shiftboss.store import jobs, recovery, views
-from shiftboss_orchestrator.operating import set_cap
+from shiftboss_orchestrator.admission import Admission
+from shiftboss_orchestrator.fleet_control import set_cap
 from shiftboss_orchestrator.submitting import submit, submit_batch
 from tests.support.by_hand import ByHand
 

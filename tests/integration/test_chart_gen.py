@@ -8,8 +8,8 @@ import matplotlib
 import pytest
 from PIL import Image, ImageColor
 
+from shiftboss.api_types import ToolContext
 from shiftboss.settings.schema import ToolSettings
-from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools.chart_gen import COLOURS, ChartGen
 from shiftboss_workers.tools.tool import Entry, Invocation, ToolError
 

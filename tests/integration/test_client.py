@@ -26,8 +26,8 @@ from shiftboss import (
     Unauthorized,
     Unavailable,
 )
+from shiftboss.api_types import LARGEST_BODY
 from shiftboss.client import connection
-from shiftboss.inputs import LARGEST_BODY
 from tests.support.clients import connect as connect
 
 KEY = "sb_0123456789abcdef"

@@ -8,16 +8,15 @@ import psycopg
 import pytest
 from sqlalchemy import select, text, update
 
-from shiftboss.core.caps import batch_caps
-from shiftboss.inputs import BatchRequest, CapTarget, JobRequest
-from shiftboss.runtime.alerts import warn
+from shiftboss.api_types import BatchRequest, CapTarget, JobRequest
+from shiftboss.budget.alerts import warn
+from shiftboss.budget.caps import batch_caps
 from shiftboss.runtime.work import Work
 from shiftboss.store import batches, schema, tables, views
-from shiftboss.store.database import Database, patiently
-from shiftboss.store.outages import DatabaseBroken, DatabaseDown
+from shiftboss.store.database import Database, DatabaseBroken, DatabaseDown, patiently
 from shiftboss.store.steps import Lease
 from shiftboss_orchestrator import sweeper
-from shiftboss_orchestrator.operating import set_cap
+from shiftboss_orchestrator.fleet_control import set_cap
 from shiftboss_orchestrator.submitting import submit_batch
 from tests.support.by_hand import ByHand
 from tests.support.relay import Relay

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from shiftboss.inputs import Decision
+from shiftboss.api_types import Decision
 from shiftboss.store import approvals, views
 from shiftboss.testing import ScriptedReply
-from shiftboss_orchestrator import deciding
 from shiftboss_orchestrator.api.fleet_routes import agent_reports
+from shiftboss_orchestrator.approvals import take_decision
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.by_hand import ByHand
 from tests.support.fleet import Fleet, merged
@@ -46,7 +46,7 @@ class Example(ByHand):
         """Returns the one pending approval, and the job as it is afterwards."""
         with self.db.transaction() as conn:
             [asked] = approvals.pending(conn)
-            deciding.decide(conn, asked.id, Decision(decision="approve"), by="a test")
+            take_decision(conn, asked.id, Decision(decision="approve"), by="a test")
         Sweeper(self.services).tick()
         return asked, self.finish(self.id)
 

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from shiftboss.api_types import ToolContext
 from shiftboss.errors import ConfigError
 from shiftboss.settings.schema import ToolSettings
-from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import document_retrieval
 from shiftboss_workers.tools.document_passages import PASSAGE_CHARS, read_passages
 from shiftboss_workers.tools.document_retrieval import DocumentRetrieval

@@ -4,16 +4,15 @@ import random
 from contextlib import closing
 
 import pytest
+from shiftboss.core.graph import Extent
 from sqlalchemy import delete, update
 
-from shiftboss.core.graph import Extent, next_moves
-from shiftboss.core.levels import Level
-from shiftboss.core.plan import PlannedSubtask
-from shiftboss.core.states import SubtaskStatus
-from shiftboss.inputs import JobRequest
+from shiftboss.api_types import JobRequest, PlannedSubtask
+from shiftboss.engine.graph import Level, next_moves
+from shiftboss.states import SubtaskStatus
 from shiftboss.store import schema, subtasks, tables
+from shiftboss.store.backlog import add_jobs
 from shiftboss.store.database import Database
-from shiftboss.store.intake import add_jobs
 
 IDS = ("t", "t1", "é 1.-", "t/t", "t/t1", "t1/t", "t1/t/t", "é 1.-/1")
 LEVELS = [Level(None, parent=parent) for parent in (None, "t", "t1", "t1/t", "é 1.-")]

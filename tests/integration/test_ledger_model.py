@@ -16,9 +16,9 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from shiftboss.core.caps import UNLIMITED
-from shiftboss.core.money import Cost
-from shiftboss.ledger.ledger import Account, Aside, Held, Hold, Ledger, NoLedger, Refused
+from shiftboss.budget.caps import UNLIMITED
+from shiftboss.budget.ledger import Account, Held, Hold, Ledger, NoLedger, Refused, SubtaskReserve
+from shiftboss.util.money import Cost
 
 JOBS, SHARED, SUBTASKS = ("job:a:0", "job:b:0"), ("day:d:fleet", "day:d:agent:x"), "pq"
 SCOPES = JOBS + SHARED
@@ -29,7 +29,7 @@ scope_lists = st.builds(
     lambda job, shared: [job, *SHARED[:shared]], st.sampled_from(JOBS), st.integers(0, 2)
 )
 asides = st.builds(
-    Aside,
+    SubtaskReserve,
     st.sampled_from(SUBTASKS),
     costs,
     st.none() | st.lists(st.sampled_from(SUBTASKS), unique=True),
@@ -209,7 +209,9 @@ def test_deferring_to_all_counts_each_other_subtask_of_the_job_and_no_more(redis
 
         def fits(subtask, room, job=JOBS[0]):
             hold = Hold(next(ids), NOTHING, [job], "lease", 1.5, False)
-            reply = ledger.hold(hold, {job: Cost(room, room)}, Aside(subtask, Cost(5, 5), None))
+            reply = ledger.hold(
+                hold, {job: Cost(room, room)}, SubtaskReserve(subtask, Cost(5, 5), None)
+            )
             return reply == Held(1)
 
         assert fits("elsewhere", 0, JOBS[1])
@@ -223,7 +225,7 @@ def test_asides_are_forgotten_with_their_account_and_no_sooner(redis_server):
         ledger.load(1, {}, [])
         empty = set(redis_server.client.hkeys(ledger.key))
         hold = Hold("c", Cost(3, 3), [JOBS[0]], "lease", 1.5, False)
-        ledger.hold(hold, {}, Aside("p", Cost(5, 5), None))
+        ledger.hold(hold, {}, SubtaskReserve("p", Cost(5, 5), None))
 
         ledger.forget(ledger.contents()[0], [])
         assert redis_server.client.hexists(ledger.key, f"asides:{JOBS[0]}")
@@ -237,7 +239,9 @@ def test_asides_are_forgotten_with_their_account_and_no_sooner(redis_server):
 def test_refused_subtask_keeps_its_aside_until_it_has_to_wait(redis_server, defer_to, keeps):
     def hold(id, amount, subtask, aside, defer_to):
         held = Hold(id, Cost(amount, 0), [JOBS[0]], "lease", 1.5, False)
-        return ledger.hold(held, {JOBS[0]: Cost(10, 10)}, Aside(subtask, Cost(aside, 0), defer_to))
+        return ledger.hold(
+            held, {JOBS[0]: Cost(10, 10)}, SubtaskReserve(subtask, Cost(aside, 0), defer_to)
+        )
 
     with closing(Ledger(redis_server.url, "model")) as ledger:
         ledger.load(1, {}, [])

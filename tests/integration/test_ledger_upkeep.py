@@ -11,25 +11,24 @@ from shiftboss.store.transition import transition
 from shiftboss_orchestrator.admission.starting import start_job
 from sqlalchemy import event
 
-from shiftboss import crash_points
-from shiftboss.core.money import Cost
-from shiftboss.core.periods import Period
-from shiftboss.core.states import Blocker, CallState
-from shiftboss.engine.outcomes import Park, Superseded
-from shiftboss.inputs import JobRequest
-from shiftboss.ledger.ledger import Account, NoLedger
-from shiftboss.ledger.upkeep import books, rebuild_if_stale, reconcile
+from shiftboss.api_types import JobRequest
+from shiftboss.budget.ledger import Account, NoLedger
+from shiftboss.budget.rebuilding import books, rebuild_if_stale, reconcile
+from shiftboss.engine.outcomes import Park
 from shiftboss.llm.context import FRAMING_TOKENS, Fitted
 from shiftboss.llm.hold import take_hold
 from shiftboss.llm.types import Request
 from shiftboss.runtime.services import Services
-from shiftboss.runtime.work import Work
+from shiftboss.runtime.work import Superseded, Work
+from shiftboss.states import Blocker, CallState
 from shiftboss.store import calls, recovery, schema
+from shiftboss.store.backlog import add_jobs
 from shiftboss.store.fleet import save_team
-from shiftboss.store.intake import add_jobs
 from shiftboss.store.spending import by_tenant
 from shiftboss.store.steps import Lease
-from shiftboss_orchestrator.steering import cancel
+from shiftboss.util import crash_points
+from shiftboss.util.money import Cost, Period
+from shiftboss_orchestrator.job_control import cancel
 from tests.support.audit import audit, call_rows
 from tests.support.waiting import wait_for
 

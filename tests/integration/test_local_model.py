@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from shiftboss.errors import Unavailable
-from shiftboss.programs import cache_folder
+from shiftboss.util.programs import cache_folder
 from shiftboss_ops.embedded.local_model import local_model
 from tests.support.model_hub import REPO, model_hub
 from tests.support.waiting import wait_for

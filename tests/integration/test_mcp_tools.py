@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from shiftboss.api_types import ToolContext
 from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.settings.schema import ToolSettings
-from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import mcp_connection
 from shiftboss_workers.tools.mcp_connection import LAUNCHER
 from shiftboss_workers.tools.mcp_tools import McpTools

@@ -7,14 +7,14 @@ from contextlib import ExitStack, closing
 import pytest
 from sqlalchemy import event, func, insert, select, text, update
 
-from shiftboss.core.periods import Period
-from shiftboss.core.states import CallState
-from shiftboss.inputs import CapTarget, JobRequest, Target
+from shiftboss.api_types import CapTarget, JobRequest, Target
+from shiftboss.states import CallState
 from shiftboss.store import tables, totals
 from shiftboss.store.database import now
 from shiftboss.store.pruning import prune
 from shiftboss.testing import ScriptedReply
-from shiftboss_orchestrator import operating
+from shiftboss.util.money import Period
+from shiftboss_orchestrator import fleet_control
 from shiftboss_orchestrator.metrics import scrape
 from shiftboss_orchestrator.submitting import submit
 from shiftboss_orchestrator.sweeper import Sweeper
@@ -173,7 +173,7 @@ def test_gauges_show_what_waits_and_name_no_job_or_batch(new_bench):
     asking = bench.run("payer")
     bench.begin("writer", "writer")
     submit(bench.db, settings, JobRequest(task="Later."))
-    operating.pause(bench.db, settings, Target(tenant="acme", batch="june"))
+    fleet_control.pause(bench.db, settings, Target(tenant="acme", batch="june"))
 
     seen = bench.look()
 
@@ -195,7 +195,7 @@ def test_budgets_agree_with_the_budget_report_and_forget_past_periods(new_bench)
     month = {"max_cost_usd": 9, "per_agent_usd": {"writer": 4}, "per_tenant_usd": {"*": 2}}
     bench = new_bench(budget={"month": month})
     settings = bench.services.settings
-    operating.set_cap(bench.db, settings, CapTarget(period="month", tenant="idle"), 1)
+    fleet_control.set_cap(bench.db, settings, CapTarget(period="month", tenant="idle"), 1)
     bench.add_calls(3)
     bench.add_calls(2, tenant=odd, state=CallState.UNCONFIRMED)
     bench.add_calls(10, ago=40 * 86_400, seconds=1000)
@@ -203,7 +203,7 @@ def test_budgets_agree_with_the_budget_report_and_forget_past_periods(new_bench)
     seen = bench.look()
 
     with bench.db.read() as conn:
-        report = operating.budget_report(conn, settings, Period.MONTH)
+        report = fleet_control.budget_report(conn, settings, Period.MONTH)
     balances = {("fleet", ""): report, ("agent", "writer"): report.agents["writer"]}
     balances |= {("tenant", name): report.tenants[name] for name in ("acme", "idle", odd)}
     for (scope, name), balance in balances.items():

@@ -5,11 +5,11 @@ import json
 import pytest
 from sqlalchemy import update
 
+from shiftboss.api_types import Target
 from shiftboss.errors import Conflict, InvalidRequest
-from shiftboss.inputs import Target
 from shiftboss.store.tables import jobs
 from shiftboss.testing import ScriptedReply, ScriptedToolCall
-from shiftboss_orchestrator import operating
+from shiftboss_orchestrator import fleet_control
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.attended import HUMAN, begin, bench_with, clear, team
 from tests.support.audit import audit
@@ -335,10 +335,10 @@ def test_decision_outlasts_a_cancel_that_comes_before_it_is_acted_on(bench):
 @pytest.mark.parametrize("agents", [("guarded", "clerk"), ("clerk", "guarded")])
 def test_job_that_a_pause_also_holds_is_blocked_on_the_pause(bench, agents):
     paused = bench.db, bench.services.settings, Target(agent="staffed.clerk")
-    operating.pause(*paused)
+    fleet_control.pause(*paused)
     try:
         job = bench.finish(begin(bench, "staffed", *agents).id)
     finally:
-        operating.unpause(*paused)
+        fleet_control.unpause(*paused)
 
     assert (job.status, job.blocked_on) == ("running", "pause")

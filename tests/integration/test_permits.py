@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from shiftboss.ledger.ledger import Ledger
+from shiftboss.budget.ledger import Ledger
 
 
 class Calls:

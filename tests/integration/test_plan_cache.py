@@ -1,11 +1,11 @@
 """The same task may reuse a plan that succeeded."""
 
 import pytest
-from shiftboss_orchestrator.admission.admission import Admission
 
-from shiftboss.inputs import JobRequest
+from shiftboss.api_types import JobRequest
 from shiftboss.runtime.services import Services
 from shiftboss.settings.loader import load_settings
+from shiftboss_orchestrator.admission import Admission
 from shiftboss_orchestrator.submitting import submit
 from tests.support.bench import Run, in_turn, open_bench, score
 from tests.support.stage import subtask

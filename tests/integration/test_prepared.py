@@ -6,7 +6,7 @@ import pytest
 from shiftboss.store.prepared import Prepared
 from sqlalchemy import bindparam, exc, insert, select, text, update
 
-from shiftboss.core.states import StepKind
+from shiftboss.states import StepKind
 from shiftboss.store import libpq, schema
 from shiftboss.store.database import Database, DatabaseDown
 from shiftboss.store.tables import configs

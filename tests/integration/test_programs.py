@@ -9,9 +9,9 @@ import tarfile
 
 import pytest
 
-from shiftboss import programs
 from shiftboss.errors import Unavailable
-from shiftboss.programs import cache_folder, find_program
+from shiftboss.util import programs
+from shiftboss.util.programs import cache_folder, find_program
 
 FETCH = """
 import sys

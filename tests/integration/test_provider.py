@@ -14,7 +14,7 @@ import pytest
 
 from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.llm.provider import ModelServer
-from shiftboss.llm.types import Fault, Payload, Reply, Schema, ToolCall, Usage
+from shiftboss.llm.types import ErrorKind, Payload, Reply, Schema, ToolCall, Usage
 from shiftboss.settings.providers import Provider
 from shiftboss.testing import ScriptedModel
 
@@ -191,11 +191,11 @@ def test_responses_request_has_tool_calls_and_results_as_items(provider, raw):
 @pytest.mark.parametrize(
     ("act", "fault", "billed", "wait"),
     [
-        (respond(429, {}, retry_after=3), Fault.BUSY, False, 3),
-        (respond(500, {}, x_should_retry="true"), Fault.DOWN, False, None),
-        (respond(307, {}, location="/v2/chat/completions"), Fault.LOCKED_OUT, False, None),
-        (respond(200, CHAT, content_encoding="gzip"), Fault.DOWN, True, None),
-        (hang_up, Fault.DOWN, True, None),
+        (respond(429, {}, retry_after=3), ErrorKind.BUSY, False, 3),
+        (respond(500, {}, x_should_retry="true"), ErrorKind.DOWN, False, None),
+        (respond(307, {}, location="/v2/chat/completions"), ErrorKind.LOCKED_OUT, False, None),
+        (respond(200, CHAT, content_encoding="gzip"), ErrorKind.DOWN, True, None),
+        (hang_up, ErrorKind.DOWN, True, None),
     ],
 )
 def test_a_failing_request_is_sent_once(provider, raw, act, fault, billed, wait):
@@ -217,7 +217,7 @@ def test_endless_trickle_ends_at_the_deadline(provider, opening, billed, seconds
     server = provider(OK, trickle(opening), OK, timeout_seconds=timeout_seconds)
     assert server.send(ASK, seconds=30) == HELLO
     failure = server.send(ASK, seconds=seconds)
-    assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, billed)
+    assert (failure.fault, failure.maybe_billed) == (ErrorKind.DOWN, billed)
     assert server.send(ASK, seconds=30) == HELLO
 
 
@@ -229,7 +229,7 @@ def test_request_that_was_never_wholly_sent_is_not_billed(provider, raw, deaf_po
         huge = replace(ASK, messages=[{"role": "user", "content": "x" * 30_000_000}])
         stuck = server.send(huge, seconds=1)
     for failure in (refused, too_late, stuck):
-        assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, False)
+        assert (failure.fault, failure.maybe_billed) == (ErrorKind.DOWN, False)
     assert "hunter22" not in refused.message
     assert not raw.seen
 
@@ -254,7 +254,7 @@ def test_connection_is_reused_until_the_server_closes_it(provider, raw, monkeypa
 def test_refused_field_is_left_out_for_that_model_only(provider, raw, message, field):
     server = provider(refuse(message), OK, OK)
     failure = server.send(ASK, seconds=30)
-    assert (failure.fault, failure.retry_after, failure.maybe_billed) == (Fault.BUSY, 0, False)
+    assert (failure.fault, failure.retry_after, failure.maybe_billed) == (ErrorKind.BUSY, 0, False)
     server.send(ASK, seconds=30)
     server.send(replace(ASK, model="m2"), seconds=30)
     assert [field in seen.body for seen in raw.seen] == [True, False, True]
@@ -295,20 +295,23 @@ def test_tools_go_without_reasoning_where_chat_takes_them_only_so(provider, raw)
         server.send(payload, seconds=30)
     assert [seen.body.get("reasoning_effort") for seen in raw.seen] == [None, "none", None]
     wanted = server.send(replace(IN_A_LOOP, reasoning_effort="high"), seconds=30)
-    assert wanted.fault is Fault.BAD_REQUEST and "kind: openai" in wanted.message
+    assert wanted.fault is ErrorKind.BAD_REQUEST and "kind: openai" in wanted.message
 
 
 def test_error_that_quotes_a_task_teaches_nothing_that_lasts(provider, raw):
     quoting = refuse("Cannot answer: is this temperature unsupported?")
     server = provider(quoting, quoting, OK)
-    assert [server.send(ASK, seconds=30).fault for _ in range(2)] == [Fault.BUSY, Fault.BAD_REQUEST]
+    assert [server.send(ASK, seconds=30).fault for _ in range(2)] == [
+        ErrorKind.BUSY,
+        ErrorKind.BAD_REQUEST,
+    ]
     server.send(ASK, seconds=30)
     assert raw.seen[2].body["temperature"] == 0.5
 
 
 def test_openai_is_always_told_the_tier(provider, raw):
     server = provider(refuse("Unsupported service_tier."), OK, kind="openai", api="chat")
-    assert server.send(ASK, seconds=30).fault is Fault.BAD_REQUEST
+    assert server.send(ASK, seconds=30).fault is ErrorKind.BAD_REQUEST
     server.send(ASK, seconds=30)
     assert raw.seen[1].body["service_tier"] == "default"
 
@@ -338,7 +341,7 @@ def test_reply_that_streams_unasked_is_no_reply_and_may_have_been_billed(provide
         )
 
     failure = provider(stream).send(ASK, seconds=30)
-    assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, True)
+    assert (failure.fault, failure.maybe_billed) == (ErrorKind.DOWN, True)
     assert "stream" not in raw.seen[0].body
 
 
@@ -346,7 +349,7 @@ def test_the_output_limit_is_never_given_up(provider):
     both = refuse("max_tokens and max_completion_tokens are not supported.")
     server = provider(refuse("max_tokens above 16 is not supported."), both, both)
     faults = [server.send(ASK, seconds=30).fault for _ in range(3)]
-    assert faults == [Fault.BAD_REQUEST, Fault.BUSY, Fault.BAD_REQUEST]
+    assert faults == [ErrorKind.BAD_REQUEST, ErrorKind.BUSY, ErrorKind.BAD_REQUEST]
 
 
 def test_keyless_server_gets_nothing_from_the_openai_variables(provider, raw, monkeypatch):
@@ -370,7 +373,7 @@ def test_proxy_that_refuses_the_tunnel_leaves_the_call_unbilled(provider, raw, m
     monkeypatch.setenv("https_proxy", f"http://{raw.host}")
     monkeypatch.setenv("no_proxy", "")
     failure = provider(respond(403, {}), base_url=f"https://{raw.host}/v1").send(ASK, seconds=30)
-    assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, False)
+    assert (failure.fault, failure.maybe_billed) == (ErrorKind.DOWN, False)
     assert raw.seen[0].path == raw.host
     assert KEY not in str(raw.seen[0].headers)
 
@@ -383,7 +386,7 @@ def test_half_a_surrogate_pair_in_a_prompt_is_replaced(provider, raw):
 @pytest.mark.parametrize("settings", [{"api_key": "se\ncret"}, {"api_key": "s\u00e9cret"}])
 def test_unusable_setting_is_named_and_nothing_is_sent(provider, raw, settings):
     server, setting = provider(**settings), f"providers.acme.{next(iter(settings))}"
-    assert server.send(ASK, seconds=30).fault is Fault.LOCKED_OUT
+    assert server.send(ASK, seconds=30).fault is ErrorKind.LOCKED_OUT
     with pytest.raises(ConfigError, match=setting):
         server.check()
     assert not raw.seen

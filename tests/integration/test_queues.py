@@ -4,11 +4,11 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 import pytest
-from shiftboss_orchestrator.admission.admission import Admission
 
-from shiftboss.inputs import BatchRequest, CapTarget, JobQuery, Target
+from shiftboss.api_types import BatchRequest, CapTarget, JobQuery, Target
 from shiftboss.store import fleet, jobs, steps, views
-from shiftboss_orchestrator import operating, queue_report
+from shiftboss_orchestrator import fleet_control, scaling
+from shiftboss_orchestrator.admission import Admission
 from shiftboss_orchestrator.submitting import submit_batch
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.by_hand import ByHand
@@ -111,11 +111,11 @@ def test_a_pause_asks_for_no_slots_until_it_is_lifted(new_yard, whom):
     yard.add(12)
     ids = yard.plan()
 
-    yard.operate(operating.pause, Target(**whom))
+    yard.operate(fleet_control.pause, Target(**whom))
     yard.attempt(ids[:3])
     assert (yard.queue().depth, yard.wanted) == (5, 0)
 
-    yard.operate(operating.unpause, Target(**whom))
+    yard.operate(fleet_control.unpause, Target(**whom))
     Sweeper(yard.services).tick()
     assert yard.wanted == 12
 
@@ -128,13 +128,13 @@ def test_a_lifted_pause_holds_nothing_up_before_a_supervisor_has_looked(new_yard
     yard = new_yard()
     yard.add(1)
     running = yard.plan()
-    yard.operate(operating.pause, Target())
+    yard.operate(fleet_control.pause, Target())
     yard.attempt(running)
     yard.add(2)
     Admission(yard.services).admit()
     assert blocked_on() == ["pause"] * 3
 
-    yard.operate(operating.unpause, Target())
+    yard.operate(fleet_control.unpause, Target())
 
     assert blocked_on() == [None] * 3
 
@@ -142,12 +142,12 @@ def test_a_lifted_pause_holds_nothing_up_before_a_supervisor_has_looked(new_yard
 def test_a_backlog_that_was_paused_asks_for_a_supervisor_once_the_pause_is_lifted(new_yard):
     yard = new_yard()
     yard.add(3)
-    yard.operate(operating.pause, Target())
+    yard.operate(fleet_control.pause, Target())
     assert yard.plan() == []
     yard.serve()
     assert yard.queue("supervisor").wanted_slots == 0
 
-    yard.operate(operating.unpause, Target())
+    yard.operate(fleet_control.unpause, Target())
 
     assert yard.queue("supervisor").wanted_slots == 3
 
@@ -159,7 +159,7 @@ def test_one_tenants_pause_leaves_the_others_asking(new_yard):
     yard.plan()
     yard.add(20, "acme")
 
-    yard.operate(operating.pause, Target(tenant="acme"))
+    yard.operate(fleet_control.pause, Target(tenant="acme"))
 
     assert yard.wanted == 2
 
@@ -194,7 +194,7 @@ def test_a_cap_that_is_used_up_asks_for_no_more_slots_until_it_is_raised(new_yar
     yard = new_yard(database)
     yard.add(12)
     ids = yard.plan()
-    set_cap = partial(yard.operate, operating.set_cap, CapTarget(agent="writer"))
+    set_cap = partial(yard.operate, fleet_control.set_cap, CapTarget(agent="writer"))
 
     set_cap(0)
     yard.attempt(ids)

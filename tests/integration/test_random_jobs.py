@@ -8,7 +8,7 @@ import random
 
 import pytest
 
-from shiftboss.core.states import StepState
+from shiftboss.states import StepState
 from tests.support.attended import HUMAN, NO_RETRY, begin, bench_with, clear, nested, team
 from tests.support.audit import audit
 from tests.support.bench import agent, call, calling, score

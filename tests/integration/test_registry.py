@@ -6,11 +6,11 @@ from statistics import mean
 import pytest
 from sqlalchemy import delete, update
 
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
-from shiftboss.inputs import Target
+from shiftboss.api_types import Target
 from shiftboss.store import fleet
 from shiftboss.store.tables import marks
-from shiftboss_orchestrator import operating
+from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue
+from shiftboss_orchestrator import fleet_control
 from shiftboss_orchestrator.api.fleet_routes import agent_reports
 from tests.support.bench import agent, in_turn, open_bench, score
 from tests.support.stage import subtask
@@ -67,7 +67,7 @@ def serve(bench, but=None):
 
 
 def pause(bench, **whom):
-    operating.pause(bench.db, bench.services.settings, Target(**whom))
+    fleet_control.pause(bench.db, bench.services.settings, Target(**whom))
 
 
 def trip(bench, model):

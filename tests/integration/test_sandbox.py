@@ -14,9 +14,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from shiftboss.api_types import ToolContext
 from shiftboss.errors import ConfigError
 from shiftboss.settings.schema import ToolSettings
-from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import sandbox
 from shiftboss_workers.tools.python_exec import PythonExec
 from shiftboss_workers.tools.sandbox import RunResult, run_python

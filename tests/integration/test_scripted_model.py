@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from shiftboss.llm.provider import ModelServer
-from shiftboss.llm.types import Fault, Payload, Reply, Schema, Usage
+from shiftboss.llm.types import ErrorKind, Payload, Reply, Schema, Usage
 from shiftboss.settings.providers import Provider
 from shiftboss.testing import ScriptedModel, ScriptedReply, ScriptedToolCall
 from tests.support.meter import FEEDBACK, Meter
@@ -111,7 +111,7 @@ def test_blocked_call_is_on_the_bill_and_does_not_keep_the_server_open():
 def test_error_in_a_script_fails_the_test_that_uses_it():
     with pytest.raises(ZeroDivisionError), ScriptedModel(lambda call: 1 / 0) as model:
         outcome = ask(model)
-    assert outcome.fault is Fault.BAD_REQUEST
+    assert outcome.fault is ErrorKind.BAD_REQUEST
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_meter_bills_a_held_call_in_full_while_others_pass():
 def test_meter_fails_one_model_until_it_recovers():
     with Meter() as meter:
         meter.fail(503, model="m1")
-        assert ask(meter).fault is Fault.DOWN
+        assert ask(meter).fault is ErrorKind.DOWN
         assert ask(meter, model="m2").text
         meter.recover()
         assert ask(meter).text
@@ -171,7 +171,7 @@ def test_meter_fails_one_model_until_it_recovers():
 def test_meter_plays_the_faults_of_real_servers():
     with Meter() as meter:
         assert "billing" in ask(meter, "[[job=a quirk=quota]]").message
-        assert ask(meter, "[[job=b quirk=error200]]").fault is Fault.BUSY
+        assert ask(meter, "[[job=b quirk=error200]]").fault is ErrorKind.BUSY
         assert ask(meter, "[[job=b quirk=error200]]").text
         assert ask(meter, "[[job=c quirk=overrun]]", limit=200).usage.output_tokens == 600
         assert ask(meter, "[[job=d quirk=empty_final]]", system="You merge.").text == ""
@@ -249,6 +249,6 @@ def test_meter_bills_what_a_test_scripts():
     with Meter() as meter:
         meter.script = lambda call: replies.get(call.prompt)
         assert ask(meter, "Text") == Reply("Mine", False, Usage(1, 1))
-        assert ask(meter, "Down").fault is Fault.DOWN
+        assert ask(meter, "Down").fault is ErrorKind.DOWN
         assert ask(meter, "Other").text.startswith("<<result")
     assert (meter.prompts(), meter.calls()[0].micro_usd) == (["Text", "Other"], 13)

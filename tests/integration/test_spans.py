@@ -10,14 +10,15 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import update
 
-from shiftboss.inputs import Decision
+from shiftboss.api_types import Decision
 from shiftboss.settings.schema import Observability
 from shiftboss.store import approvals
 from shiftboss.store.tables import jobs
+from shiftboss.telemetry.exporter import _Session
+from shiftboss.telemetry.setup import start_tracing, stop_tracing
 from shiftboss.testing import ScriptedReply
-from shiftboss.tracing.exporter import _Session
-from shiftboss.tracing.setup import start_tracing, stop_tracing
-from shiftboss_orchestrator import deciding, steering
+from shiftboss_orchestrator import job_control
+from shiftboss_orchestrator.approvals import take_decision
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.bench import agent, call, calling, open_bench
 from tests.support.collector import Collector, assert_one_tree
@@ -140,7 +141,7 @@ def test_replayed_calls_make_no_new_spans(bench, tracing):
         run = bench.run("clerk", says=[ECHO, calling(call("add", a=1, b=2))])
         with bench.db.transaction() as conn:
             [asked] = approvals.pending(conn, job_id=run.id)
-            deciding.decide(conn, asked.id, Decision(decision="approve"), by="a test")
+            take_decision(conn, asked.id, Decision(decision="approve"), by="a test")
         assert run.skip_the_wait().finish().outcome == ("succeeded", None)
     assert_one_tree(collector.spans(run.id))
     runs = collector.spans(run.id, "invoke_agent")
@@ -168,7 +169,7 @@ def test_deadline_ends_the_trace_and_an_ending_that_is_undone_does_not(bench, tr
     with tracing() as collector:
         run = bench.begin("clerk")
         with pytest.raises(LookupError), bench.db.transaction() as conn:
-            steering.cancel(conn, run.id)
+            job_control.cancel(conn, run.id)
             raise LookupError
         with bench.db.write() as conn:
             conn.execute(update(jobs).where(jobs.c.id == run.id).values(deadline_at=1))

@@ -10,9 +10,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from shiftboss.api_types import ToolContext
 from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.settings.schema import ToolSettings
-from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools import sql_query
 from shiftboss_workers.tools.sql_query import Rows, SqlQuery
 from shiftboss_workers.tools.sql_read_only import Postgresql, Sqlite

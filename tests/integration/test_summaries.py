@@ -3,10 +3,10 @@
 import pytest
 from sqlalchemy import update
 
-from shiftboss import crash_points
 from shiftboss.store import recovery
 from shiftboss.store.tables import steps
 from shiftboss.testing import ScriptedReply
+from shiftboss.util import crash_points
 from tests.support.audit import call_rows
 from tests.support.bench import agent, in_turn, open_bench, score
 from tests.support.fleet import MODELS

@@ -14,7 +14,7 @@ from shiftboss.errors import ConfigError
 from shiftboss.llm.types import ToolCall
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Agent
-from shiftboss_workers.call_keys import CallKeys
+from shiftboss_workers.tool_calls import CallKeys
 from shiftboss_workers.tools.escalate import ESCALATE
 from shiftboss_workers.tools.tool import Invocation
 from shiftboss_workers.tools.toolbox import Toolbox

@@ -9,10 +9,9 @@ from shiftboss.store.transition import transition
 from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 
-from shiftboss.core.states import JobStatus, SubtaskStatus
-from shiftboss.engine.outcomes import Superseded
 from shiftboss.runtime.runner import perform
-from shiftboss.runtime.work import Work
+from shiftboss.runtime.work import Superseded, Work
+from shiftboss.states import JobStatus, SubtaskStatus
 from shiftboss.store import recovery, steps, subtasks, tables
 from shiftboss.store.database import DatabaseDown
 from shiftboss.store.steps import Lease

@@ -6,11 +6,11 @@ import json
 import pytest
 from celery import Celery, chord
 from celery.backends.base import DisabledBackend
-from shiftboss.messages import Message, list_key
+from shiftboss.messages import Message
 
-from shiftboss.celery import Broker
-from shiftboss.core.states import StepKind
-from shiftboss.store.steps import Step
+from shiftboss.celery import Broker, list_key
+from shiftboss.engine.job import Step
+from shiftboss.states import StepKind
 
 
 class Uncounted(DisabledBackend):

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from shiftboss.api_types import ToolContext
 from shiftboss.errors import ConfigError
 from shiftboss.settings.schema import ToolSettings
-from shiftboss.tool_context import ToolContext
 from shiftboss_workers.tools.tool import Entry, Invocation, ToolError
 from shiftboss_workers.tools.web_search import WebSearch
 from tests.support.search_stand_in import KEY, SearchStandIn, reply

@@ -20,7 +20,7 @@ import pytest
 
 from shiftboss.errors import Unavailable
 from shiftboss.llm.provider import ModelServer
-from shiftboss.llm.types import Fault, Payload, Reply, Usage
+from shiftboss.llm.types import ErrorKind, Payload, Reply, Usage
 from shiftboss.settings.providers import Provider
 from tests.support.stand_in import StandIn
 
@@ -178,7 +178,7 @@ def setenv(monkeypatch):
 
 
 def assert_unbilled(failure, words):
-    assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, False)
+    assert (failure.fault, failure.maybe_billed) == (ErrorKind.DOWN, False)
     assert words in failure.message
     assert KEY not in failure.message and "hunter" not in failure.message
 
@@ -231,7 +231,7 @@ def test_connection_that_has_rested_is_not_used_again(serve, provider, monkeypat
 def test_broken_reply_may_have_been_billed_and_is_not_asked_for_again(serve, send, response):
     server = serve(response, OK, hangs_up=True)
     failure = send(server.url)
-    assert (failure.fault, failure.maybe_billed, len(server.seen)) == (Fault.DOWN, True, 1)
+    assert (failure.fault, failure.maybe_billed, len(server.seen)) == (ErrorKind.DOWN, True, 1)
 
 
 @each({"plain": OK, "once unpacked": FRAMED["gzip"]})
@@ -258,7 +258,7 @@ def test_reply_may_be_as_large_as_its_output_limit_can_explain(serve, send):
 )
 def test_error_status_is_a_refusal_whatever_its_body(serve, send, response):
     failure = send(serve(response, hangs_up=True).url)
-    assert (failure.fault, failure.maybe_billed, failure.retry_after) == (Fault.BUSY, False, 3)
+    assert (failure.fault, failure.maybe_billed, failure.retry_after) == (ErrorKind.BUSY, False, 3)
 
 
 def test_compressed_refusal_is_quoted_without_the_key(serve, send):
@@ -270,9 +270,9 @@ def test_compressed_refusal_is_quoted_without_the_key(serve, send):
 @pytest.mark.parametrize(
     ("response", "fault", "billed"),
     [
-        (sized(b"Too large.", status=413), Fault.BAD_REQUEST, False),
-        (b"", Fault.DOWN, False),
-        (OK[:-1], Fault.DOWN, True),
+        (sized(b"Too large.", status=413), ErrorKind.BAD_REQUEST, False),
+        (b"", ErrorKind.DOWN, False),
+        (OK[:-1], ErrorKind.DOWN, True),
     ],
     ids=["refusal", "silence", "success"],
 )

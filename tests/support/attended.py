@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 from sqlalchemy import select, update
 
-from shiftboss.core.states import Blocker, StepState
-from shiftboss.inputs import Decision, JobFilter
+from shiftboss.api_types import Decision, JobFilter
+from shiftboss.states import Blocker, StepState
 from shiftboss.store import approvals, views
 from shiftboss.store.tables import steps
-from shiftboss_orchestrator import deciding, steering
+from shiftboss_orchestrator import job_control
+from shiftboss_orchestrator.approvals import take_decision
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support import user_tools
 from tests.support.bench import Run, agent, open_bench
@@ -60,7 +61,7 @@ def bench_with(tmp_path_factory, teams, **changes):
 def clear(bench):
     """Cancel what a test has left unfinished, so that it takes no room from the next."""
     for status in "queued", "running", "waiting":
-        steering.cancel_matching(bench.db, JobFilter(status=status))
+        job_control.cancel_matching(bench.db, JobFilter(status=status))
 
 
 def begin(bench, team, *agents, **options):
@@ -97,7 +98,7 @@ class Attended(Run):
     def decide(self, decision, approval=None, **fields):
         id, said = (approval or self.asked).id, Decision(decision=decision, **fields)
         with self.bench.db.transaction() as conn:
-            deciding.decide(conn, id, said, by="ada")
+            take_decision(conn, id, said, by="ada")
         return self
 
     def ready(self):

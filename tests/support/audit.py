@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import select
 
-from shiftboss.ledger.ledger import Ledger
+from shiftboss.budget.ledger import Ledger
 from shiftboss.store.fleet import read_state
 from shiftboss.store.tables import calls
 

@@ -4,16 +4,16 @@ import json
 from contextlib import closing, contextmanager
 from itertools import count
 
-from shiftboss_orchestrator.admission.admission import Admission
 from sqlalchemy import update
 
-from shiftboss.core.states import StepState
-from shiftboss.inputs import RequestBudget
+from shiftboss.api_types import RequestBudget
 from shiftboss.runtime.runner import run_step
+from shiftboss.states import StepState
 from shiftboss.store import views
 from shiftboss.store.tables import steps
 from shiftboss.testing import ScriptedReply, ScriptedToolCall
-from shiftboss_orchestrator import steering
+from shiftboss_orchestrator import job_control
+from shiftboss_orchestrator.admission import Admission
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support import user_tools
 from tests.support.by_hand import ByHand
@@ -137,11 +137,11 @@ class Run:
 
     def cancel(self):
         with self.bench.db.transaction() as conn:
-            steering.cancel(conn, self.id)
+            job_control.cancel(conn, self.id)
 
     def resume(self, **budget):
         with self.bench.db.transaction() as conn:
-            steering.resume(conn, self.id, RequestBudget(**budget) if budget else None)
+            job_control.resume(conn, self.id, RequestBudget(**budget) if budget else None)
         self.bench.services.broker.wake_admission()
         Admission(self.bench.services).admit()
         return self

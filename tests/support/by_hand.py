@@ -2,20 +2,21 @@
 
 import time
 
-from shiftboss_orchestrator.admission.admission import Admission
 from sqlalchemy import select
 
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
-from shiftboss.core.states import StepKind, StepState
-from shiftboss.core.terms import Terms
-from shiftboss.inputs import JobRequest
+from shiftboss.api_types import JobRequest
+from shiftboss.engine.controls import Terms
+from shiftboss.engine.job import Step
 from shiftboss.runtime.heartbeat import Heartbeat
 from shiftboss.runtime.runner import run_step
 from shiftboss.runtime.services import Services
+from shiftboss.states import StepKind, StepState
 from shiftboss.store import schema, views
 from shiftboss.store.fleet import report_alive
-from shiftboss.store.steps import STEP_COLUMNS, Step
+from shiftboss.store.steps import STEP_COLUMNS
 from shiftboss.store.tables import steps
+from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue
+from shiftboss_orchestrator.admission import Admission
 from shiftboss_orchestrator.submitting import submit
 from shiftboss_orchestrator.supervisor import HANDLERS
 from shiftboss_orchestrator.sweeper import Sweeper

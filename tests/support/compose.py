@@ -13,7 +13,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from shiftboss.programs import find_program
+from shiftboss.util.programs import find_program
 from tests.support import forks
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for

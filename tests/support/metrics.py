@@ -10,7 +10,7 @@ import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
-from shiftboss.programs import find_program
+from shiftboss.util.programs import find_program
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 

@@ -18,7 +18,7 @@ from platformdirs import site_cache_path
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from shiftboss.programs import fetch_package
+from shiftboss.util.programs import fetch_package
 from shiftboss_ops.embedded.redis_server import redis_program
 from tests.support.waiting import wait_for
 

@@ -1,7 +1,7 @@
 import pytest
 
-from shiftboss.core.answer import Ending, Subtask, conclude
-from shiftboss.core.states import JobStatus, Reason, ReasonCode, SubtaskStatus
+from shiftboss.engine.graph import Ending, Subtask, conclude
+from shiftboss.states import JobStatus, Reason, ReasonCode, SubtaskStatus
 
 REJECTED = Reason(ReasonCode.MAX_RETRIES, "It was rejected.")
 NO_MONEY = Reason(ReasonCode.BUDGET_EXCEEDED, "The money ran out.")

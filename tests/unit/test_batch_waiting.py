@@ -2,7 +2,7 @@ from itertools import chain, repeat
 
 import pytest
 
-from shiftboss.documents import Batch
+from shiftboss.api_types import Batch
 from shiftboss.errors import Unavailable
 from shiftboss_ops.batch_files import submit
 from shiftboss_ops.batch_files.submit import OUTAGE_SECONDS, exit_status, wait_for_batch

@@ -2,10 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from shiftboss.core.caps import own_caps, scopes_of, shared_caps
-from shiftboss.core.controls import Controls
-from shiftboss.core.money import Cost
+from shiftboss.budget.caps import own_caps, scopes_of, shared_caps
+from shiftboss.engine.controls import Controls
 from shiftboss.settings.schema import Budget
+from shiftboss.util.money import Cost
 
 NOW = datetime(2026, 12, 25, 9, 30, tzinfo=UTC).timestamp()
 TARGETS = ("fleet", "agent:writer", "tenant:default")

@@ -1,14 +1,12 @@
 import pytest
 
-from shiftboss.core.controls import (
-    EVERYTHING,
+from shiftboss.engine.controls import (
     FIRST_COOLDOWN_SECONDS,
     LONGEST_COOLDOWN_SECONDS,
     Controls,
     Overrun,
-    describe,
 )
-from shiftboss.core.targets import target
+from shiftboss.util.names import EVERYTHING, describe, target
 
 NOW = 1000
 WRITER, BIG = target(agent="writer"), target(model="big")

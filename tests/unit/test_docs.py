@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from standardwebhooks import Webhook
 from typer.main import get_command
 
-from shiftboss.inputs import JobRequest
+from shiftboss.api_types import JobRequest
 from shiftboss.settings.loader import load_settings
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Section, Validator

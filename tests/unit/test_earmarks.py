@@ -1,10 +1,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shiftboss.core.caps import UNLIMITED, SharedCap
-from shiftboss.core.earmarks import FIRST_JOBS, Earmarks, Prospect
-from shiftboss.core.money import Cost
-from shiftboss.core.periods import Period
+from shiftboss.budget.caps import UNLIMITED, SharedCap
+from shiftboss.budget.earmarks import FIRST_JOBS, Earmarks, Prospect
+from shiftboss.util.money import Cost, Period
 
 NEW_JOB = Prospect(cap=2000, spent={})
 USUAL = [{"fleet": 100, "agent:writer": 10}] * 50

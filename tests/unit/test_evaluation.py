@@ -10,18 +10,14 @@ from pathlib import Path
 import pytest
 from shiftboss.store.transition import transition
 
-from shiftboss.core.states import JobStatus
-from shiftboss.documents import Event, Job, Trace
+from shiftboss.api_types import Event, Job, JobRequest, Trace
 from shiftboss.errors import ConfigError, Conflict, InvalidRequest
-from shiftboss.inputs import JobRequest
 from shiftboss.settings.loader import load_built_in, load_settings
-from shiftboss_ops.evaluation.arms import lone_arm, team_arm
-from shiftboss_ops.evaluation.bench import open_bench
-from shiftboss_ops.evaluation.grading import Judged, grade
-from shiftboss_ops.evaluation.keys import Key, last_number
-from shiftboss_ops.evaluation.queries import same_rows
-from shiftboss_ops.evaluation.running import Run
-from shiftboss_ops.evaluation.statistics import best_threshold, mcnemar, paired_interval, wilson
+from shiftboss.states import JobStatus
+from shiftboss_ops.evaluation.arms import single_agent_arm, team_arm
+from shiftboss_ops.evaluation.grading import AnswerKey, Judged, grade, last_number, same_rows
+from shiftboss_ops.evaluation.report import best_threshold, mcnemar, paired_interval, wilson
+from shiftboss_ops.evaluation.runner import Run, open_fleet
 from shiftboss_ops.evaluation.suite import read_suite
 from tests.support.fleet import team_settings
 

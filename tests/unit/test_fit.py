@@ -1,9 +1,16 @@
 import pytest
 
-from shiftboss.core.caps import UNLIMITED, OwnCap, SharedCap
-from shiftboss.core.fit import FLOOR_TOKENS, Exhausted, Quote, crossed, largest_fit
-from shiftboss.core.money import Cost
-from shiftboss.core.periods import Period
+from shiftboss.budget.caps import (
+    FLOOR_TOKENS,
+    UNLIMITED,
+    Exhausted,
+    OwnCap,
+    Quote,
+    SharedCap,
+    crossed,
+    largest_fit,
+)
+from shiftboss.util.money import Cost, Period
 
 PROMPT = Cost(500, 200)
 

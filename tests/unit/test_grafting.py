@@ -1,11 +1,10 @@
 import pytest
 
-from shiftboss.core.grafting import graft
-from shiftboss.core.graph import Subtask
-from shiftboss.core.levels import Level
-from shiftboss.core.plan import PlannedSubtask, UnsoundPlan, check_plan
-from shiftboss.core.states import SubtaskStatus
+from shiftboss.api_types import PlannedSubtask
+from shiftboss.engine.graph import Level, Subtask
+from shiftboss.engine.plans import InvalidPlan, check_plan, merge_plan
 from shiftboss.settings.team import Agent, JobBudget, Supervisor, Team
+from shiftboss.states import SubtaskStatus
 
 TEAM = Team(
     supervisor=Supervisor(model="m"), agents=[Agent(name="a", model="m")], budget=JobBudget()
@@ -21,7 +20,7 @@ def new(id, instruction, *after):
 
 
 def grafted(*plan, earlier, parent=None):
-    joined = graft(plan, Level(TEAM, parent=parent), earlier)
+    joined = merge_plan(plan, Level(TEAM, parent=parent), earlier)
     return {each.id: list(each.depends_on) for each in joined}
 
 
@@ -31,7 +30,7 @@ EARLIER = [had("t1", "Count them."), had("t2", "Weigh them.", "failed")]
 def test_first_plan_is_kept_as_it_is_even_with_two_subtasks_alike():
     plan = [new("a", "Guess."), new("b", "Guess."), new("c", "Compare.", "a", "b")]
 
-    assert graft(plan, Level(TEAM), []) == plan
+    assert merge_plan(plan, Level(TEAM), []) == plan
 
 
 @pytest.mark.parametrize(
@@ -70,5 +69,5 @@ def test_nested_teams_ids_stay_beneath_its_subtask():
 
 
 def test_new_plan_cannot_build_on_a_failed_subtask():
-    with pytest.raises(UnsoundPlan, match="depends on 't2'"):
+    with pytest.raises(InvalidPlan, match="depends on 't2'"):
         check_plan([new("t3", "Guess.", "t1", "t2")], TEAM, ["t1"])

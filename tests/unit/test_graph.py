@@ -1,7 +1,7 @@
 import pytest
 
-from shiftboss.core.graph import Node, next_moves
-from shiftboss.core.states import SubtaskStatus
+from shiftboss.engine.graph import Node, next_moves
+from shiftboss.states import SubtaskStatus
 
 DIAMOND = {"a": "", "b": "a", "c": "a", "d": "bc"}
 SKEW = {"a": "", "b": "", "c": "b", "d": "c"}

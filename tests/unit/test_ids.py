@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from shiftboss.ids import inner_id, new_id
+from shiftboss.util.ids import inner_id, new_id
 
 each_kind = pytest.mark.parametrize("make", [new_id, inner_id])
 

@@ -1,5 +1,5 @@
-from shiftboss.core.lanes import Lane, Shares
-from shiftboss.core.targets import command, describe, parts, target
+from shiftboss.engine.lanes import Lane, Shares
+from shiftboss.util.names import command, describe, parts, target
 
 
 def lane(tenant, priority=1, batch=None):

@@ -6,14 +6,14 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from shiftboss.core.plan import UnsoundPlan, read_plan
-from shiftboss.core.schemas import Misfit, check_fit, schema_fault
 from shiftboss.engine.outcomes import Park
+from shiftboss.engine.plans import InvalidPlan, read_plan
 from shiftboss.llm.context import fit_context
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.wire.common import parse
-from shiftboss.quick_json import has_more_values
-from shiftboss.runtime.memory import LargeRequests
+from shiftboss.runtime.large_requests import LargeRequests
+from shiftboss.util.json_schema import Misfit, check_fit, schema_fault
+from shiftboss.util.quick_json import has_more_values
 
 MB = 2**20
 
@@ -57,7 +57,7 @@ def test_errors_do_not_each_keep_a_copy_of_the_value():
 
 def test_written_plan_past_a_limit_goes_back_with_the_remedy():
     entry = {"id": "a", "agent": "writer", "instruction": "Go.", "dependsOn": [1] * 20_001}
-    with pytest.raises(UnsoundPlan, match=r"20,001 dependencies.*depend only on"):
+    with pytest.raises(InvalidPlan, match=r"20,001 dependencies.*depend only on"):
         read_plan(json.dumps({"subtasks": [entry]}), cut_off=False)
 
 

@@ -2,7 +2,7 @@ import httpx2
 import pytest
 
 from shiftboss.client.connection import is_this_machine
-from shiftboss.loopback import is_loopback, names_loopback
+from shiftboss.util.network import is_loopback, names_loopback
 
 
 @pytest.mark.parametrize("header", ["localhost", "localhost:8470", "127.0.0.2:1", "[::1]:8470"])

@@ -1,6 +1,6 @@
 import pytest
 
-from shiftboss.core.money import Cost, dollars, to_micro, to_usd
+from shiftboss.util.money import Cost, dollars, to_micro, to_usd
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from shiftboss.core.periods import Period
+from shiftboss.util.money import Period
 
 
 def at(text):

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from shiftboss.core.plan import PlannedSubtask, UnsoundPlan, check_plan, plan_schema, read_plan
+from shiftboss.api_types import PlannedSubtask
+from shiftboss.engine.plans import InvalidPlan, check_plan, plan_schema, read_plan
 from shiftboss.settings.team import Agent, JobBudget, Supervisor, Team
 
 TEAM = Team(
@@ -18,7 +19,7 @@ def step(id, *after, agent="writer", instruction="Write."):
 
 
 def faults_of(plan):
-    with pytest.raises(UnsoundPlan) as raised:
+    with pytest.raises(InvalidPlan) as raised:
         check_plan(plan, TEAM)
     return raised.value.faults
 
@@ -98,12 +99,12 @@ def test_numeric_ids_extra_fields_and_unstorable_characters_are_forgiven():
     ],
 )
 def test_unreadable_plan_says_what_is_wrong_with_it(reply, words):
-    with pytest.raises(UnsoundPlan, match=words):
+    with pytest.raises(InvalidPlan, match=words):
         read_plan(reply, cut_off=False)
 
 
 def test_plan_that_was_cut_off_is_refused_even_if_it_parses():
-    with pytest.raises(UnsoundPlan, match="cut off"):
+    with pytest.raises(InvalidPlan, match="cut off"):
         read_plan(WRITTEN, cut_off=True)
 
 

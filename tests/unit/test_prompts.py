@@ -2,18 +2,17 @@ import re
 
 import pytest
 from jinja2 import UndefinedError
-from shiftboss_orchestrator.briefing import Briefing
 
-from shiftboss.core.graph import Subtask
-from shiftboss.core.plan import plan_schema
-from shiftboss.core.states import SubtaskStatus
-from shiftboss.core.turns import route_schema
-from shiftboss.core.verdict import VERDICT_SCHEMA
+from shiftboss.engine.graph import Subtask
+from shiftboss.engine.plans import plan_schema, route_schema
+from shiftboss.engine.verdicts import VERDICT_SCHEMA
 from shiftboss.llm.context import most_tokens
 from shiftboss.llm.prompt import Prompt, quote
 from shiftboss.llm.reserves import LABEL_BYTES, OWN_WORDS_BYTES
 from shiftboss.llm.types import Schema
 from shiftboss.settings.team import Agent, Supervisor, Validation
+from shiftboss.states import SubtaskStatus
+from shiftboss_orchestrator.steps.briefing import Briefing
 
 AGENT = Agent(name="a", model="m")
 SUPERVISOR = Supervisor(model="m")

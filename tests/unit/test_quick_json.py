@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shiftboss.core.money import Cost
-from shiftboss.core.states import JobStatus
-from shiftboss.quick_json import decode, encode, encode_for_others
+from shiftboss.states import JobStatus
+from shiftboss.util.money import Cost
+from shiftboss.util.quick_json import decode, encode, encode_for_others
 
 HALF = "\ud83d"
 texts = st.text(st.sampled_from(f'a"\\/\0\n\x7fé\u2028😀{HALF}'), max_size=4)

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from shiftboss.http_client import HttpClient, Response
 from shiftboss.llm.errors import LONGEST_WAIT, SHORTEST_WAIT
 from shiftboss.llm.provider import ModelServer
-from shiftboss.llm.types import Failure, Fault, Payload, Reply, ToolCall, Usage
+from shiftboss.llm.types import ErrorKind, Failure, Payload, Reply, ToolCall, Usage
 from shiftboss.settings.providers import Provider
+from shiftboss.util.http_client import HttpClient, Response
 
 KEY = "a-very-secret-key"
 ACME = {"base_url": "https://me:pass%2Fword@acme.invalid/v1", "api_key": KEY}
@@ -73,7 +73,7 @@ def test_unfinished_reply_is_cut_off_and_keeps_its_usage():
 @pytest.mark.parametrize("finish", ["error", "insufficient_system_resource"])
 def test_reply_that_the_server_gave_up_on_is_charged_and_worth_another_try(finish):
     failure = read(chat("Hel", finish=finish))
-    assert (failure.fault, failure.usage) == (Fault.DOWN, Usage(10, 5))
+    assert (failure.fault, failure.usage) == (ErrorKind.DOWN, Usage(10, 5))
 
 
 REFUSING_PART = {"type": "message", "content": [{"type": "refusal", "refusal": "I can't."}]}
@@ -217,46 +217,46 @@ def test_responses_api_reply_is_read_without_its_reasoning():
 @pytest.mark.parametrize(
     ("status", "body", "fault", "words"),
     [
-        (429, error(code="rate_limit_exceeded"), Fault.BUSY, "rate limit"),
-        (429, [error("Over your quota, see billing details.")], Fault.BUSY, "Over your quota"),
-        (429, error("Request too large for m1"), Fault.BAD_REQUEST, "too large"),
-        (429, error(code="insufficient_quota"), Fault.LOCKED_OUT, "billing"),
-        (402, b"", Fault.LOCKED_OUT, "billing"),
-        (400, error("Your credit balance is too low."), Fault.LOCKED_OUT, "billing"),
-        (401, error(), Fault.LOCKED_OUT, "providers.acme.api_key"),
-        (400, error("API key not valid."), Fault.LOCKED_OUT, "providers.acme.api_key"),
-        (403, error(), Fault.LOCKED_OUT, "denied"),
-        (404, {"error": "model 'm1' not found"}, Fault.LOCKED_OUT, "model's name"),
-        (307, b"", Fault.LOCKED_OUT, "providers.acme.base_url"),
-        (400, error(code="context_length_exceeded"), Fault.BAD_REQUEST, "context_length"),
-        (422, {"detail": [{"loc": ["n"], "msg": "Too big"}]}, Fault.BAD_REQUEST, "Too big"),
-        (500, b"<html>Oops</html>", Fault.DOWN, "Oops"),
+        (429, error(code="rate_limit_exceeded"), ErrorKind.BUSY, "rate limit"),
+        (429, [error("Over your quota, see billing details.")], ErrorKind.BUSY, "Over your quota"),
+        (429, error("Request too large for m1"), ErrorKind.BAD_REQUEST, "too large"),
+        (429, error(code="insufficient_quota"), ErrorKind.LOCKED_OUT, "billing"),
+        (402, b"", ErrorKind.LOCKED_OUT, "billing"),
+        (400, error("Your credit balance is too low."), ErrorKind.LOCKED_OUT, "billing"),
+        (401, error(), ErrorKind.LOCKED_OUT, "providers.acme.api_key"),
+        (400, error("API key not valid."), ErrorKind.LOCKED_OUT, "providers.acme.api_key"),
+        (403, error(), ErrorKind.LOCKED_OUT, "denied"),
+        (404, {"error": "model 'm1' not found"}, ErrorKind.LOCKED_OUT, "model's name"),
+        (307, b"", ErrorKind.LOCKED_OUT, "providers.acme.base_url"),
+        (400, error(code="context_length_exceeded"), ErrorKind.BAD_REQUEST, "context_length"),
+        (422, {"detail": [{"loc": ["n"], "msg": "Too big"}]}, ErrorKind.BAD_REQUEST, "Too big"),
+        (500, b"<html>Oops</html>", ErrorKind.DOWN, "Oops"),
         (
             400,
             error("You have reached your specified API usage limits."),
-            Fault.LOCKED_OUT,
+            ErrorKind.LOCKED_OUT,
             "billing",
         ),
         (
             429,
             error(details={"error_code": "enforced_spend_limit_reached"}),
-            Fault.LOCKED_OUT,
+            ErrorKind.LOCKED_OUT,
             "billing",
         ),
-        (429, error(code="project_spend_limit_exceeded"), Fault.LOCKED_OUT, "billing"),
-        (422, error(type="budget_exceeded"), Fault.LOCKED_OUT, "billing"),
+        (429, error(code="project_spend_limit_exceeded"), ErrorKind.LOCKED_OUT, "billing"),
+        (422, error(type="budget_exceeded"), ErrorKind.LOCKED_OUT, "billing"),
         (
             400,
             error("Cannot answer: insufficient credit, invalid api key"),
-            Fault.BAD_REQUEST,
+            ErrorKind.BAD_REQUEST,
             "refused",
         ),
-        (498, error(), Fault.BUSY, "no capacity"),
-        (400, error(code="tool_use_failed"), Fault.BUSY, "malformed tool call"),
-        (200, error(code="rate_limit_exceeded"), Fault.BUSY, "rate limit"),
-        (200, error(code=402), Fault.LOCKED_OUT, "billing"),
-        (200, error(type="invalid_request_error"), Fault.BAD_REQUEST, "refused"),
-        (200, {"error": "Overloaded", "choices": []}, Fault.DOWN, "Overloaded"),
+        (498, error(), ErrorKind.BUSY, "no capacity"),
+        (400, error(code="tool_use_failed"), ErrorKind.BUSY, "malformed tool call"),
+        (200, error(code="rate_limit_exceeded"), ErrorKind.BUSY, "rate limit"),
+        (200, error(code=402), ErrorKind.LOCKED_OUT, "billing"),
+        (200, error(type="invalid_request_error"), ErrorKind.BAD_REQUEST, "refused"),
+        (200, {"error": "Overloaded", "choices": []}, ErrorKind.DOWN, "Overloaded"),
     ],
 )
 def test_error_is_unbilled_and_sorted_by_its_remedy(status, body, fault, words):
@@ -267,7 +267,7 @@ def test_error_is_unbilled_and_sorted_by_its_remedy(status, body, fault, words):
 
 
 def test_402_passes_with_time_only_if_it_says_when():
-    assert read(error(), 402, {"retry-after": "2"}).fault is Fault.BUSY
+    assert read(error(), 402, {"retry-after": "2"}).fault is ErrorKind.BUSY
 
 
 def test_googles_daily_quota_is_a_spent_limit_and_its_other_quotas_say_when_to_come_back():
@@ -275,9 +275,9 @@ def test_googles_daily_quota_is_a_spent_limit_and_its_other_quotas_say_when_to_c
         details = [{"violations": [{"quotaId": quota}]}, {"retryDelay": "34s"}]
         return read([error(status="RESOURCE_EXHAUSTED", details=details)], 429, kind="google")
 
-    assert over("RequestsPerDayPerProject").fault is Fault.LOCKED_OUT
+    assert over("RequestsPerDayPerProject").fault is ErrorKind.LOCKED_OUT
     assert (over("RequestsPerMinute").fault, over("RequestsPerMinute").retry_after) == (
-        Fault.BUSY,
+        ErrorKind.BUSY,
         34,
     )
 
@@ -285,7 +285,7 @@ def test_googles_daily_quota_is_a_spent_limit_and_its_other_quotas_say_when_to_c
 @pytest.mark.parametrize("status", [408, 502, 504, 520, 524])
 def test_call_that_a_gateway_gave_up_on_may_have_been_billed(status):
     for failure in read(b"<html>Timeout</html>", status), read({"error": {"code": status}}, 200):
-        assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, True)
+        assert (failure.fault, failure.maybe_billed) == (ErrorKind.DOWN, True)
 
 
 @pytest.mark.parametrize("status", [200, 400, 429, 500])
@@ -308,7 +308,7 @@ def test_error_is_billed_if_it_reports_usage_whatever_its_status(status):
 )
 def test_success_with_no_reply_may_have_been_billed(body):
     failure = read(body)
-    assert (failure.fault, failure.maybe_billed) == (Fault.DOWN, True)
+    assert (failure.fault, failure.maybe_billed) == (ErrorKind.DOWN, True)
 
 
 @pytest.mark.parametrize(

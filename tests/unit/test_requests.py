@@ -7,15 +7,14 @@ from unittest.mock import patch
 import pytest
 from jsonschema import Draft202012Validator
 
-from shiftboss.core.text import strict_object
-from shiftboss.http_client import HttpClient, Response
 from shiftboss.llm import schemas
-from shiftboss.llm.kinds import KINDS
-from shiftboss.llm.profiles import profile_of
+from shiftboss.llm.kinds import KINDS, profile_of
 from shiftboss.llm.provider import ModelServer
-from shiftboss.llm.types import Fault, Payload
+from shiftboss.llm.types import ErrorKind, Payload
 from shiftboss.settings.providers import Provider
-from shiftboss_workers.conversation import action_schema
+from shiftboss.util.http_client import HttpClient, Response
+from shiftboss.util.text import strict_object
+from shiftboss_workers.tool_loop import action_schema
 from shiftboss_workers.tools.tool import Tool
 
 HELLO = Payload("m", [{"role": "user", "content": "Hello."}], 9000, 8000, temperature=0)
@@ -81,7 +80,7 @@ def test_openais_own_variables_go_to_openai_alone(monkeypatch):
 def test_official_address_with_no_key_is_sent_nothing():
     with patch.object(HttpClient, "request") as request:
         failure = ModelServer("claude", Provider(kind="anthropic")).send(HELLO, seconds=1)
-    assert (failure.fault, request.called) == (Fault.LOCKED_OUT, False)
+    assert (failure.fault, request.called) == (ErrorKind.LOCKED_OUT, False)
     assert "Set ANTHROPIC_API_KEY or providers.claude.api_key" in failure.message
 
 

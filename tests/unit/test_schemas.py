@@ -5,9 +5,9 @@ import socket
 import jsonschema
 import pytest
 
-from shiftboss.core import drafts
-from shiftboss.core.schemas import Misfit, check_fit, schema_fault, schema_for_output
-from shiftboss.core.typed import bare, read_typed
+from shiftboss.engine.typed_results import bare, read_typed
+from shiftboss.util import json_schema_drafts as drafts
+from shiftboss.util.json_schema import Misfit, check_fit, schema_fault, schema_for_output
 
 DRAFT = "https://json-schema.org/draft/2020-12/schema"
 TOTAL = {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}

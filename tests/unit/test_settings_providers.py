@@ -7,7 +7,7 @@ from shiftboss.errors import ConfigError
 from shiftboss.llm.prices import price_of
 from shiftboss.settings.loader import load_built_in, load_settings, starter_file
 from shiftboss.settings.providers import KindName
-from shiftboss.testing.settings import load_without_secrets
+from shiftboss.testing.fleet import load_without_secrets
 from tests.support.fleet import KEYS
 
 TEAM = "supervisor: {model: big}\nagents: [{name: writer, model: small}]\n"

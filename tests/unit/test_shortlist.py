@@ -1,6 +1,6 @@
 import pytest
 
-from shiftboss.core.shortlist import SHORTLISTED, shortlist
+from shiftboss.engine.plans import SHORTLISTED, shortlist
 from shiftboss.settings.team import Agent
 
 

@@ -1,13 +1,13 @@
 import json
 
 import pytest
-from shiftboss_orchestrator.briefing import Briefing
 
-from shiftboss.core.fit import FLOOR_TOKENS
+from shiftboss.budget.caps import FLOOR_TOKENS
 from shiftboss.llm.context import fit_context, likely_tokens, most_tokens
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.types import Schema
 from shiftboss.settings.team import Supervisor
+from shiftboss_orchestrator.steps.briefing import Briefing
 
 PROSE = "Sales grew through the spring and then held level. "
 

@@ -2,13 +2,13 @@ import math
 
 import pytest
 
-from shiftboss.core.standing import Mark, Standing, cheapest, p_value, preferred, stand_ins
+from shiftboss.engine.agent_stats import AgentStats, Mark, cheapest, p_value, preferred, stand_ins
 from shiftboss.settings.team import Agent, JobBudget, Supervisor, Team
 
 
 def record(accepted, rejected=0, each=100):
     marks = [Mark("v", True, n < accepted, each, n) for n in range(accepted + rejected)]
-    return Standing(marks)
+    return AgentStats(marks)
 
 
 def agent(name, *capabilities, **settings):
@@ -63,9 +63,9 @@ def test_planned_agent_gives_way_only_if_it_is_down_or_clearly_dearer(own, other
 
 def test_proven_agents_come_first_then_new_ones_by_weight_then_hopeless_ones():
     left = [agent("hopeless"), agent("heavy", cost_weight=2), agent("light"), agent("proven")]
-    standings = {"hopeless": record(0, 10), "heavy": record(0), "light": record(0)}
+    stats = {"hopeless": record(0, 10), "heavy": record(0), "light": record(0)}
     order = []
-    while first := cheapest(left, standings | {"proven": record(10)}):
+    while first := cheapest(left, stats | {"proven": record(10)}):
         left.remove(first)
         order.append(first.name)
 

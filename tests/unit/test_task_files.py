@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from shiftboss.api_types import LARGEST_BATCH, LARGEST_BODY, LONGEST_TASK
 from shiftboss.errors import InvalidRequest
-from shiftboss.inputs import LARGEST_BATCH, LARGEST_BODY, LONGEST_TASK
 from shiftboss_ops.batch_files import formats
 from shiftboss_ops.batch_files.requests import Template, read_number, read_requests
 from shiftboss_ops.batch_files.submit import keyed_chunks

@@ -1,7 +1,7 @@
 import pytest
 
-from shiftboss.core.text import clip, count_words, find_object, storable
-from shiftboss.logs import harmless
+from shiftboss.util.logs import harmless
+from shiftboss.util.text import clip, count_words, find_object, storable
 
 
 @pytest.mark.parametrize(

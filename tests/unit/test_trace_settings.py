@@ -10,12 +10,12 @@ from contextvars import copy_context
 import pytest
 
 from shiftboss.errors import ConfigError
-from shiftboss.logs import _Json, _Readable, about_step
 from shiftboss.settings.loader import load_settings
 from shiftboss.settings.schema import Observability
-from shiftboss.testing.settings import load_without_secrets, write_scripted
-from shiftboss.tracing import setup
-from shiftboss.tracing.setup import find_backend, with_usable_backend
+from shiftboss.telemetry import setup
+from shiftboss.telemetry.setup import find_backend, with_usable_backend
+from shiftboss.testing.fleet import load_without_secrets, write_scripted
+from shiftboss.util.logs import _Json, _Readable, about_step
 
 TEAM = "supervisor: {model: gpt-4o-mini}\nagents: [{name: writer, model: gpt-4o-mini}]\n"
 KEYS = ("LANGSMITH_API_KEY", "LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")

@@ -3,11 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from shiftboss.core.graph import Subtask
-from shiftboss.core.levels import Level
-from shiftboss.core.states import SubtaskStatus
-from shiftboss.core.turns import BadTurn, read_turn
+from shiftboss.engine.graph import Level, Subtask
+from shiftboss.engine.plans import BadTurn, read_turn
 from shiftboss.settings.team import Agent, JobBudget, Supervisor, Team
+from shiftboss.states import SubtaskStatus
 
 AGENTS = [Agent(name=name, model="m") for name in "ab"]
 LEVEL = Level(

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shiftboss.core.schemas import Misfit
-from shiftboss.core.typed import bare, read_typed
+from shiftboss.engine.typed_results import bare, read_typed
+from shiftboss.util.json_schema import Misfit
 
 TOTAL = {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}
 INTEGER, STRING, BOOLEAN = ({"type": each} for each in ("integer", "string", "boolean"))

@@ -1,7 +1,6 @@
 import pytest
 
-from shiftboss.core.states import ReasonCode
-from shiftboss.core.verdict import (
+from shiftboss.engine.verdicts import (
     Accept,
     GiveUp,
     Retry,
@@ -12,6 +11,7 @@ from shiftboss.core.verdict import (
     retries_after,
 )
 from shiftboss.settings.team import Supervisor
+from shiftboss.states import ReasonCode
 
 REJECTED = Verdict(False, "Name a source.", 3)
 

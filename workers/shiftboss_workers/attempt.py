@@ -2,19 +2,18 @@
 
 from dataclasses import replace
 
-from shiftboss.core.candidates import Candidate
-from shiftboss.core.graph import Subtask
-from shiftboss.core.states import Blocker, Holdup, Reason, ReasonCode
-from shiftboss.core.typed import bare
-from shiftboss.core.verdict import apply_rules
+from shiftboss.engine.graph import Subtask
 from shiftboss.engine.outcomes import Attempted, Park, StepFailed
+from shiftboss.engine.typed_results import bare
+from shiftboss.engine.verdicts import Candidate, apply_rules
 from shiftboss.errors import ConfigError, Unavailable
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.reserves import attempt_reserves
 from shiftboss.llm.types import Json, Reply, Request
 from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Agent
-from shiftboss_workers.call_keys import CallKeys
+from shiftboss.states import Blocker, Holdup, Reason, ReasonCode
+from shiftboss_workers.tool_calls import CallKeys
 from shiftboss_workers.tool_loop import Findings, ToolLoop
 from shiftboss_workers.tools import escalate
 from shiftboss_workers.tools.tool import SandboxesBusy

@@ -1,32 +1,153 @@
-"""Carrying out one tool call: checked, approved, on record, and never twice if it has effects."""
+"""Carrying out tool calls: checked, approved, timed, and never twice if they have effects."""
 
+import hashlib
+import json
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+import time
+from asyncio import CancelledError
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import wait
+from copy import copy
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self
 
-from shiftboss.core.approvals import ApprovalKind, Choice, Petition, Ruling
-from shiftboss.core.schemas import Misfit
-from shiftboss.core.states import JobStatus
-from shiftboss.core.text import clip
-from shiftboss.core.typed import read_typed
-from shiftboss.crash_points import reach
-from shiftboss.engine.outcomes import Park
+from shiftboss.api_types import ToolContext
+from shiftboss.engine.graph import Graph, lineage
+from shiftboss.engine.outcomes import ApprovalRequest, Park, Ruling
+from shiftboss.engine.typed_results import read_typed
+from shiftboss.errors import ShiftbossError
 from shiftboss.llm.prompt import as_text
+from shiftboss.llm.tracing import trace_tool_call
 from shiftboss.llm.types import Json, ToolCall
 from shiftboss.runtime.work import Work
+from shiftboss.states import ApprovalKind, Choice, JobStatus
 from shiftboss.store import artifacts, effects, steps, transitions
 from shiftboss.store.database import patiently
-from shiftboss.tool_context import ToolContext
-from shiftboss.tracing.calls import trace_tool_call
-from shiftboss_workers.call_keys import CallKeys
-from shiftboss_workers.tool_runs import UNKNOWN, Outcome, refused, run_tool
-from shiftboss_workers.tools.tool import File, Invocation
+from shiftboss.util.crash_points import reach
+from shiftboss.util.json_schema import Misfit
+from shiftboss.util.text import clip, shorten, storable
+from shiftboss_workers.tools import threads
+from shiftboss_workers.tools.tool import File, Invocation, OutcomeUnknown, Result, ToolError
 from shiftboss_workers.tools.toolbox import Offer
 
 log = logging.getLogger(__name__)
 
+GRACE_SECONDS = 2  # for a tool to stop by itself, and say why
+LARGEST_FILE = 20 * 2**20
+UNKNOWN = "The outcome is unknown: {} It may have had its effect. Do not repeat it; say so."
 
-class Caller:
+
+class CallKeys:
+    """The nth call with the same arguments has the same key in each attempt at a subtask."""
+
+    def __init__(self, job_id: str, graph: Graph, own: str, offers: Mapping[str, Offer]) -> None:
+        self._job_id, self._own, self._offers = job_id, own, offers
+        self._forerunners = _forerunners(graph, own)
+        self._made: Counter[str] = Counter()
+
+    def likeness(self, call: ToolCall, alias: str = "") -> str:
+        """The same however the arguments are spelled."""
+        offer = self._offers.get(call.name)
+        fields = offer.tool.parameters.get("properties", {}) if offer else {}
+        defaults = {k: v["default"] for k, v in fields.items() if _has_default(v)}
+        try:
+            arguments = _plain(defaults | read_typed(call.arguments, {"type": "object"}))
+        except Misfit:
+            arguments = call.arguments
+        return json.dumps([alias or call.name, arguments], sort_keys=True)
+
+    def next_key(self, call: ToolCall, known: Collection[str] = ()) -> str:
+        """The subtask's own, unless the call is `known` from a forerunner or by another name."""
+        offer, made = self._offers.get(call.name), self._made[self.likeness(call)]
+        aliases = offer.aliases if offer else ()
+        forms = [self.likeness(call, name) for name in (call.name, *aliases)]
+        texts = (
+            json.dumps([self._job_id, id, same, made])
+            for id in (self._own, *self._forerunners)
+            for same in forms
+        )
+        keys = [hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts]
+        return next((key for key in keys if key in known), keys[0])
+
+    def count(self, call: ToolCall) -> None:
+        self._made[self.likeness(call)] += 1
+
+    def ahead(self) -> Self:
+        """A copy, for looking at calls that are not made yet."""
+        other = copy(self)
+        other._made = self._made.copy()
+        return other
+
+
+def _forerunners(graph: Graph, own: str) -> list[str]:
+    """Subtasks whose work this one may do again: replaced ones, and those of a retried team."""
+    parents = lineage(own)[1:]
+    redone = {node.id for node in graph if node.replaced or (node.id in parents and node.attempts)}
+    return [node.id for node in graph if not redone.isdisjoint(lineage(node.id))]
+
+
+def _has_default(field: Any) -> bool:
+    return isinstance(field, dict) and "default" in field
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    status: Literal["ok", "error", "unknown", "denied"] = "ok"
+    seconds: float = 0
+    files: Sequence[str] = ()
+    shortened_from: int | None = None  # characters
+    repeat: bool = False  # not run now: this is what the same call gave before
+    made: bool = True  # false if it was refused, so that it counts as no call
+
+
+def refused(why: str) -> Outcome:
+    return Outcome(f"Error: {why}", "error", made=False)
+
+
+def run_tool(offer: Offer, invocation: Invocation) -> tuple[Outcome, Sequence[File]]:
+    started, files = time.monotonic(), list[File]()
+    try:
+        result = _within_its_time(offer, invocation)
+        files = [file for file in result.files if len(file.content) <= LARGEST_FILE]
+        dropped = "\nA file over 20 MB was not kept." if len(files) < len(result.files) else ""
+        outcome = Outcome((result.text or "(nothing)") + dropped)
+    except (ToolError, ShiftbossError) as error:
+        unknown = isinstance(error, OutcomeUnknown) and offer.settings.side_effects
+        outcome = Outcome(UNKNOWN.format(error), "unknown") if unknown else refused(str(error))
+    except (Exception, SystemExit, CancelledError) as error:
+        log.exception("The tool %s raised an error.", offer.tool.name)
+        outcome = refused(f"The tool raised {type(error).__name__}.")
+    text, longest = storable(outcome.text), offer.settings.max_result_chars
+    return replace(
+        outcome,
+        made=True,
+        text=shorten(text, longest),
+        shortened_from=len(text) if len(text) > longest else None,
+        seconds=round(time.monotonic() - started, 3),
+        files=[file.name for file in files],
+    ), files
+
+
+def _within_its_time(offer: Offer, invocation: Invocation) -> Result:
+    owner = threads.Owner(offer.tool.name, invocation.context.tenant)
+    call = threads.on_thread(owner, lambda: offer.tool.run(invocation))
+    if not wait([call], invocation.seconds + GRACE_SECONDS).done:
+        threads.abandon(owner, call)
+        raise OutcomeUnknown(f"The tool gave no result within {invocation.seconds:g} seconds.")
+    return call.result()
+
+
+class ToolCaller:
     """Makes one attempt's calls, in order."""
 
     def __init__(self, work: Work, offers: Mapping[str, Offer], keys: CallKeys) -> None:
@@ -53,7 +174,7 @@ class Caller:
 
     def _ask_leave(self, named: Mapping[str, ToolCall], known: set[str]) -> dict[str, Outcome]:
         """The outcomes of the calls that need approval, and have none."""
-        keys, petitions, refusals = self._keys.ahead(), {}, {}
+        keys, approval_requests, refusals = self._keys.ahead(), {}, {}
         for name, call in named.items():
             offer = self._offers.get(call.name)
             will_not_run_again = keys.next_key(call, known) in known
@@ -62,10 +183,14 @@ class Caller:
                 continue
             try:
                 if not (offer.settings.side_effects and will_not_run_again):
-                    petitions[name] = _petition(name, call.name, _arguments(offer, call))
+                    approval_requests[name] = _approval_request(
+                        name, call.name, _arguments(offer, call)
+                    )
             except Misfit as misfit:
                 refusals[name] = refused(f"The arguments are wrong. {misfit}")
-        rulings = zip(petitions, self._work.ask_people(*petitions.values()), strict=True)
+        rulings = zip(
+            approval_requests, self._work.ask_people(*approval_requests.values()), strict=True
+        )
         return refusals | {name: _denial(r) for name, r in rulings if r.decision != Choice.APPROVE}
 
     def _call(
@@ -158,10 +283,10 @@ def _arguments(offer: Offer, call: ToolCall) -> Json:
     return arguments
 
 
-def _petition(name: str, tool: str, arguments: Json) -> Petition:
+def _approval_request(name: str, tool: str, arguments: Json) -> ApprovalRequest:
     summary = f"A call of {tool} with {clip(as_text(arguments), 200)}"
     details = {"tool": tool, "arguments": arguments}
-    return Petition(f"approval of {name}", ApprovalKind.TOOL, summary, details)
+    return ApprovalRequest(f"approval of {name}", ApprovalKind.TOOL, summary, details)
 
 
 def _denial(ruling: Ruling) -> Outcome:

@@ -1,27 +1,128 @@
 """The specialist's loop: the model calls tools, round by round, until it answers."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
-from shiftboss.core.verdict import apply_rules
+from shiftboss.engine.typed_results import read_typed
+from shiftboss.engine.verdicts import apply_rules
 from shiftboss.llm.call import call_model
-from shiftboss.llm.types import Json, Reply, Request, Schema, ToolCall
+from shiftboss.llm.prompt import as_text, cut_to_fit, quote
+from shiftboss.llm.types import Json, Promptable, Reply, Request, Schema, ToolCall
 from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Agent
-from shiftboss_workers.call_keys import CallKeys
-from shiftboss_workers.conversation import (
-    Conversation,
-    Round,
-    action_schema,
-    described,
-    read_action,
-)
-from shiftboss_workers.tool_calls import Caller
+from shiftboss.util.json_schema import Misfit
+from shiftboss.util.text import find_object, storable, strict_object
+from shiftboss_workers.tool_calls import CallKeys, ToolCaller
 from shiftboss_workers.tools.escalate import ESCALATE, reason_in
+from shiftboss_workers.tools.tool import NO_TOOL, Tool
 from shiftboss_workers.tools.toolbox import Offer
 
 MOST_CALLS_IN_A_REPLY = 32
 ANSWER_NOW = "Call no more tools. Write the result now, from what you have."
+
+
+@dataclass(frozen=True)
+class Round:
+    said: str
+    calls: Sequence[ToolCall]
+    results: Sequence[str]
+    opaque: Json | None = None  # what the provider wants back with this turn
+
+
+@dataclass(frozen=True)
+class Conversation:
+    prompt: Promptable
+    rounds: Sequence[Round]
+    native: bool  # the server knows tool calls; otherwise they are plain messages
+    last_words: str = ""
+
+    def messages(self, longest_material: int | None = None) -> list[Json]:
+        messages, ids = self.prompt.messages(longest_material), set[str]()
+        for each in self.rounds:
+            cut = replace(each, results=[cut_to_fit(r, longest_material) for r in each.results])
+            if self.native:
+                messages += native_messages(cut, ids)
+            elif self.last_words:  # a small model that sees its own actions answers with another
+                messages[-1]["content"] += f"\n{_as_material(cut)}"
+            else:
+                messages += _plain(cut)
+        if self.last_words and messages[-1]["role"] == "user":
+            messages[-1]["content"] += f"\n\n{self.last_words}"
+        elif self.last_words:
+            messages.append({"role": "user", "content": self.last_words})
+        return messages
+
+    def inputs(self) -> list[str]:
+        return self.prompt.inputs()
+
+    def summarised(self, summaries: Mapping[str, str]) -> Self:
+        return replace(self, prompt=self.prompt.summarised(summaries))
+
+
+def native_messages(round: Round, ids: set[str]) -> list[Json]:
+    calls, results = [], []
+    for call, result in zip(round.calls, round.results, strict=True):
+        id = call.id
+        while id in ids:
+            id += f"_{len(ids)}"
+        ids.add(id)
+        function = {"name": call.name or "unnamed", "arguments": json.dumps(_arguments(call))}
+        calls.append({"id": id, "type": "function", "function": function})
+        results.append({"role": "tool", "tool_call_id": id, "content": result})
+    turn = {"role": "assistant", "content": round.said or None, "tool_calls": calls}
+    return [turn | ({"opaque": round.opaque} if round.opaque else {}), *results]
+
+
+def _plain(round: Round) -> list[Json]:
+    result = quote("tool_result", "\n".join(round.results))
+    return [{"role": "assistant", "content": round.said}, {"role": "user", "content": result}]
+
+
+def _as_material(round: Round) -> str:
+    call = round.calls[0]
+    return quote("tool_call", f"{call.name} {call.arguments}\nreturned:\n{round.results[0]}")
+
+
+def _arguments(call: ToolCall) -> Json:
+    """Some servers refuse a conversation that repeats the model's own malformed arguments."""
+    try:
+        return dict(read_typed(call.arguments, {"type": "object"}))
+    except Misfit:
+        return {}
+
+
+def described(tool: Tool) -> Json:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+
+
+def action_schema(tools: Sequence[Tool]) -> Schema:
+    """One tool with its arguments, or none: what a small model chooses from."""
+    choices, definitions = [], Json()
+    for tool in tools:
+        parameters = {key: each for key, each in tool.parameters.items() if key != "$schema"}
+        text = json.dumps(parameters)
+        if '"$ref": "#' in text:  # its references must go on leading into it
+            home = f"#/$defs/{tool.name}"
+            definitions[tool.name] = json.loads(text.replace('"$ref": "#', f'"$ref": "{home}'))
+            parameters = {"$ref": home}
+        choices.append(strict_object(tool=_exactly(tool.name), arguments=parameters))
+    schema = strict_object(action={"anyOf": [*choices, strict_object(tool=_exactly(NO_TOOL))]})
+    return Schema("action", schema | ({"$defs": definitions} if definitions else {}))
+
+
+def _exactly(name: str) -> Json:
+    return {"type": "string", "enum": [name]}
+
+
+def read_action(reply: Reply) -> list[ToolCall]:
+    outer = find_object(reply.text, "action") or {}
+    action = outer.get("action") or find_object(reply.text, "tool")
+    if not isinstance(action, dict) or action.get("tool") in (None, NO_TOOL):
+        return []
+    name, arguments = as_text(action["tool"]), as_text(action.get("arguments") or {})
+    return [ToolCall("call", storable(name), storable(arguments))]
 
 
 @dataclass
@@ -53,7 +154,7 @@ class ToolLoop:
 
     def run(self, found: Findings) -> Reply:
         """Every reply and result is in the journal, so a second run pays only for what is new."""
-        caller = Caller(self.work, self.offers, self.keys)
+        caller = ToolCaller(self.work, self.offers, self.keys)
         for number in range(self.agent.max_tool_rounds if self.offers else 0):
             if found.seconds >= self.agent.timeout_seconds:
                 break
@@ -76,7 +177,7 @@ class ToolLoop:
         return self.native and (self.schema is None or fits)
 
     def _carry_out(
-        self, caller: Caller, number: int, reply: Reply, calls: list[ToolCall], found: Findings
+        self, caller: ToolCaller, number: int, reply: Reply, calls: list[ToolCall], found: Findings
     ) -> None:
         outcomes = caller.call_all(
             number, calls, seconds=self.agent.timeout_seconds - found.seconds

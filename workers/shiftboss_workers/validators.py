@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from shiftboss.core.schemas import Misfit, search
-from shiftboss.core.targets import DEFAULT
-from shiftboss.core.text import clip, code_in, count_words, shorten, storable
-from shiftboss.core.typed import check_holds
+from shiftboss.engine.typed_results import check_holds
 from shiftboss.errors import ConfigError
 from shiftboss.settings.team import Agent, Validator
+from shiftboss.util.json_schema import Misfit, search
+from shiftboss.util.names import DEFAULT
+from shiftboss.util.text import clip, code_in, count_words, shorten, storable
 from shiftboss_workers.tools.functions import load_function
 from shiftboss_workers.tools.sandbox import run_python
 from shiftboss_workers.tools.sql_query import SqlQuery

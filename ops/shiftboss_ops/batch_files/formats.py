@@ -20,9 +20,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO, TextIO
 
-from shiftboss.core.text import clip
-from shiftboss.inputs import DEEPEST_JSON, LARGEST_BODY
-from shiftboss.settings.text import guess_encoding
+from shiftboss.api_types import DEEPEST_JSON, LARGEST_BODY
+from shiftboss.util.text import clip, guess_encoding
 
 Note = Callable[[str], None]  # tells the user how their file was understood
 

@@ -10,10 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, TextIO
 
-from shiftboss.core.text import clip
+from shiftboss.api_types import LARGEST_BODY, JobRequest, RequestBudget, checked
 from shiftboss.errors import InvalidRequest
-from shiftboss.faults import checked
-from shiftboss.inputs import LARGEST_BODY, JobRequest, RequestBudget
+from shiftboss.util.text import clip
 from shiftboss_ops.batch_files.formats import (
     STANDARD_INPUT,
     Note,

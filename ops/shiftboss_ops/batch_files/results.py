@@ -14,10 +14,10 @@ from tempfile import TemporaryFile
 from typing import Any, BinaryIO, TextIO
 from uuid import uuid4
 
+from shiftboss.api_types import Batch, JobSummary
 from shiftboss.client import Client
-from shiftboss.core.states import JobStatus
-from shiftboss.documents import Batch, JobSummary
 from shiftboss.errors import InvalidRequest
+from shiftboss.states import JobStatus
 from shiftboss_ops.batch_files.formats import JSON_LINES_ENDINGS, STANDARD_INPUT
 
 RESULT_FIELDS = ("metadata", "task", "id", "status", "reason", "answer", "output", "cost")

@@ -15,13 +15,12 @@ from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 
+from shiftboss.api_types import LARGEST_BATCH, Batch, Count
 from shiftboss.client import Client
-from shiftboss.client.bodies import BATCH_BYTES
-from shiftboss.core.money import dollars, to_micro, to_usd
-from shiftboss.core.states import Blocker, JobStatus
-from shiftboss.documents import Batch, Count
+from shiftboss.client.asynchronous import BATCH_BYTES
 from shiftboss.errors import Conflict, InvalidRequest, NotFound, ShiftbossError, Unavailable
-from shiftboss.inputs import LARGEST_BATCH
+from shiftboss.states import Blocker, JobStatus
+from shiftboss.util.money import dollars, to_micro, to_usd
 from shiftboss_ops.batch_files.requests import Requests, canonical, fingerprint
 from shiftboss_ops.batch_files.results import Results, ResultsFile, fetch_results
 from shiftboss_ops.terminal import err, plain, print_json, result, say, usd

@@ -37,8 +37,7 @@ def list_pending(
     job: OfJob = None, url: Url = None, config: RemoteConfig = None, as_json: Json = False
 ) -> None:
     """List the pending approvals, oldest first."""
-    from shiftboss.documents import Approvals
-    from shiftboss.inputs import ApprovalQuery
+    from shiftboss.api_types import ApprovalQuery, Approvals
     from shiftboss_ops.job_text import approval_table
 
     with connect(url, config) as fleet:
@@ -59,8 +58,8 @@ def list_pending(
 @approvals.command()
 def show(id: Id, url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
     """Show one in full: a plan and its price, a call's exact arguments, attempts and verdicts."""
+    from shiftboss.api_types import Approval
     from shiftboss.client.asynchronous import approval_path
-    from shiftboss.documents import Approval
     from shiftboss_ops.job_text import describe_approval, what_next
 
     with connect(url, config) as fleet:

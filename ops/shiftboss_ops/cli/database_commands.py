@@ -76,8 +76,7 @@ def create(
     config: Config = None,
 ) -> None:
     """Print a new key. From the first key on, the API needs one."""
-    from shiftboss.faults import checked
-    from shiftboss.inputs import JobFilter
+    from shiftboss.api_types import JobFilter, checked
     from shiftboss.store import keys
 
     checked(JobFilter, {"tenant": tenant})

@@ -1,4 +1,4 @@
-"""Commands that show and steer a running fleet: its status, agents, caps, usage and queues."""
+"""Commands that show and control a running fleet: its status, agents, caps, usage and queues."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,14 +7,13 @@ import typer
 from rich.text import Text
 from typer import Argument, Option
 
-from shiftboss.core.money import dollars
-from shiftboss.core.periods import Period
-from shiftboss.core.queues import MOST_SLOTS, SUPERVISOR_QUEUE
+from shiftboss.util.money import Period, dollars
+from shiftboss.util.names import MOST_SLOTS, SUPERVISOR_QUEUE
 from shiftboss_ops.cli.options import Json, RemoteConfig, Url, connect, given
 from shiftboss_ops.terminal import out, p_value, plain, print_json, result, table, usd
 
 if TYPE_CHECKING:
-    from shiftboss.documents import AgentReport, Record, Scaled, Trial
+    from shiftboss.api_types import AgentReport, Record, Scaled, Trial
 
 app = typer.Typer()
 budget = typer.Typer()
@@ -39,7 +38,7 @@ def status(url: Url = None, config: RemoteConfig = None, as_json: Json = False) 
 @app.command(rich_help_panel=PANEL)
 def agents(url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
     """Show how each agent has done in the past week, and how its canary compares."""
-    from shiftboss.documents import Agents
+    from shiftboss.api_types import Agents
 
     with connect(url, config) as fleet:
         report = fleet._call(Agents, "GET", "/v1/agents")
@@ -135,7 +134,7 @@ def usage(
     as_json: Json = False,
 ) -> None:
     """Show what was charged, from which a customer can be billed."""
-    from shiftboss.documents import Usage
+    from shiftboss.api_types import Usage
 
     with connect(url, config) as fleet:
         report = fleet._call(Usage, "GET", "/v1/usage", since=since, until=until, group_by=group_by)
@@ -157,7 +156,7 @@ def usage(
 @app.command(rich_help_panel=PANEL)
 def queues(url: Url = None, config: RemoteConfig = None, as_json: Json = False) -> None:
     """Show each queue's depth, oldest wait, workers and slots, and the slots that it could use."""
-    from shiftboss.documents import Queues
+    from shiftboss.api_types import Queues
 
     with connect(url, config) as fleet:
         report = fleet._call(Queues, "GET", "/v1/queues")
@@ -181,7 +180,7 @@ def scale(
     as_json: Json = False,
 ) -> None:
     """Give each running worker of one specialist this many slots, until it restarts."""
-    from shiftboss.documents import Scaled
+    from shiftboss.api_types import Scaled
 
     with connect(url, config) as fleet:
         report = fleet._call(Scaled, "POST", "/v1/scale", {"agent": agent, "slots": slots})
@@ -194,7 +193,7 @@ def scale(
 
 
 def _status(url: Url, config: RemoteConfig, as_json: bool, *request: Any) -> None:
-    from shiftboss.documents import FleetStatus
+    from shiftboss.api_types import FleetStatus
 
     with connect(url, config) as fleet:
         report = fleet._call(FleetStatus, *request)
@@ -250,7 +249,7 @@ def _agent_cells(record: "Record") -> tuple[str, ...]:
 def _change_cap(
     url: Url, config: RemoteConfig, as_json: bool, path: str, cap: dict[str, Any]
 ) -> None:
-    from shiftboss.documents import BudgetReport
+    from shiftboss.api_types import BudgetReport
 
     if "batch" not in cap:
         return _budget(url, config, as_json, "POST", path, cap)
@@ -264,7 +263,7 @@ def _change_cap(
 
 
 def _budget(url: Url, config: RemoteConfig, as_json: bool, *request: Any, **query: Any) -> None:
-    from shiftboss.documents import BudgetReport
+    from shiftboss.api_types import BudgetReport
 
     with connect(url, config) as fleet:
         report = fleet._call(BudgetReport, *request, **query)

@@ -1,4 +1,4 @@
-"""Commands that submit, show and steer jobs, and the one that scores a team on known answers."""
+"""Commands that submit, show and control jobs, and the one that scores a team on known answers."""
 
 import json
 from collections.abc import Iterator
@@ -28,8 +28,8 @@ from shiftboss_ops.cli.options import (
 from shiftboss_ops.terminal import out, print_count, print_json, result, say, table, usd
 
 if TYPE_CHECKING:
+    from shiftboss.api_types import Event, Job
     from shiftboss.client import Client
-    from shiftboss.documents import Event, Job
 
 app = typer.Typer()
 PANEL = "Jobs"
@@ -176,8 +176,7 @@ def _check_options(
     """So that a wrong option is reported once, under its own name, and not for every row."""
     from pydantic import TypeAdapter, ValidationError
 
-    from shiftboss.faults import explain
-    from shiftboss.inputs import FailureRate, Label, Usd
+    from shiftboss.api_types import FailureRate, Label, Usd, explain
 
     for option, kind, value in (
         ("--team", Label, team),
@@ -214,8 +213,8 @@ def jobs(
     as_json: Json = False,
 ) -> None:
     """List jobs, newest first."""
-    from shiftboss.core.text import clip
-    from shiftboss.documents import JobPage
+    from shiftboss.api_types import JobPage
+    from shiftboss.util.text import clip
     from shiftboss_ops.job_text import status_of
 
     filters = _filters(context)
@@ -348,7 +347,7 @@ def _selection(context: typer.Context) -> dict[str, Any] | None:
 def _apply_to_all(
     fleet: "Client", verb: str, done: str, body: dict[str, Any], as_json: bool
 ) -> None:
-    from shiftboss.documents import Count
+    from shiftboss.api_types import Count
 
     count = fleet._call(Count, "POST", f"/v1/jobs/{verb}", body).count
     if not count and (name := body["filter"].get("batch")):  # a mistyped name must not look done
@@ -390,8 +389,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score the team against one agent, on tasks with known answers. Run it again to go on."""
-    from shiftboss.logs import log_to_stderr
     from shiftboss.settings.loader import load_settings
+    from shiftboss.util.logs import log_to_stderr
 
     if max_run_usd is not None and not 0 <= max_run_usd <= MAX_RUN_USD:
         raise InvalidRequest(f"--max-run-usd: write an amount from 0 to {MAX_RUN_USD:,}.")

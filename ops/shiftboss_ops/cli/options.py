@@ -74,14 +74,14 @@ def request_fields(
 def _read_schema(file: Path) -> Any:
     from pydantic import TypeAdapter, ValidationError
 
-    from shiftboss import inputs
-    from shiftboss.core.schemas import schema_fault
-    from shiftboss.settings.text import decode
+    from shiftboss import api_types
+    from shiftboss.util.json_schema import schema_fault
+    from shiftboss.util.text import decode_text
 
     try:
-        schema = json.loads(decode(file.read_bytes()))
+        schema = json.loads(decode_text(file.read_bytes()))
         if not (problem := schema_fault(schema)):
-            TypeAdapter(inputs.OutputSchema).validate_python(schema)
+            TypeAdapter(api_types.OutputSchema).validate_python(schema)
     except ValidationError as error:
         problem = error.errors()[0]["msg"].removeprefix("Value error, it ")
     except OSError as error:

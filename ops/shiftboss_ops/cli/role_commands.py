@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.errors import InvalidRequest
+from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue
 from shiftboss_ops.cli.options import Config
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ FLOWER_PORT = 5555
 
 
 def _load(config: Path | None, role: str) -> "Settings":
-    from shiftboss.logs import log_to_stderr
     from shiftboss.settings.loader import load_settings
+    from shiftboss.util.logs import log_to_stderr
 
     settings = load_settings(config)
     log_to_stderr(role, settings.observability.log_level, settings.observability.log_format)

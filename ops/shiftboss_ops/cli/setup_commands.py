@@ -47,8 +47,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run one task, on a fleet that lives as long as the command."""
-    from shiftboss.faults import checked
-    from shiftboss.inputs import JobRequest
+    from shiftboss.api_types import JobRequest, checked
     from shiftboss.settings.loader import load_settings
 
     fields = request_fields(team, max_cost_usd, agent, output_schema)
@@ -75,7 +74,6 @@ def init(
 ) -> None:
     """Write a commented starter settings file."""
     from shiftboss.settings.loader import built_in_team, kind_named, starter_file
-    from shiftboss_ops.cli.terminal import say
 
     text = built_in_team() if provider is None else starter_file(kind_named(provider))
     try:

@@ -18,8 +18,8 @@ from rich import progress
 from rich.console import Console
 
 from shiftboss.errors import Unavailable
-from shiftboss.locks import locked
-from shiftboss.programs import cache_folder, find_program
+from shiftboss.util.files import locked
+from shiftboss.util.programs import cache_folder, find_program
 from shiftboss_ops.embedded.process_group import process_group
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

@@ -27,9 +27,8 @@ from pathlib import Path
 from typing import IO
 
 from shiftboss.errors import Unavailable
-from shiftboss.folders import make_private_folder, prepare_data_dir
-from shiftboss.locks import is_held, locked, try_lock
-from shiftboss.programs import find_program
+from shiftboss.util.files import is_held, locked, make_private_folder, prepare_data_dir, try_lock
+from shiftboss.util.programs import find_program
 
 TIMEOUT_SECONDS = 20
 # macOS allows a socket's path 103 bytes, and clients disagree on how to unquote a URL.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shiftboss.inputs import JobRequest
+from shiftboss.api_types import JobRequest
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import DEFAULT_TEAM, Agent, Team
 from shiftboss_ops.batch_files.requests import single_agent_plan

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from shiftboss.core.schemas import Misfit
-from shiftboss.core.states import JobStatus
-from shiftboss.core.text import code_in
-from shiftboss.core.typed import read_typed
-from shiftboss.documents import Cost, Event, Job, Trace
+from shiftboss.api_types import Cost, Event, Job, Trace
+from shiftboss.engine.typed_results import read_typed
 from shiftboss.errors import Unavailable
+from shiftboss.states import JobStatus
+from shiftboss.util.json_schema import Misfit
+from shiftboss.util.text import code_in
 from shiftboss_workers.tools.sql_query import SqlQuery
 from shiftboss_workers.tools.tool import Entry, ToolError
 

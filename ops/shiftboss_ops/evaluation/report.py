@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 from pydantic import BaseModel
 
-from shiftboss.core.money import dollars
 from shiftboss.settings.team import SUPERVISOR
+from shiftboss.util.money import dollars
 from shiftboss_ops.evaluation.arms import Arm
 from shiftboss_ops.evaluation.grading import Grade, Judged
 from shiftboss_ops.terminal import out, p_value, result, table

@@ -13,20 +13,18 @@ from typing import Any, TextIO
 
 from sqlalchemy import select
 
-from shiftboss.core.money import dollars, to_micro, to_usd
-from shiftboss.core.states import UNFINISHED, JobStatus, ReasonCode
-from shiftboss.core.targets import DEFAULT
-from shiftboss.core.text import clip
-from shiftboss.documents import Job, Trace
+from shiftboss.api_types import Job, JobRequest, Trace
 from shiftboss.errors import Conflict, InvalidRequest
-from shiftboss.folders import prepare_data_dir
-from shiftboss.inputs import JobRequest
-from shiftboss.locks import try_lock
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import DEFAULT_TEAM
-from shiftboss.store import intake, tables, views
+from shiftboss.states import UNFINISHED, JobStatus, ReasonCode
+from shiftboss.store import backlog, tables, views
 from shiftboss.store.database import Database
-from shiftboss.tracing.process import start_tracing
+from shiftboss.telemetry.setup import start_tracing
+from shiftboss.util.files import prepare_data_dir, try_lock
+from shiftboss.util.money import dollars, to_micro, to_usd
+from shiftboss.util.names import DEFAULT
+from shiftboss.util.text import clip
 from shiftboss_ops.batch_files.formats import JSON_LINES_ENDINGS
 from shiftboss_ops.children import Child, Role, Signals, children
 from shiftboss_ops.evaluation.arms import Arm, digest, single_agent_arm, team_arm
@@ -36,7 +34,7 @@ from shiftboss_ops.evaluation.suite import Task, read_suite
 from shiftboss_ops.run import HELD_UP_SECONDS, lasting_holdup, restart_dead_children
 from shiftboss_ops.startup import check_models, check_tools, prepared_database, storage
 from shiftboss_ops.terminal import say
-from shiftboss_orchestrator import steering, submitting
+from shiftboss_orchestrator import job_control, submitting
 
 POLL_SECONDS = 0.2
 MAX_RESUMES = 2  # of one job, each time the command is run
@@ -63,7 +61,7 @@ class ArmFleet:
 
     def find(self, request: JobRequest) -> str | None:
         with self.db.read() as conn:
-            found = intake.by_key(conn, request.tenant or DEFAULT, [request.idempotency_key or ""])
+            found = backlog.by_key(conn, request.tenant or DEFAULT, [request.idempotency_key or ""])
         return next((row.id for row in found.values()), None)
 
     def submit(self, request: JobRequest) -> str:
@@ -75,12 +73,11 @@ class ArmFleet:
 
     def resume(self, id: str) -> None:
         with self.db.transaction() as conn:
-            steering.resume(conn, id, None)
+            job_control.resume(conn, id, None)
 
     def cancel(self, id: str) -> None:
         start_tracing(self.arm.settings, "eval")
-        with self.db.transaction() as conn:
-            steering.cancel(conn, id)
+        job_control.cancel(self.db, id)
 
     def cancel_all_but(self, wanted: Collection[str | None]) -> None:
         """What an interrupted run of other rows has left would be paid for and never reported."""

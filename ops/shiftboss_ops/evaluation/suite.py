@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from shiftboss.core.schemas import Misfit, check_fit
-from shiftboss.core.text import clip
+from shiftboss.api_types import JobRequest
 from shiftboss.errors import InvalidRequest
-from shiftboss.inputs import JobRequest
 from shiftboss.settings.schema import Settings
+from shiftboss.util.json_schema import Misfit, check_fit
+from shiftboss.util.text import clip
 from shiftboss_ops.batch_files.formats import Note, Row, fold_name
 from shiftboss_ops.batch_files.requests import (
     check_rows,
@@ -23,7 +23,7 @@ from shiftboss_ops.batch_files.requests import (
 )
 from shiftboss_ops.evaluation.grading import AnswerKey, normalise
 from shiftboss_orchestrator.submitting import check_request
-from shiftboss_workers.tools.sql_rows import MOST_CELL_CHARS
+from shiftboss_workers.tools.sql_query import MOST_CELL_CHARS
 from shiftboss_workers.tools.tool import Entry
 
 OWN_COLUMNS = ("answer", "match", "tool", "agent")

@@ -9,12 +9,11 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy import Connection
 from starlette.datastructures import Headers
 
-from shiftboss.core.targets import DEFAULT
-from shiftboss.documents import Approval
+from shiftboss.api_types import Approval, JobFilter, Label
 from shiftboss.errors import Forbidden, NotFound, Unauthorized
-from shiftboss.inputs import JobFilter, Label
-from shiftboss.loopback import names_loopback
 from shiftboss.store import batches, jobs, keys
+from shiftboss.util.names import DEFAULT
+from shiftboss.util.network import names_loopback
 from shiftboss_orchestrator.api.dependencies import Deps
 
 F = TypeVar("F", bound=JobFilter)

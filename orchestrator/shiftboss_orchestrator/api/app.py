@@ -17,13 +17,12 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.api_types import DEEPEST_JSON, LARGEST_BODY, MOST_VALUES, explain
 from shiftboss.errors import InvalidRequest, ShiftbossError, TooLarge
-from shiftboss.faults import explain
-from shiftboss.inputs import DEEPEST_JSON, LARGEST_BODY, MOST_VALUES
-from shiftboss.quick_json import has_more_values
 from shiftboss.settings.schema import Settings
 from shiftboss.store.database import DatabaseDown
+from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue
+from shiftboss.util.quick_json import has_more_values
 from shiftboss_orchestrator.api import fleet_routes, job_routes, page_routes
 from shiftboss_orchestrator.api.dependencies import Dependencies
 

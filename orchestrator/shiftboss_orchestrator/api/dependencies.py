@@ -9,15 +9,15 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from shiftboss.celery import Broker
+from shiftboss.engine.job import JobRow
 from shiftboss.errors import ShiftbossError
-from shiftboss.redis_client import check_redis
 from shiftboss.runtime.alarm import DatabaseAlarm
 from shiftboss.settings.schema import Settings
 from shiftboss.store import jobs
 from shiftboss.store.database import Database, DatabaseDown
-from shiftboss.store.jobs import JobRow
+from shiftboss.store.redis_client import check_redis
 from shiftboss.store.schema import check_writable
-from shiftboss.transport import Broker
 
 POLL_SECONDS = 0.05
 THREADS_PER_TENANT = 4  # that validate jobs, so that no tenant takes those that every route needs
@@ -33,7 +33,7 @@ class Dependencies:
             settings.database_url,
             lease_seconds=settings.fleet.lease_seconds,
             ping_first=True,
-            on_broken=self._alarm.sound,
+            on_broken=self._alarm.report,
         )
         self.watcher = Watcher(self.db)
         self.broker = Broker(settings.redis_url)
@@ -60,7 +60,7 @@ class Dependencies:
             check_writable(self.db)
         except DatabaseDown as error:
             return error.summary
-        return self._alarm.heard() if ask_others else None
+        return self._alarm.current() if ask_others else None
 
     def _relay_wakes(self) -> None:
         while self._wake.wait():

@@ -6,26 +6,28 @@ from fastapi import APIRouter, Depends
 from fastapi.responses import PlainTextResponse
 from sqlalchemy import Connection
 
-from shiftboss.core.money import to_usd
-from shiftboss.core.periods import Period
-from shiftboss.core.standing import CHANCE, Standing, p_value
-from shiftboss.core.states import JobStatus
-from shiftboss.documents import (
+from shiftboss.api_types import (
     AgentReport,
     Agents,
     BudgetReport,
+    CapTarget,
     FleetStatus,
+    NewCap,
+    NewSlots,
     Queues,
     Record,
     Scaled,
+    Target,
     Trial,
 )
+from shiftboss.engine.agent_stats import CHANCE, AgentStats, p_value
 from shiftboss.errors import Unavailable
-from shiftboss.inputs import CapTarget, NewCap, NewSlots, Target
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Agent
-from shiftboss.store import batches, fleet, registry, views
-from shiftboss_orchestrator import operating, scaling
+from shiftboss.states import JobStatus
+from shiftboss.store import agent_stats, batches, fleet, views
+from shiftboss.util.money import Period, to_usd
+from shiftboss_orchestrator import fleet_control, scaling
 from shiftboss_orchestrator.api.access import Caller, CurrentCaller, admin_only
 from shiftboss_orchestrator.api.dependencies import Dependencies, Deps
 from shiftboss_orchestrator.metrics import MEDIA_TYPE, scrape
@@ -49,7 +51,7 @@ def get_status(deps: Deps) -> FleetStatus:
     redis_error = deps.redis_error()
     database_error = deps.database_error(ask_others=not redis_error)
     with deps.db.snapshot() as conn:
-        return operating.fleet_status(
+        return fleet_control.fleet_status(
             conn, deps.settings, redis_fault=redis_error, database_fault=database_error
         )
 
@@ -57,7 +59,7 @@ def get_status(deps: Deps) -> FleetStatus:
 @admin_router.post("/pause")
 def pause(deps: Deps, caller: CurrentCaller, whom: Target | None = None) -> FleetStatus:
     """Start no new model call, at all or for one agent, model, tenant or batch."""
-    operating.pause(deps.db, deps.settings, _with_owner(deps, caller, whom or Target()))
+    fleet_control.pause(deps.db, deps.settings, _with_owner(deps, caller, whom or Target()))
     return get_status(deps)
 
 
@@ -73,7 +75,7 @@ def unpause(deps: Deps, caller: CurrentCaller, whom: Target | None = None) -> Fl
     whom = _with_owner(deps, caller, whom)
     if whom.batch and not caller.admin:
         return _unpause_own(deps, caller, whom, whom.batch)
-    operating.unpause(deps.db, deps.settings, whom)
+    fleet_control.unpause(deps.db, deps.settings, whom)
     deps.wake_admission()
     return get_status(deps)
 
@@ -82,7 +84,7 @@ def _unpause_own(deps: Dependencies, caller: Caller, whom: Target, name: str) ->
     with deps.db.read() as conn:
         teams = batches.teams_in(conn, caller.tenant, name)
     caller.check_teams(teams, "Ask an operator to unpause the batch")
-    operating.unpause(deps.db, deps.settings, whom, by_operator=False)
+    fleet_control.unpause(deps.db, deps.settings, whom, by_operator=False)
     deps.wake_admission()
     with deps.db.snapshot() as conn:
         batch = views.read_batch(conn, caller.tenant, name)
@@ -94,13 +96,13 @@ def _unpause_own(deps: Dependencies, caller: Caller, whom: Target, name: str) ->
 def get_budget(deps: Deps, period: Period = Period.DAY) -> BudgetReport:
     """Caps, spend and holds in the current hour, day or month, by UTC."""
     with deps.db.snapshot() as conn:
-        return operating.budget_report(conn, deps.settings, period)
+        return fleet_control.budget_report(conn, deps.settings, period)
 
 
 @admin_router.post("/budget/set")
 def set_cap(deps: Deps, caller: CurrentCaller, cap: NewCap) -> BudgetReport:
     """Change a shared cap at once, over the file's value."""
-    operating.set_cap(deps.db, deps.settings, _with_owner(deps, caller, cap), cap.max_cost_usd)
+    fleet_control.set_cap(deps.db, deps.settings, _with_owner(deps, caller, cap), cap.max_cost_usd)
     deps.wake_admission()
     return get_budget(deps, cap.period)
 
@@ -109,7 +111,7 @@ def set_cap(deps: Deps, caller: CurrentCaller, cap: NewCap) -> BudgetReport:
 def unset_cap(deps: Deps, caller: CurrentCaller, cap: CapTarget | None = None) -> BudgetReport:
     """Go back to the file's value for a shared cap."""
     cap = cap or CapTarget()
-    operating.set_cap(deps.db, deps.settings, _with_owner(deps, caller, cap), None)
+    fleet_control.set_cap(deps.db, deps.settings, _with_owner(deps, caller, cap), None)
     deps.wake_admission()
     return get_budget(deps, cap.period)
 
@@ -128,10 +130,10 @@ def agent_reports(conn: Connection, settings: Settings) -> list[AgentReport]:
     reports = []
     for team in settings.all_teams.values():
         agents = [agent for agent in team.agents if not agent.team]
-        up = registry.available(conn, team, agents)
+        up = agent_stats.available(conn, team, agents)
         for agent in agents:
             name = team.full_name(agent.name)
-            record = _record(agent.version, registry.standing(conn, name, MOST_ATTEMPTS))
+            record = _record(agent.version, agent_stats.read_stats(conn, name, MOST_ATTEMPTS))
             trial = _trial(conn, name, agent)
             reports.append(
                 AgentReport(name=name, available=agent.name in up, canary=trial, **dict(record))
@@ -142,8 +144,10 @@ def agent_reports(conn: Connection, settings: Settings) -> list[AgentReport]:
 def _trial(conn: Connection, name: str, agent: Agent) -> Trial | None:
     if agent.canary is None:
         return None
-    old, new = agent.version, agent.on_trial.version
-    before, after = (registry.standing(conn, name, MOST_ATTEMPTS, trial_of=v) for v in (old, new))
+    old, new = agent.version, agent.as_canary.version
+    before, after = (
+        agent_stats.read_stats(conn, name, MOST_ATTEMPTS, trial_of=v) for v in (old, new)
+    )
     chance = p_value(before, after)
     return Trial(
         share=agent.canary.share,
@@ -154,7 +158,7 @@ def _trial(conn: Connection, name: str, agent: Agent) -> Trial | None:
     )
 
 
-def _record(version: str, standing: Standing) -> Record:
+def _record(version: str, standing: AgentStats) -> Record:
     count = len(standing.marks)
     return Record(
         version=version,

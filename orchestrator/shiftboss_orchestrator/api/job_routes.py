@@ -10,43 +10,43 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import SkipValidation
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from shiftboss.core.states import JobStatus
-from shiftboss.core.targets import DEFAULT
-from shiftboss.crash_points import reach
-from shiftboss.documents import (
+from shiftboss.api_types import (
     Approval,
+    ApprovalQuery,
     Approvals,
     Batch,
     BatchReceipt,
+    BatchRequest,
     Count,
+    Decision,
     Event,
+    IdempotencyKey,
     Job,
     JobPage,
-    Trace,
-    Usage,
-)
-from shiftboss.errors import InvalidRequest
-from shiftboss.faults import M, checked
-from shiftboss.inputs import (
-    ApprovalQuery,
-    BatchRequest,
-    Decision,
-    IdempotencyKey,
     JobQuery,
     JobRequest,
     Label,
+    M,
     ResumedSelection,
     Resumption,
     Selection,
     Tenant,
+    Trace,
+    Usage,
     UsageQuery,
+    checked,
 )
+from shiftboss.engine.job import JobRow
+from shiftboss.errors import InvalidRequest
+from shiftboss.states import JobStatus
 from shiftboss.store import approvals, artifacts, batches, jobs, usage, views
 from shiftboss.store.database import DatabaseDown
-from shiftboss.store.jobs import JobRow
-from shiftboss_orchestrator import deciding, steering, submitting
+from shiftboss.util.crash_points import reach
+from shiftboss.util.names import DEFAULT
+from shiftboss_orchestrator import job_control, submitting
 from shiftboss_orchestrator.api.access import Caller, CurrentCaller, ExistingJobId, JobId
 from shiftboss_orchestrator.api.dependencies import Dependencies, Deps
+from shiftboss_orchestrator.approvals import take_decision
 
 
 async def _job(
@@ -146,9 +146,9 @@ def get_artifact(deps: Deps, id: JobId, name: str) -> Response:
 @job_router.post("/{id}/cancel")
 def cancel_job(deps: Deps, id: JobId) -> Job:
     """Start no more calls for a job. It keeps what was accepted, and can be resumed."""
-    steering.cancel(desk.db, id)
-    desk.wake_admission()
-    return _read(desk, id)
+    job_control.cancel(deps.db, id)
+    deps.wake_admission()
+    return _read_job(deps, id)
 
 
 @job_router.post("/{id}/resume")
@@ -159,7 +159,7 @@ def resume_job(
     with deps.db.transaction() as conn:
         teams = [job.team for job in jobs.read_jobs(conn, [id])]
         caller.check_teams(teams, "Leave the job to someone else")
-        steering.resume(conn, id, resumption.budget if resumption else None)
+        job_control.resume(conn, id, resumption.budget if resumption else None)
         job = views.read_job(conn, id)
     deps.wake_admission()
     return job
@@ -271,7 +271,7 @@ def cancel_jobs(deps: Deps, caller: CurrentCaller, selection: Selection) -> Coun
     """Cancel the unfinished jobs that match."""
     with deps.db.read() as conn:
         wanted = caller.narrow(conn, selection.filter)
-    count = steering.cancel_matching(deps.db, wanted) if wanted else 0
+    count = job_control.cancel_matching(deps.db, wanted) if wanted else 0
     deps.wake_admission()
     return Count(count=count)
 
@@ -282,7 +282,7 @@ def resume_jobs(deps: Deps, caller: CurrentCaller, selection: ResumedSelection) 
     with deps.db.read() as conn:
         wanted = caller.narrow(conn, selection.filter)
     check = partial(caller.check_teams, remedy="Narrow the filter to one of your teams")
-    count = steering.resume_matching(deps.db, wanted, selection.budget, check) if wanted else 0
+    count = job_control.resume_matching(deps.db, wanted, selection.budget, check) if wanted else 0
     deps.wake_admission()
     return Count(count=count)
 
@@ -324,4 +324,4 @@ def decide(deps: Deps, caller: CurrentCaller, id: Label, decision: Decision) -> 
         row = approvals.read_row(conn, id, caller.confined_to)
         caller.check_approver(approvals.document(row))
         caller.check_teams([row.team], "Leave the decision to someone else")
-        return deciding.decide(conn, id, decision, by=caller.name)
+        return take_decision(conn, id, decision, by=caller.name)

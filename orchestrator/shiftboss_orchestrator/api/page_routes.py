@@ -6,9 +6,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
-from shiftboss.core.money import to_usd
 from shiftboss.errors import Unauthorized
 from shiftboss.store import fleet, jobs
+from shiftboss.util.money import to_usd
 from shiftboss_orchestrator.api.access import Bearer, ExistingJobId, identify
 from shiftboss_orchestrator.api.dependencies import Deps
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from shiftboss.core.graph import Subtask
-from shiftboss.core.shortlist import shortlist
+from shiftboss.engine.graph import Subtask
+from shiftboss.engine.plans import shortlist
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.reserves import level_reserves
 from shiftboss.llm.types import Request, Schema

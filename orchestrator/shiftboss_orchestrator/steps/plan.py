@@ -4,27 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from shiftboss.core.approvals import ApprovalKind, Choice, Petition, Ruling
-from shiftboss.core.grafting import accepted_ids, graft
-from shiftboss.core.levels import parts
-from shiftboss.core.money import dollars, to_usd
-from shiftboss.core.plan import (
+from shiftboss.api_types import PlannedSubtask
+from shiftboss.engine.graph import parts
+from shiftboss.engine.outcomes import ApprovalRequest, NotPlanned, Planned, Ruling, StepFailed
+from shiftboss.engine.plans import (
     SUBTASKS,
+    BadTurn,
+    InvalidPlan,
     Plan,
-    PlannedSubtask,
-    UnsoundPlan,
+    accepted_ids,
     check_plan,
+    merge_plan,
     plan_schema,
     read_plan,
+    read_turn,
+    route_schema,
 )
-from shiftboss.core.states import Reason, ReasonCode
-from shiftboss.core.text import clip
-from shiftboss.core.turns import BadTurn, read_turn, route_schema
-from shiftboss.engine.outcomes import NotPlanned, Planned, StepFailed
 from shiftboss.llm.call import call_model
 from shiftboss.llm.types import Request, Schema
 from shiftboss.runtime.work import Work
+from shiftboss.states import ApprovalKind, Choice, Reason, ReasonCode
 from shiftboss.store import plan_cache
+from shiftboss.util.money import dollars, to_usd
+from shiftboss.util.text import clip
 from shiftboss_orchestrator.estimates import estimate
 from shiftboss_orchestrator.steps.briefing import (
     Briefing,
@@ -51,7 +53,7 @@ def plan(work: Work) -> Planned | NotPlanned:
         return _route(work, brief)
     try:
         return _approved(work, brief)
-    except UnsoundPlan as error:
+    except InvalidPlan as error:
         fault = f"No sound plan was made. {clip(str(error), 500)} Reword the task, or give a plan."
         return NotPlanned(Reason(ReasonCode.INVALID_PLAN, fault))
 
@@ -104,7 +106,7 @@ def _affordable(work: Work, brief: Briefing, number: int, last: str, faults: lis
         return draft
     try:
         return _valid(work, brief, f"cheaper plan {number}", draft.text, [*faults, fault], tries=1)
-    except UnsoundPlan:
+    except InvalidPlan:
         return draft
     except StepFailed as failure:
         if failure.reason.code != ReasonCode.BUDGET_EXCEEDED:
@@ -128,11 +130,11 @@ def _valid(
         )
         try:
             written = check_plan(read_plan(reply.text, cut_off=reply.cut_off), work.team, done)
-            return Draft(graft(written, work.level, brief.subtasks), reply.text)
-        except UnsoundPlan as error:
+            return Draft(merge_plan(written, work.level, brief.subtasks), reply.text)
+        except InvalidPlan as error:
             last, faults = reply.text, error.faults
             work.note("plan_rejected", reply=last, faults=faults)
-    raise UnsoundPlan(faults)
+    raise InvalidPlan(faults)
 
 
 def _request(work: Work, brief: Briefing, last_plan: str, faults: list[str]) -> Request:
@@ -155,7 +157,7 @@ def _review(work: Work, draft: int, plan: Plan) -> Ruling:
     price = estimate(work, f"price for approval {draft}", plan)
     size = f"{len(plan)} subtask{'s' * (len(plan) > 1)}"
     usd = dollars(to_usd(price.needed.micro_usd))
-    petition = Petition(
+    approval_request = ApprovalRequest(
         name=f"approval {draft}",
         kind=ApprovalKind.PLAN,
         summary=f"A plan of {size}, for about {usd}: {clip(work.request['task'], 100)}",
@@ -164,7 +166,7 @@ def _review(work: Work, draft: int, plan: Plan) -> Ruling:
         if work.job.has_given_plan(work.level)
         else tuple(Choice),
     )
-    return work.ask_people(petition)[0]
+    return work.ask_people(approval_request)[0]
 
 
 # In stepwise mode the supervisor picks one specialist at a time. Each turn is a plan of one.

@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 
-from shiftboss.core.graph import Subtask
-from shiftboss.core.levels import makeup, parts
-from shiftboss.core.schemas import Json
-from shiftboss.core.states import Reason, ReasonCode
-from shiftboss.core.text import clip
-from shiftboss.core.typed import bare
-from shiftboss.core.verdict import Verdict, apply_rules
+from shiftboss.engine.graph import Subtask, digest_of, parts
 from shiftboss.engine.outcomes import Merged, NotMerged
+from shiftboss.engine.typed_results import bare
+from shiftboss.engine.verdicts import Verdict, apply_rules
 from shiftboss.llm.call import call_model
 from shiftboss.llm.reserves import level_reserves
 from shiftboss.llm.types import Request, Schema
 from shiftboss.runtime.work import Work
+from shiftboss.states import Reason, ReasonCode
 from shiftboss.store import jobs
+from shiftboss.util.json_schema import Json
+from shiftboss.util.text import clip
 from shiftboss_orchestrator.steps.briefing import Briefing, briefing, supervisor_request
 from shiftboss_orchestrator.steps.validate import Case, judge
 
@@ -50,7 +49,7 @@ def synthesize(work: Work) -> Merged | NotMerged:
 
 def _already_merged(work: Work, subtasks: Sequence[Subtask]) -> str | None:
     """A synthesis of the same subtasks from before a resume, or the output of the only one."""
-    if work.level.parent is None and makeup(subtasks) == work.job.merged_from:
+    if work.level.parent is None and digest_of(subtasks) == work.job.merged_from:
         return work.read(jobs.merged_of)
     return subtasks[0].output if len(subtasks) == 1 else None
 

@@ -1,16 +1,11 @@
-"""The validation callback, which is the body of each subtask's chord, and the judge that it asks."""
+"""The body of each subtask's chord: the validation callback, and the judge that it asks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shiftboss.core.candidates import Candidate
-from shiftboss.core.graph import Subtask
-from shiftboss.core.verdict import (
-    VERDICT_SCHEMA,
-    Verdict,
-    read_verdict,
-)
+from shiftboss.engine.graph import Subtask
 from shiftboss.engine.outcomes import Judged, StepFailed
+from shiftboss.engine.verdicts import VERDICT_SCHEMA, Candidate, Verdict, read_verdict
 from shiftboss.llm.call import call_model
 from shiftboss.llm.prompt import Prompt
 from shiftboss.llm.reserves import verdict_reserves

@@ -17,6 +17,31 @@ from uuid import uuid4
 import httpx2
 from pydantic_core import to_jsonable_python
 
+from shiftboss.api_types import (
+    LARGEST_BATCH,
+    LARGEST_BODY,
+    MOST_VALUES,
+    Approval,
+    ApprovalQuery,
+    Approvals,
+    Batch,
+    BatchReceipt,
+    BatchRequest,
+    Decision,
+    Event,
+    Job,
+    JobFilter,
+    JobPage,
+    JobRequest,
+    JobSummary,
+    Priority,
+    Resumption,
+    Trace,
+    Usage,
+    UsageQuery,
+    UsageRow,
+    checked,
+)
 from shiftboss.client.connection import (
     AsyncTransport,
     Connection,
@@ -25,35 +50,8 @@ from shiftboss.client.connection import (
     Transport,
     is_event_stream,
 )
-from shiftboss.core.states import JobStatus
-from shiftboss.documents import (
-    Approval,
-    Approvals,
-    Batch,
-    BatchReceipt,
-    Event,
-    Job,
-    JobPage,
-    JobSummary,
-    Trace,
-    Usage,
-    UsageRow,
-)
 from shiftboss.errors import InvalidRequest, ShiftbossError, TooLarge, Unavailable
-from shiftboss.faults import checked
-from shiftboss.inputs import (
-    LARGEST_BATCH,
-    LARGEST_BODY,
-    MOST_VALUES,
-    ApprovalQuery,
-    BatchRequest,
-    Decision,
-    JobFilter,
-    JobRequest,
-    Priority,
-    Resumption,
-    UsageQuery,
-)
+from shiftboss.states import JobStatus
 
 LONGEST_WAIT_SECONDS = 60  # in one request
 RESTART_SECONDS = 300  # the outage that `wait` and `events` ride out

@@ -15,7 +15,7 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from shiftboss import errors
-from shiftboss.loopback import is_loopback
+from shiftboss.util.network import is_loopback
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -7,27 +7,14 @@ that take up stopped work.
 from dataclasses import replace
 from typing import assert_never
 
-from shiftboss.core.approvals import AWAITING, NEEDED, Choice
-from shiftboss.core.candidates import Candidate, best
-from shiftboss.core.graph import Node
-from shiftboss.core.levels import Level
-from shiftboss.core.series import Total
-from shiftboss.core.standing import Mark, cheapest, stand_ins
-from shiftboss.core.states import (
-    RESUMABLE,
-    Blocker,
-    JobStatus,
-    Reason,
-    ReasonCode,
-    StepKind,
-    StepState,
-    SubtaskStatus,
-)
-from shiftboss.core.verdict import Accept, GiveUp, Retry, decide, retries_after
 from shiftboss.engine import progress
+from shiftboss.engine.agent_stats import Mark, cheapest, stand_ins
 from shiftboss.engine.changes import Changes
+from shiftboss.engine.graph import Level, Node
 from shiftboss.engine.job import UNTOLD, JobState, Part, Step
 from shiftboss.engine.outcomes import (
+    AWAITING,
+    NEEDED,
     Admitted,
     Attempted,
     BudgetWarning,
@@ -48,6 +35,19 @@ from shiftboss.engine.outcomes import (
     StepReport,
 )
 from shiftboss.engine.resume import Resumption, missing_agents
+from shiftboss.engine.series import Total
+from shiftboss.engine.verdicts import Accept, Candidate, GiveUp, Retry, best, decide, retries_after
+from shiftboss.states import (
+    RESUMABLE,
+    Blocker,
+    Choice,
+    JobStatus,
+    Reason,
+    ReasonCode,
+    StepKind,
+    StepState,
+    SubtaskStatus,
+)
 
 FIRST_NAP_SECONDS, LONGEST_NAP_SECONDS = 0.05, 2
 PAST_DEADLINE = Reason(ReasonCode.DEADLINE, "The job passed its deadline. Resume it to go on.")
@@ -175,9 +175,9 @@ def _park(changes: Changes, step: Step, park: Park, controls_revision: int) -> N
         due_at=changes.job.now + seconds,
         blocked_on=holdup and holdup.blocked_on,
         why=holdup and holdup.message,
-        revision=controls_revision if holdup and not park.petitions else None,
+        revision=controls_revision if holdup and not park.approval_requests else None,
     )
-    changes.ask(step, park.petitions)
+    changes.ask(step, park.approval_requests)
 
 
 def _take_failure(changes: Changes, level: Level, step: Step, failure: StepFailed) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from shiftboss.core.approvals import Petition
-from shiftboss.core.graph import Node, Subtask
-from shiftboss.core.plan import Plan
-from shiftboss.core.series import Series, Total
-from shiftboss.core.standing import Mark
-from shiftboss.core.states import JobStatus, Reason, StepKind, StepState, SubtaskStatus
+from shiftboss.engine.agent_stats import Mark
+from shiftboss.engine.graph import Node, Subtask
 from shiftboss.engine.job import FAIR_SHARE, JobRow, JobState, LiveStep, Part, Step
+from shiftboss.engine.outcomes import ApprovalRequest
+from shiftboss.engine.plans import Plan
+from shiftboss.engine.series import Series, Total
+from shiftboss.states import JobStatus, Reason, StepKind, StepState, SubtaskStatus
 
 Values = dict[str, Any]  # by column
 
@@ -36,7 +36,7 @@ class Changes:
         self.step_values: dict[str, Values] = {}
         self.removed_steps: list[str] = []
         self.stops_waiting_steps = False
-        self.new_approvals: list[tuple[Step, Petition]] = []
+        self.new_approvals: list[tuple[Step, ApprovalRequest]] = []
         self.withdraws_approvals = False
         self.marks: list[tuple[str, Mark]] = []  # by the agent's full name
         self.to_send: list[Step] = []
@@ -166,8 +166,8 @@ class Changes:
             self.remove_step(step)
         return taken
 
-    def ask(self, step: Step, petitions: Iterable[Petition]) -> None:
-        for each in petitions:
+    def ask(self, step: Step, approval_requests: Iterable[ApprovalRequest]) -> None:
+        for each in approval_requests:
             self.new_approvals.append((step, each))
             self.event(
                 "approval", step.subtask_id, id=each.id, kind=each.kind, summary=each.summary

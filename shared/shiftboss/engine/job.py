@@ -5,13 +5,12 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple, cast
 
-from shiftboss.core.graph import Graph, GraphSummary, Node, Subtask
-from shiftboss.core.lanes import Lane
-from shiftboss.core.levels import Level, lineage, parent_of
-from shiftboss.core.money import Cost, to_micro
-from shiftboss.core.standing import Standing
-from shiftboss.core.states import Blocker, JobStatus, StepKind, StepState
+from shiftboss.engine.agent_stats import AgentStats
+from shiftboss.engine.graph import Graph, GraphSummary, Level, Node, Subtask, lineage, parent_of
+from shiftboss.engine.lanes import Lane
 from shiftboss.settings.team import Agent, JobBudget, Team
+from shiftboss.states import Blocker, JobStatus, StepKind, StepState
+from shiftboss.util.money import Cost, to_micro
 
 # So that a very wide job starves no small one, only this many of its attempts wait in line at its
 # own priority. The rest wait behind all other work, and move up as those are taken.
@@ -158,7 +157,7 @@ class JobState:
     steps: dict[str, LiveStep] = field(default_factory=dict)
     stopped: dict[str, Step] = field(default_factory=dict)
     parts: dict[Part, Any] = field(default_factory=dict)  # those that have been read
-    agents: dict[str, Standing] = field(default_factory=dict)  # by their full names
+    agents: dict[str, AgentStats] = field(default_factory=dict)  # by their full names
 
     def copy(self) -> "JobState":
         nodes, steps, stopped = dict(self.nodes), dict(self.steps), dict(self.stopped)
@@ -196,7 +195,7 @@ class JobState:
         self.need(Part.STOPPED_STEPS)
         return self.stopped.values()
 
-    def stats_of(self, team: Team, agents: Sequence[Agent]) -> dict[str, Standing]:
+    def stats_of(self, team: Team, agents: Sequence[Agent]) -> dict[str, AgentStats]:
         """By the names that the agents have in their team."""
         named = {team.full_name(agent.name): agent for agent in agents}
         if unread := {name: agent for name, agent in named.items() if name not in self.agents}:

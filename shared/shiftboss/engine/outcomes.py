@@ -4,13 +4,38 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from shiftboss.core.approvals import Petition, Ruling
-from shiftboss.core.candidates import Candidate
-from shiftboss.core.plan import Plan
-from shiftboss.core.states import Holdup, Reason
-from shiftboss.core.verdict import Verdict
 from shiftboss.engine.job import Step
+from shiftboss.engine.plans import Plan
+from shiftboss.engine.verdicts import Candidate, Verdict
 from shiftboss.settings.team import Team
+from shiftboss.states import ApprovalKind, Blocker, Choice, Holdup, Reason, ReasonCode
+from shiftboss.util.ids import new_id
+from shiftboss.util.text import clip
+
+AWAITING = Holdup(Blocker.APPROVAL, "A person must decide. `shiftboss approvals` lists what waits.")
+NEEDED = Reason(ReasonCode.APPROVAL_NEEDED, AWAITING.message)
+
+
+@dataclass(frozen=True)
+class ApprovalRequest:
+    name: str  # in the step's journal, where the decision will stand
+    kind: ApprovalKind
+    summary: str
+    details: Mapping[str, Any]
+    choices: Sequence[Choice] = tuple(Choice)
+    id: str = field(default_factory=new_id, compare=False)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    decision: Choice
+    feedback: str | None = None
+    output: str | None = None
+
+    def denial(self, what: str) -> Reason:
+        why = f": {clip(self.feedback, 300)}" if self.feedback else "."
+        return Reason(ReasonCode.DENIED, f"A person denied {what}{why}")
+
 
 # What a step's handler returns.
 
@@ -67,7 +92,9 @@ class Park(Exception):
 
     seconds: float | None = None  # None is a nap: short, and longer each time in a row
     holdup: Holdup | None = None  # if set, a change to the controls also wakes the step
-    petitions: Sequence[Petition] = ()  # if there are any, only people's decisions wake it
+    approval_requests: Sequence[
+        ApprovalRequest
+    ] = ()  # if there are any, only people's decisions wake it
 
 
 @dataclass

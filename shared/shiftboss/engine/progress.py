@@ -5,19 +5,28 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from shiftboss.core.answer import Ending, conclude, first_reason
-from shiftboss.core.candidates import Candidate
-from shiftboss.core.graph import BINDING, Node, is_bound, next_moves
-from shiftboss.core.levels import Level, makeup, parts
-from shiftboss.core.queues import SUPERVISOR_QUEUE, agent_queue, queue_agent
-from shiftboss.core.schemas import Misfit
-from shiftboss.core.series import Total
-from shiftboss.core.standing import preferred, stand_ins
-from shiftboss.core.states import JobStatus, Reason, ReasonCode, StepKind, SubtaskStatus
-from shiftboss.core.typed import read_typed
+from shiftboss.engine.agent_stats import preferred, stand_ins
 from shiftboss.engine.changes import Changes
+from shiftboss.engine.graph import (
+    BINDING,
+    Ending,
+    Level,
+    Node,
+    conclude,
+    digest_of,
+    first_reason,
+    is_bound,
+    next_moves,
+    parts,
+)
 from shiftboss.engine.job import Part, Step
+from shiftboss.engine.series import Total
+from shiftboss.engine.typed_results import read_typed
+from shiftboss.engine.verdicts import Candidate
 from shiftboss.settings.team import Agent
+from shiftboss.states import JobStatus, Reason, ReasonCode, StepKind, SubtaskStatus
+from shiftboss.util.json_schema import Misfit
+from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue, queue_agent
 
 STATUS_DURING = {
     StepKind.PLAN: SubtaskStatus.RUNNING,
@@ -240,7 +249,7 @@ def wrap_up(changes: Changes, level: Level, reason: Reason | None = None) -> Non
     whole = accepted == len(done) > 0 and not reason
     if level.parent:
         merges = whole
-    elif makeup(done) == changes.row.merged_from:  # merged before a resume, but never judged
+    elif digest_of(done) == changes.row.merged_from:  # merged before a resume, but never judged
         merges = whole and level.team.supervisor.validation.final
     else:
         merges = accepted > 0 and changes.row.needs_synthesis(level, len(done))
@@ -290,14 +299,14 @@ def end_job(
     """However it ends, the user gets what was accepted, and a synthesis that was paid for."""
     job, done = changes.job, parts(changes.job.graph)
     rejected = reason is not None and reason.code == ReasonCode.SYNTHESIS_FAILED
-    if merged is None and makeup(done) == job.row.merged_from and not rejected:
+    if merged is None and digest_of(done) == job.row.merged_from and not rejected:
         merged = job.need(Part.MERGED)
     if merged and not reason and all(node.accepted for node in done):
         ending = Ending(JobStatus.SUCCEEDED, None, merged)
     else:
         ending = conclude(parts(job.subtasks), merged=merged, reason=reason)
     if merged and ending.reason:
-        changes.keep_synthesis(merged, made_of=makeup(done))
+        changes.keep_synthesis(merged, made_of=digest_of(done))
     status, reason = (JobStatus.CANCELLED, None) if cancelled else (ending.status, ending.reason)
     # Steps that run will stop themselves, with what they have paid for.
     changes.stops_waiting_steps = status != JobStatus.SUCCEEDED

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from shiftboss.core.graph import Graph, Node
-from shiftboss.core.levels import Level, makeup, parts
-from shiftboss.core.queues import agent_queue
-from shiftboss.core.states import ReasonCode, StepKind, SubtaskStatus
-from shiftboss.core.typed import bare
-from shiftboss.core.verdict import apply_rules
 from shiftboss.engine.changes import Changes
+from shiftboss.engine.graph import Graph, Level, Node, digest_of, parts
 from shiftboss.engine.job import Part, Step
 from shiftboss.engine.progress import STATUS_DURING, move_on
+from shiftboss.engine.typed_results import bare
+from shiftboss.engine.verdicts import apply_rules
+from shiftboss.states import ReasonCode, StepKind, SubtaskStatus
+from shiftboss.util.names import agent_queue
 
 AFRESH = {"retries": 0, "moved": False, "reason": None}
 
@@ -84,7 +83,7 @@ class Resumption:
             if not name.startswith("answer"):
                 continue
             if apply_rules(reply["text"], cut_off=reply["cut_off"], schema=schema).passed:
-                made_of = makeup(parts(self._graph))
+                made_of = digest_of(parts(self._graph))
                 self._changes.keep_synthesis(bare(reply["text"], schema), made_of=made_of)
                 return
 

@@ -5,27 +5,26 @@ import logging
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from shiftboss.core.controls import Overrun
-from shiftboss.core.fit import FLOOR_TOKENS
-from shiftboss.core.money import dollars, to_usd
-from shiftboss.core.states import Reason, ReasonCode
-from shiftboss.core.text import clip
-from shiftboss.crash_points import reach
+from shiftboss.budget.caps import FLOOR_TOKENS
+from shiftboss.engine.controls import Overrun
 from shiftboss.engine.outcomes import Park, StepFailed
 from shiftboss.errors import ConfigError
-from shiftboss.llm.availability import after_failure, after_reply, chosen_model, steer
-from shiftboss.llm.context import Fitted, fit_context
+from shiftboss.llm.availability import after_failure, after_reply, change_controls, chosen_model
+from shiftboss.llm.caller import Caller
+from shiftboss.llm.context import Fitted, fit_context, with_summaries
 from shiftboss.llm.hold import Hold, take_hold
+from shiftboss.llm.kinds import REASONING_ROOM
 from shiftboss.llm.models import HostedModel
-from shiftboss.llm.profiles import REASONING_ROOM
 from shiftboss.llm.rate_limits import keep_pace, permitted
-from shiftboss.llm.summaries import with_summaries
+from shiftboss.llm.tracing import trace_model_call
 from shiftboss.llm.types import Failure, Payload, Reply, Request, Usage
-from shiftboss.quick_json import encode
-from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Effort
+from shiftboss.states import Reason, ReasonCode
 from shiftboss.store.calls import Call
-from shiftboss.tracing.calls import trace_model_call
+from shiftboss.util.crash_points import reach
+from shiftboss.util.money import dollars, to_usd
+from shiftboss.util.quick_json import encode
+from shiftboss.util.text import clip
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +39,7 @@ class Limits(NamedTuple):
     too_long: int = 0  # the server refused it
 
 
-def call_model(work: Work, name: str, request: Request) -> Reply:
+def call_model(work: Caller, name: str, request: Request) -> Reply:
     """The reply that the step's journal has under this name, bought now if it has none."""
     if saved := work.recall(name):
         return Reply.from_journal(saved)
@@ -58,7 +57,7 @@ def call_model(work: Work, name: str, request: Request) -> Reply:
         raise StepFailed(Reason(ReasonCode.PROVIDER_ERROR, str(error))) from None
 
 
-def _buy(work: Work, name: str, request: Request) -> Reply | None:
+def _buy(work: Caller, name: str, request: Request) -> Reply | None:
     """None if the output limit proved too short or too long, and another is worth a try."""
     limits = Limits(*work.recall(f"limits of {name}") or ())
     refusals: dict[str, str] = work.recall(REFUSALS) or {}
@@ -96,7 +95,7 @@ def _buy(work: Work, name: str, request: Request) -> Reply | None:
     return outcome
 
 
-def _fit(work: Work, request: Request, model: HostedModel, limits: Limits) -> Fitted:
+def _fit(work: Caller, request: Request, model: HostedModel, limits: Limits) -> Fitted:
     limit = request.max_tokens + model.room(request.reasoning_effort, work.controls)
     if limits.too_long:  # the room gives way, and the visible output does not
         limit = max(request.max_tokens, min(limit, limits.too_long * 2 // 3))
@@ -110,7 +109,7 @@ def _fit(work: Work, request: Request, model: HostedModel, limits: Limits) -> Fi
     raise StepFailed(Reason(ReasonCode.PROVIDER_ERROR, message))
 
 
-def _note_compromises(work: Work, fitted: Fitted, hold: Hold) -> None:
+def _note_compromises(work: Caller, fitted: Fitted, hold: Hold) -> None:
     if fitted.longest_material is not None:
         work.note("inputs_shortened", model=hold.call.model, characters=fitted.longest_material)
     if hold.output_limit < fitted.output_tokens:
@@ -118,7 +117,7 @@ def _note_compromises(work: Work, fitted: Fitted, hold: Hold) -> None:
 
 
 def _send(
-    work: Work, request: Request, model: HostedModel, fitted: Fitted, hold: Hold
+    work: Caller, request: Request, model: HostedModel, fitted: Fitted, hold: Hold
 ) -> Reply | Failure:
     """The charge is saved and settled with whatever the step commits next."""
     payload = Payload(
@@ -157,7 +156,9 @@ def _refusal(reply: Reply) -> Reason:
     return Reason(ReasonCode.REFUSED, f"{cause}. Reword the task, or use another model.")
 
 
-def _learn_room(work: Work, request: Request, model: HostedModel, hold: Hold, reply: Reply) -> bool:
+def _learn_room(
+    work: Caller, request: Request, model: HostedModel, hold: Hold, reply: Reply
+) -> bool:
     """Widens the fleet's room for this model's reasoning, if this reply needed or nearly filled it.
 
     Returns whether the reply was lost to reasoning.
@@ -180,13 +181,13 @@ def _learn_room(work: Work, request: Request, model: HostedModel, hold: Hold, re
     return lost
 
 
-def _widen(work: Work, model: HostedModel, effort: Effort | None, tokens: int) -> None:
+def _widen(work: Caller, model: HostedModel, effort: Effort | None, tokens: int) -> None:
     tokens = min(tokens, MOST_REASONING_TOKENS)
     if tokens > model.room(effort, work.controls):
-        steer(work, lambda controls: controls.widen_reasoning(model.name, effort, tokens))
+        change_controls(work, lambda controls: controls.widen_reasoning(model.name, effort, tokens))
 
 
-def _check_overrun(work: Work, model: HostedModel, hold: Hold, usage: Usage, call: Call) -> None:
+def _check_overrun(work: Caller, model: HostedModel, hold: Hold, usage: Usage, call: Call) -> None:
     held = hold.call
     in_tokens = (
         usage.input_tokens <= held.input_tokens and usage.output_tokens <= held.output_tokens
@@ -201,10 +202,10 @@ def _check_overrun(work: Work, model: HostedModel, hold: Hold, usage: Usage, cal
     )
     log.warning("Job %s: %s", work.job.id, message)
     work.note("overrun", model=model.name, message=message)
-    at_our_price = model.dearest(usage.input_tokens, usage.output_tokens, work.controls)
+    at_our_price = model.highest_cost(usage.input_tokens, usage.output_tokens, work.controls)
     seen = Overrun(
         output_factor=usage.output_tokens / (hold.output_limit + model.past_the_limit),
         extra_input_tokens=usage.input_tokens - hold.input_tokens,
         price_factor=call.micro_usd / at_our_price if at_our_price else 1,
     )
-    steer(work, lambda controls: controls.allow_for(model.name, seen))
+    change_controls(work, lambda controls: controls.allow_for(model.name, seen))

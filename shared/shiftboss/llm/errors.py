@@ -9,7 +9,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from shiftboss.llm.kinds import CHECK_BILLING, COMMON_ERRORS, FILTERED, SPENT, ErrorRule, Kind
-from shiftboss.llm.types import Fault, Json
+from shiftboss.llm.types import ErrorKind, Json
 from shiftboss.llm.wire.common import a_string, an_object, decode, objects, parse
 
 SHORTEST_WAIT, LONGEST_WAIT = 0.05, 600.0  # bounds on Retry-After, in seconds
@@ -27,23 +27,29 @@ _IMPLIED_STATUS = {
     r"invalid_request|invalid_prompt|context_length": 400,
 }
 _RATE_LIMIT = ErrorRule(
-    Fault.BUSY, "the rate limit is reached", "If this lasts, ask for a higher one."
+    ErrorKind.BUSY, "the rate limit is reached", "If this lasts, ask for a higher one."
 )
 _BY_STATUS = {
-    401: ErrorRule(Fault.LOCKED_OUT, "the key was refused", "Correct {key}."),
-    402: ErrorRule(Fault.LOCKED_OUT, SPENT, CHECK_BILLING),
-    403: ErrorRule(Fault.LOCKED_OUT, "access was denied", "Check what the key in {key} may use."),
+    401: ErrorRule(ErrorKind.LOCKED_OUT, "the key was refused", "Correct {key}."),
+    402: ErrorRule(ErrorKind.LOCKED_OUT, SPENT, CHECK_BILLING),
+    403: ErrorRule(
+        ErrorKind.LOCKED_OUT, "access was denied", "Check what the key in {key} may use."
+    ),
     404: ErrorRule(
-        Fault.LOCKED_OUT, "no such model or route", "Check the model's name, and {url}."
+        ErrorKind.LOCKED_OUT, "no such model or route", "Check the model's name, and {url}."
     ),
     429: _RATE_LIMIT,
-    498: ErrorRule(Fault.BUSY, "it has no capacity to spare", "If this lasts, add a failover."),
+    498: ErrorRule(ErrorKind.BUSY, "it has no capacity to spare", "If this lasts, add a failover."),
 }
-_REDIRECT = ErrorRule(Fault.LOCKED_OUT, "the server redirects", "Set {url} to the final address.")
-_REFUSED = ErrorRule(
-    Fault.BAD_REQUEST, "the request was refused", "Change the task or the settings."
+_REDIRECT = ErrorRule(
+    ErrorKind.LOCKED_OUT, "the server redirects", "Set {url} to the final address."
 )
-_FAILED = ErrorRule(Fault.DOWN, "the server failed", "If this lasts, give the model a failover.")
+_REFUSED = ErrorRule(
+    ErrorKind.BAD_REQUEST, "the request was refused", "Change the task or the settings."
+)
+_FAILED = ErrorRule(
+    ErrorKind.DOWN, "the server failed", "If this lasts, give the model a failover."
+)
 
 
 @dataclass(frozen=True)

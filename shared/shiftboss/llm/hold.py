@@ -5,23 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from shiftboss.core.caps import Cap, OwnCap, batch_caps, own_caps
-from shiftboss.core.fit import Exhausted, Quote, largest_fit
-from shiftboss.core.money import Cost
-from shiftboss.core.states import CallState
-from shiftboss.core.targets import EVERYTHING, target
-from shiftboss.crash_points import reach
+from shiftboss.budget.alerts import alert_exhausted
+from shiftboss.budget.caps import Cap, Exhausted, OwnCap, Quote, batch_caps, largest_fit, own_caps
+from shiftboss.budget.ledger import Held, Refused, SubtaskReserve, Unopened
+from shiftboss.budget.rebuilding import hold_of, open_batch
 from shiftboss.engine.outcomes import Park, StepFailed
-from shiftboss.ids import inner_id
-from shiftboss.ledger.ledger import Aside, Held, Refused, Unopened
-from shiftboss.ledger.upkeep import hold_of, open_batch
+from shiftboss.llm.caller import Caller
 from shiftboss.llm.context import Fitted, most_tokens
 from shiftboss.llm.models import HostedModel
 from shiftboss.llm.types import Request
-from shiftboss.runtime.alerts import alert_exhausted
-from shiftboss.runtime.work import Work
+from shiftboss.states import CallState
 from shiftboss.store.calls import Call
 from shiftboss.store.database import patiently
+from shiftboss.util.crash_points import reach
+from shiftboss.util.ids import inner_id
+from shiftboss.util.money import Cost
+from shiftboss.util.names import EVERYTHING, target
 
 RECHECK_SHARED_CAP_SECONDS = 60  # late usage can give a little back
 
@@ -36,7 +35,9 @@ class Hold:
     caps: list[Cap]
 
 
-def take_hold(work: Work, request: Request, model: HostedModel, fitted: Fitted, least: int) -> Hold:
+def take_hold(
+    work: Caller, request: Request, model: HostedModel, fitted: Fitted, least: int
+) -> Hold:
     """Hold and record, with an output limit as low as `least` if need be; or else park, or fail."""
     time = work.now
     input_tokens = most_tokens(fitted.messages, request.schema, request.tools)
@@ -48,8 +49,8 @@ def take_hold(work: Work, request: Request, model: HostedModel, fitted: Fitted, 
         needs = quote(limit)
         call = _new_call(work, request, model, input_tokens, needs.worst, time)
         ceilings = {cap.scope: needs.ceiling(cap) for cap in caps}
-        aside = _aside(work, request, limit, defer_to)
-        match work.services.ledger.hold(hold_of(call), ceilings, aside):
+        reserve = _reserve(work, request, limit, defer_to)
+        match work.services.ledger.hold(hold_of(call), ceilings, reserve):
             case Held(epoch):
                 reach("after_hold_before_record")
                 _record(work, call, epoch)
@@ -69,7 +70,7 @@ def take_hold(work: Work, request: Request, model: HostedModel, fitted: Fitted, 
                 raise Park  # a supervisor is about to rebuild the ledger
 
 
-def _caps(work: Work, agent: str, time: float) -> list[Cap]:
+def _caps(work: Caller, agent: str, time: float) -> list[Cap]:
     job, budget = work.job, work.budget
     carried = {name: Cost(*amount) for name, amount in job.carried.items()}
     own = own_caps(
@@ -86,7 +87,7 @@ def _caps(work: Work, agent: str, time: float) -> list[Cap]:
 
 
 def _quote(
-    work: Work, request: Request, model: HostedModel, input_tokens: int, limit: int
+    work: Caller, request: Request, model: HostedModel, input_tokens: int, limit: int
 ) -> Quote:
     worst = model.worst_case(input_tokens, limit + model.past_the_limit, work.controls)
     if reserves := request.reserves:
@@ -94,17 +95,17 @@ def _quote(
     return Quote(worst, Cost())
 
 
-def _aside(
-    work: Work, request: Request, limit: int, defer_to: Sequence[str] | None
-) -> Aside | None:
+def _reserve(
+    work: Caller, request: Request, limit: int, defer_to: Sequence[str] | None
+) -> SubtaskReserve | None:
     if request.reserves and work.step.subtask_id:
         amount = request.reserves.own(min(limit, request.max_tokens))
-        return Aside(work.step.subtask_id, amount, defer_to)
+        return SubtaskReserve(work.step.subtask_id, amount, defer_to)
     return None
 
 
 def _new_call(
-    work: Work, request: Request, model: HostedModel, input_tokens: int, worst: Cost, time: float
+    work: Caller, request: Request, model: HostedModel, input_tokens: int, worst: Cost, time: float
 ) -> Call:
     job = work.job
     most_input, _ = model.most_billed(input_tokens, 0, work.controls)
@@ -129,7 +130,7 @@ def _new_call(
     )
 
 
-def _record(work: Work, call: Call, epoch: int) -> None:
+def _record(work: Caller, call: Call, epoch: int) -> None:
     if not work.services.writer.record(
         work.lease, call, epoch=epoch, revision=work.controls.revision
     ):
@@ -137,9 +138,10 @@ def _record(work: Work, call: Call, epoch: int) -> None:
         raise Park  # something has changed under this step, so it must look again
 
 
-def _out_of_money(work: Work, exhausted: Exhausted, time: float) -> StepFailed | Park:
+def _out_of_money(work: Caller, exhausted: Exhausted, time: float) -> StepFailed | Park:
     cap = exhausted.cap
-    patiently(partial(alert_exhausted, work.services, cap, work.job.id))
+    services = work.services
+    patiently(partial(alert_exhausted, services.db, services.settings, cap, work.job.id))
     if isinstance(cap, OwnCap):
         return StepFailed(cap.reason(in_tokens=exhausted.in_tokens))
     period_left = cap.period.around(time).end - time if cap.period else math.inf

@@ -1,16 +1,15 @@
-"""The provider kinds, as data: each one's wire format, price list, habits and errors.
-
-Their addresses and key variables are in settings/providers.py, since they complete the settings.
-"""
+"""Provider kinds and model profiles, as data: wire formats, price lists, habits and errors."""
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import Literal
 
-from shiftboss.llm.types import Fault, Json
+from shiftboss.llm.types import ErrorKind, Json
 from shiftboss.settings.providers import Api, KindName
+from shiftboss.settings.team import Effort
 
 CACHE_WRITE = Fraction(5, 4)  # times the input price, where writing the cache costs extra
 RESIDENCY = Fraction(11, 10)  # what data residency multiplies a price by
@@ -23,7 +22,7 @@ class ErrorRule:
     Words further in are never read, since an error may quote the task.
     """
 
-    fault: Fault
+    fault: ErrorKind
     cause: str
     remedy: str = ""
     codes: Collection[str] = ()
@@ -41,7 +40,7 @@ CHECK_BILLING = "Check the account's billing and limits. Calls go on by themselv
 # Gateways pass on the errors of the providers behind them, so these hold for every kind.
 COMMON_ERRORS = (
     ErrorRule(
-        Fault.LOCKED_OUT,
+        ErrorKind.LOCKED_OUT,
         SPENT,
         CHECK_BILLING,
         codes=(
@@ -54,32 +53,32 @@ COMMON_ERRORS = (
         opening=r"you have reached your spec|your credit balance|insufficient (balance|credit)",
     ),
     ErrorRule(
-        Fault.LOCKED_OUT,
+        ErrorKind.LOCKED_OUT,
         "the key was refused",
         "Correct {key}.",
         codes=("invalid_api_key", "api_key_invalid"),
         opening=r"(invalid|incorrect) api key|api key not valid|please pass a valid api key",
     ),
     ErrorRule(
-        Fault.LOCKED_OUT,
+        ErrorKind.LOCKED_OUT,
         "no such model or route",
         "Check the model's name, and {url}.",
         codes=("model_not_found", "deploymentnotfound"),
     ),
     ErrorRule(
-        Fault.BAD_REQUEST,
+        ErrorKind.BAD_REQUEST,
         "the request is larger than the rate limit",
         "Shorten the task, or ask for a higher limit.",
         opening="request too large",
     ),
     ErrorRule(
-        Fault.BAD_REQUEST,
+        ErrorKind.BAD_REQUEST,
         "this model takes tools only on the Responses API",
         "Give the provider `kind: openai`, or `api: responses`.",
         opening=r"function tools\b.*/v1/responses",
     ),
     ErrorRule(
-        Fault.BUSY,
+        ErrorKind.BUSY,
         "the model wrote a malformed tool call or result",
         "If this lasts, use another model.",
         codes=("tool_use_failed", "json_validate_failed", "output_parse_failed"),
@@ -88,7 +87,7 @@ COMMON_ERRORS = (
 )
 # An error by which a provider's filter stops a prompt or a reply. Azure bills it.
 FILTERED = ErrorRule(
-    Fault.BAD_REQUEST,
+    ErrorKind.BAD_REQUEST,
     "the provider's filter stopped it",
     codes=("content_filter", "content_policy_violation", "responsibleaipolicyviolation"),
     opening=r"output blocked by content filter|content exists risk|invalid prompt: .{0,40}flagged",
@@ -150,7 +149,7 @@ KINDS: dict[KindName, Kind] = {
     ),
     "google": Kind(
         price_list="google",
-        errors=(ErrorRule(Fault.LOCKED_OUT, SPENT, CHECK_BILLING, codes=("daily_quota",)),),
+        errors=(ErrorRule(ErrorKind.LOCKED_OUT, SPENT, CHECK_BILLING, codes=("daily_quota",)),),
         reasons=True,
         sends_back=("extra_content",),
         own_turns_only=True,
@@ -174,7 +173,7 @@ KINDS: dict[KindName, Kind] = {
         price_list="openrouter",
         errors=(
             ErrorRule(
-                Fault.LOCKED_OUT,
+                ErrorKind.LOCKED_OUT,
                 "no route is as cheap as the model's price",
                 "Write higher prices for the model, under models.",
                 opening=r"no endpoints found\b.{0,60}price",
@@ -197,3 +196,70 @@ KINDS: dict[KindName, Kind] = {
         alternates_roles=True,
     ),
 }
+
+
+# Tokens added to the output limit of a model that reasons.
+REASONING_ROOM: dict[Effort, int] = {
+    "none": 0,
+    "minimal": 2_000,
+    "low": 4_000,
+    "medium": 8_000,
+    "high": 25_000,
+    "xhigh": 50_000,
+    "max": 60_000,
+}
+
+
+@dataclass(frozen=True)
+class Profile:
+    reasons: bool = False  # unless it is told not to
+    can_reason: bool = True  # so it may be told an effort
+    thinking_budget: bool = False  # it is told a number of tokens, and not an effort
+    unbounded_reasoning: bool = False  # the output limit does not count reasoning
+    refuses_temperature: bool = False  # at any effort
+    reasoning_bars_temperature: bool = False
+    writes_cache: bool = False  # unasked, and at a higher price
+    by_openai: bool = False  # so a gateway to it takes OpenAI's own fields
+
+    def is_reasoning(self, effort: Effort | None) -> bool:
+        return self.can_reason and effort != "none" and (self.reasons or effort is not None)
+
+    def takes_temperature(self, effort: Effort | None) -> bool:
+        barred = self.reasoning_bars_temperature and self.is_reasoning(effort)
+        return not (self.refuses_temperature or barred)
+
+    def reasoning_room(self, effort: Effort | None) -> int:
+        return REASONING_ROOM[effort or "medium"] if self.is_reasoning(effort) else 0
+
+
+_GPT = Profile(reasons=True, reasoning_bars_temperature=True, by_openai=True)
+_CLAUDE = Profile(reasoning_bars_temperature=True)
+
+# The first pattern that matches the start of the name, after any "vendor/", wins.
+_FAMILIES = {
+    r"gpt-[34]|chatgpt-|gpt-5-chat": Profile(can_reason=False, by_openai=True),
+    r"gpt-5\.[1-4](?!.*(pro|codex|chat))": replace(_GPT, reasons=False),
+    r"gpt-5(?!\.[6-9])|o\d+(-|$)|codex-": _GPT,
+    r"gpt-(\d|luna)": replace(_GPT, writes_cache=True),
+    r"claude-(2|3(?![.-]7))": Profile(can_reason=False),
+    r"claude-(3|\w+-4(?![.-][6-9]\b))": replace(_CLAUDE, thinking_budget=True),
+    r"claude-\w+-4[.-]6": _CLAUDE,
+    r"claude-\w+-4": Profile(refuses_temperature=True),
+    r"claude-": Profile(reasons=True, refuses_temperature=True),
+    r"gemini-(1|2\.0)|grok-2|grok-.*non-reasoning": Profile(can_reason=False),
+    r"deepseek-chat": Profile(),
+    r"grok-": Profile(reasons=True, unbounded_reasoning=True),
+    r"gemini-|gpt-oss|magistral|deepseek-(r1|reasoner|flash|v[4-9])|qwq": Profile(reasons=True),
+}
+
+
+@lru_cache(maxsize=1024)
+def _family_of(model: str) -> Profile | None:
+    name = model.lower().rpartition("/")[2].removeprefix("ft:")
+    return next((each for start, each in _FAMILIES.items() if re.match(start, name)), None)
+
+
+def profile_of(model: str, kind: Kind) -> Profile:
+    return _family_of(model) or Profile(
+        reasons=kind.reasons, unbounded_reasoning=kind.unbounded_reasoning
+    )

@@ -7,18 +7,18 @@ import time
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from shiftboss.core.controls import Controls, Overrun
-from shiftboss.core.money import Cost
-from shiftboss.core.states import CallState
+from shiftboss.engine.controls import Controls, Overrun
 from shiftboss.errors import ConfigError
+from shiftboss.llm.kinds import REASONING_ROOM, Profile, profile_of
 from shiftboss.llm.prices import Price, price_of
-from shiftboss.llm.profiles import REASONING_ROOM, Profile, profile_of
 from shiftboss.llm.provider import ModelServer
 from shiftboss.llm.types import Failure, Payload, Reply
 from shiftboss.settings.providers import Model
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Effort
+from shiftboss.states import CallState
 from shiftboss.store.calls import Call
+from shiftboss.util.money import Cost
 
 LONGEST_REASONING = 128_000  # tokens that are held where the output limit does not count them
 NO_OVERRUN = Overrun()
@@ -75,9 +75,9 @@ class HostedModel:
     def worst_case(self, input_tokens: int, output_tokens: int, controls: Controls) -> Cost:
         tokens = self.most_billed(input_tokens, output_tokens, controls)
         factor = controls.overruns.get(self.name, NO_OVERRUN).price_factor
-        return Cost(math.ceil(self.dearest(*tokens, controls) * factor), sum(tokens))
+        return Cost(math.ceil(self.highest_cost(*tokens, controls) * factor), sum(tokens))
 
-    def dearest(self, input_tokens: int, output_tokens: int, controls: Controls) -> int:
+    def highest_cost(self, input_tokens: int, output_tokens: int, controls: Controls) -> int:
         return max(each.worst(input_tokens, output_tokens) for each in self._prices(controls))
 
     def _prices(self, controls: Controls) -> list[Price]:

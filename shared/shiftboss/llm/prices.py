@@ -12,10 +12,9 @@ from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from shiftboss.core.terms import RateTable
+from shiftboss.engine.controls import RateTable
 from shiftboss.errors import ConfigError
-from shiftboss.llm.kinds import CACHE_WRITE, KINDS, RESIDENCY
-from shiftboss.llm.profiles import profile_of
+from shiftboss.llm.kinds import CACHE_WRITE, KINDS, RESIDENCY, profile_of
 from shiftboss.llm.types import Json, Usage
 from shiftboss.settings.providers import Model, Provider
 from shiftboss.settings.schema import Settings
@@ -126,7 +125,7 @@ class Price:
         return max(*charges, usage.micro_usd or 0)
 
     def table(self) -> RateTable:
-        """The dearest rates that a call may now have, for other processes to compare."""
+        """The highest rates that a call may now have, for other processes to compare."""
         starts = sorted({each.from_tokens for each in self._in_reach(sys.maxsize)})
         columns = (zip(*map(astuple, self._in_reach(n)), strict=True) for n in starts)
         return tuple(tuple(str(max(column)) for column in row) for row in columns)

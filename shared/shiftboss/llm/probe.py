@@ -7,21 +7,20 @@ from functools import partial
 
 from redis import RedisError
 
-from shiftboss.core.controls import Controls
-from shiftboss.core.states import Blocker, CallState, Holdup
-from shiftboss.core.targets import DEFAULT, EVERYTHING, target
-from shiftboss.ids import inner_id
-from shiftboss.ledger.ledger import Held
-from shiftboss.ledger.upkeep import hold_of
+from shiftboss.budget.ledger import Held
+from shiftboss.budget.rebuilding import hold_of
+from shiftboss.engine.controls import Controls
+from shiftboss.llm.caller import Caller, CallServices
 from shiftboss.llm.context import most_tokens
 from shiftboss.llm.models import HostedModel
-from shiftboss.llm.types import PROBE_PROMPT, Failure, Fault, Payload, Reply
-from shiftboss.runtime.services import Services
-from shiftboss.runtime.work import Work
+from shiftboss.llm.types import PROBE_PROMPT, ErrorKind, Failure, Payload, Reply
 from shiftboss.settings.team import SUPERVISOR
+from shiftboss.states import Blocker, CallState, Holdup
 from shiftboss.store import calls, fleet
 from shiftboss.store.calls import Call
 from shiftboss.store.database import patiently
+from shiftboss.util.ids import inner_id
+from shiftboss.util.names import DEFAULT, EVERYTHING, target
 
 NO_JOB = ""
 NO_ROOM = Holdup(Blocker.BUDGET, "The fleet's caps leave no room for it.")
@@ -32,7 +31,7 @@ PROBING_TENANT = "shiftboss-probes"
 MOST_FORMS = 4  # of a probe that a server refuses at no cost, while it teaches us its quirks
 
 
-def check_model(work: Work, model: str, *, since: float, tries: int) -> Failure | Holdup | None:
+def check_model(work: Caller, model: str, *, since: float, tries: int) -> Failure | Holdup | None:
     """None if the model has answered a request sent after `since`, on the monotonic clock.
 
     If it has answered none, it is probed. Then this is the error of the last of `tries` probes, or
@@ -46,7 +45,7 @@ def check_model(work: Work, model: str, *, since: float, tries: int) -> Failure 
         if health.failure and health.failed_at >= since:
             return health.failure
         outcome = _ask(work, model, PROBE_TOKENS, tries)
-        if isinstance(outcome, Failure) and outcome.fault == Fault.BAD_REQUEST:
+        if isinstance(outcome, Failure) and outcome.fault == ErrorKind.BAD_REQUEST:
             room = hosted.room(None, work.controls)  # some servers refuse so low a limit
             outcome = _ask(work, model, ROOMY_PROBE_TOKENS + room, 1)
         if isinstance(outcome, Failure):
@@ -54,7 +53,7 @@ def check_model(work: Work, model: str, *, since: float, tries: int) -> Failure 
         return None if isinstance(outcome, Reply) else outcome
 
 
-def _ask(work: Work, model: str, limit: int, tries: int) -> Reply | Failure | Holdup:
+def _ask(work: Caller, model: str, limit: int, tries: int) -> Reply | Failure | Holdup:
     payload = Payload(model, [{"role": "user", "content": PROBE_PROMPT}], limit)
     send = partial(probe, work.services, payload, seconds=PROBE_SECONDS, asker=work.lease.token)
     for _ in range(tries + MOST_FORMS):
@@ -69,7 +68,7 @@ def _ask(work: Work, model: str, limit: int, tries: int) -> Reply | Failure | Ho
 
 
 def probe(
-    services: Services, payload: Payload, *, seconds: float, asker: str = ""
+    services: CallServices, payload: Payload, *, seconds: float, asker: str = ""
 ) -> Reply | Failure | Holdup:
     """It counts as the supervisor's spend, under the fleet's caps, and a pause stops it.
 
@@ -124,11 +123,11 @@ def _if_unanswered(model: HostedModel, held: Call, payload: Payload, controls: C
     if not model.past_the_limit:
         return held.unconfirmed()
     output = min(held.output_tokens, payload.max_output_tokens + ROOMY_PROBE_TOKENS)
-    cost = model.dearest(held.input_tokens, output, controls)
+    cost = model.highest_cost(held.input_tokens, output, controls)
     return replace(held.unconfirmed(), output_tokens=output, micro_usd=cost)
 
 
-def _settle(services: Services, call: Call) -> None:
+def _settle(services: CallServices, call: Call) -> None:
     with services.db.write() as conn:
         calls.save(conn, call)
     with suppress(RedisError):  # the sweeper settles it from the saved row

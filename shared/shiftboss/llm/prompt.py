@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from shiftboss.core.text import shorten
 from shiftboss.llm.types import Json
+from shiftboss.util.text import shorten
 
 INPUTS = ("context", "input", "result")
 OMISSION = "\n[… {:,} characters left out to fit the model's context …]\n"

@@ -9,15 +9,14 @@ from functools import partial
 
 from redis import RedisError
 
-from shiftboss.core.states import Blocker, Holdup
+from shiftboss.budget.ledger import Ending
 from shiftboss.engine.job import PLACE_IN_LINE
 from shiftboss.engine.outcomes import Park
-from shiftboss.ledger.permits import Ending
+from shiftboss.llm.caller import Caller, CallServices
 from shiftboss.llm.context import Fitted, likely_tokens
 from shiftboss.llm.models import HostedModel
-from shiftboss.llm.types import Failure, Fault, Reply
-from shiftboss.runtime.services import Services
-from shiftboss.runtime.work import Work
+from shiftboss.llm.types import ErrorKind, Failure, Reply
+from shiftboss.states import Blocker, Holdup
 
 SLACK_SECONDS = 1  # lets a step that wakes a little late keep its place under a rate limit
 MINUTE = 60 + 2 * SLACK_SECONDS  # stretched, so that no true minute holds too many even with slack
@@ -26,7 +25,7 @@ LONGEST_STANDBY_SECONDS, POLL_SECONDS = 5, 0.04
 PARKED_SECONDS = 2, 4
 
 
-def keep_pace(work: Work, model: HostedModel, fitted: Fitted) -> None:
+def keep_pace(work: Caller, model: HostedModel, fitted: Fitted) -> None:
     """Return if `rpm` and `tpm` let the call go now; otherwise park until its turn.
 
     A call counts with its whole output limit, as it does in providers' own limiters.
@@ -55,7 +54,7 @@ class Permit:
 
 
 @contextmanager
-def permitted(work: Work, model: HostedModel) -> Iterator[Permit]:
+def permitted(work: Caller, model: HostedModel) -> Iterator[Permit]:
     """Wraps a call, which parks if the fleet has as many in flight as the provider will take.
 
     A provider's models share one limit, since its refusal does not say which calls it counts.
@@ -75,7 +74,7 @@ def permitted(work: Work, model: HostedModel) -> Iterator[Permit]:
             permit.cut_back = permits.give_back(*holder, ending) and ending == "refused"
 
 
-def _wait_for(take: Callable[[], bool], services: Services) -> bool:
+def _wait_for(take: Callable[[], bool], services: CallServices) -> bool:
     """A few steps wait in their slots, so that a permit is never idle for long. The rest park."""
     if (taken := take()) or not services.models.standby.acquire(blocking=False):
         return taken
@@ -93,7 +92,7 @@ def _ending(outcome: Reply | Failure | None) -> Ending:
     match outcome:
         case Reply():
             return "answered"
-        case Failure(fault=Fault.BUSY, retry_after=None):
+        case Failure(fault=ErrorKind.BUSY, retry_after=None):
             return "refused"
     return "unused"
 

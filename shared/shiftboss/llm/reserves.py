@@ -5,26 +5,25 @@ These are estimates that keep a job able to finish. The caps themselves never re
 
 from functools import partial
 
-from shiftboss.core.graph import Graph
-from shiftboss.core.levels import Level, parent_of, parts
-from shiftboss.core.money import Cost
-from shiftboss.core.states import SubtaskStatus
+from shiftboss.engine.graph import Graph, Level, parent_of, parts
+from shiftboss.llm.caller import Caller
 from shiftboss.llm.prompt import as_text
 from shiftboss.llm.types import Reserves
-from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Effort, Team, Validation
+from shiftboss.states import SubtaskStatus
 from shiftboss.store import steps
+from shiftboss.util.money import Cost
 
 OWN_WORDS_BYTES = 1000  # our instructions to the judge or for the synthesis, with framing
 LABEL_BYTES = 200  # what names one subtask in a prompt
 BYTES_PER_OUTPUT_TOKEN = 4
 
 
-def worst_case(work: Work, model: str, input_tokens: int, output_tokens: int) -> Cost:
+def worst_case(work: Caller, model: str, input_tokens: int, output_tokens: int) -> Cost:
     return work.services.models.get(model).worst_case(input_tokens, output_tokens, work.controls)
 
 
-def attempt_reserves(work: Work, evidence: object = None) -> Reserves:
+def attempt_reserves(work: Caller, evidence: object = None) -> Reserves:
     agent = work.team.by_name[work.subtask.agent]
     brief = size_of(work.subtask.instruction, evidence, *(each.output for each in work.inputs))
 
@@ -36,25 +35,25 @@ def attempt_reserves(work: Work, evidence: object = None) -> Reserves:
     return Reserves(_reserve_by_summary(work), own, partial(_moving, work))
 
 
-def verdict_reserves(work: Work, output: str) -> Reserves:
+def verdict_reserves(work: Caller, output: str) -> Reserves:
     part = _part_in_synthesis(work, size_of(output))
     return Reserves(_reserve_by_summary(work), lambda _: part)
 
 
-def level_reserves(work: Work, graph: Graph, *, merging: bool = False) -> Reserves | None:
+def level_reserves(work: Caller, graph: Graph, *, merging: bool = False) -> Reserves | None:
     """For a later plan, which leaves every reserve; or a synthesis, which leaves the others'."""
     left = reserve(work, graph) - (_reserve_of(work, work.level, graph) if merging else Cost())
     return Reserves(left, lambda _: Cost()) if graph and left != Cost() else None
 
 
-def _moving(work: Work) -> list[str]:
+def _moving(work: Caller) -> list[str]:
     """A subtask that waits for a person or for its team keeps no other one waiting."""
     idle = {work.subtask.id, *(parent_of(node.id) for node in work.graph)}
     idle |= work.read(steps.with_people) if work.job.pending_approvals else set()
     return [node.id for node in work.graph if not node.status.final and node.id not in idle]
 
 
-def reserve(work: Work, graph: Graph, level: Level | None = None) -> Cost:
+def reserve(work: Caller, graph: Graph, level: Level | None = None) -> Cost:
     """For the synthesis of a level, the job's own by default, and of each open one beneath it."""
     level = level or Level(work.level.root)
     running = (node for node in level.members(graph) if node.status == SubtaskStatus.RUNNING)
@@ -62,7 +61,7 @@ def reserve(work: Work, graph: Graph, level: Level | None = None) -> Cost:
     return sum((reserve(work, graph, each) for each in beneath), _reserve_of(work, level, graph))
 
 
-def _reserve_by_summary(work: Work) -> Cost:
+def _reserve_by_summary(work: Caller) -> Cost:
     """The same, without reading the graph if it can have only one level."""
     if work.level.root.nested:
         return reserve(work, work.graph)
@@ -71,13 +70,13 @@ def _reserve_by_summary(work: Work) -> Cost:
     )
 
 
-def _reserve_of(work: Work, level: Level, graph: Graph) -> Cost:
+def _reserve_of(work: Caller, level: Level, graph: Graph) -> Cost:
     done = parts(graph, level.parent)
     accepted = sum(node.output_bytes for node in done if node.status == SubtaskStatus.ACCEPTED)
     return synthesis_cost(work, level, len(done), accepted)
 
 
-def synthesis_cost(work: Work, level: Level, subtask_count: int, output_bytes: int) -> Cost:
+def synthesis_cost(work: Caller, level: Level, subtask_count: int, output_bytes: int) -> Cost:
     if not work.job.needs_synthesis(level, subtask_count):
         return Cost()
     supervisor = level.team.supervisor
@@ -90,7 +89,7 @@ def synthesis_cost(work: Work, level: Level, subtask_count: int, output_bytes: i
     return cost
 
 
-def _part_in_synthesis(work: Work, size: int) -> Cost:
+def _part_in_synthesis(work: Caller, size: int) -> Cost:
     members = (
         len(work.level.members(work.graph))
         if work.level.root.nested
@@ -101,7 +100,7 @@ def _part_in_synthesis(work: Work, size: int) -> Cost:
     return worst_case(work, work.team.supervisor.model, size, 0)
 
 
-def _verdict(work: Work, team: Team, validation: Validation, size: int) -> Cost:
+def _verdict(work: Caller, team: Team, validation: Validation, size: int) -> Cost:
     judge = team.judge(validation)
     if judge is None:
         return Cost()
@@ -109,7 +108,7 @@ def _verdict(work: Work, team: Team, validation: Validation, size: int) -> Cost:
     return _worst(work, judge, size, validation.max_tokens, team.judge_effort(validation))
 
 
-def _worst(work: Work, model: str, size: int, visible: int, effort: Effort | None) -> Cost:
+def _worst(work: Caller, model: str, size: int, visible: int, effort: Effort | None) -> Cost:
     """However long the material, it is made to fit the model's context."""
     hosted = work.services.models.get(model)
     context = hosted.price.context_tokens
@@ -119,7 +118,7 @@ def _worst(work: Work, model: str, size: int, visible: int, effort: Effort | Non
     )
 
 
-def common_size(work: Work) -> int:
+def common_size(work: Caller) -> int:
     """The bytes that every prompt of the job has."""
     return OWN_WORDS_BYTES + size_of(*map(work.request.get, ("task", "context", "output_schema")))
 

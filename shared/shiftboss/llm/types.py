@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Protocol, Self
 
-from shiftboss.core.money import Cost
 from shiftboss.settings.team import SUPERVISOR, Effort
+from shiftboss.util.money import Cost
 
 Json = dict[str, Any]
 PROBE_PROMPT = "Reply with OK."
@@ -117,7 +117,7 @@ class Reply:
         return replace(cls(**saved), tool_calls=calls)
 
 
-class Fault(StrEnum):
+class ErrorKind(StrEnum):
     """Why a request brought no reply, sorted by what should be done about it."""
 
     BUSY = "busy"  # wait, then ask again
@@ -128,7 +128,7 @@ class Fault(StrEnum):
 
 @dataclass(frozen=True)
 class Failure:
-    fault: Fault
+    fault: ErrorKind
     message: str  # names cause and remedy, and holds no key
     maybe_billed: bool = False
     timed_out: bool = False  # here or at a gateway, after the model had begun

@@ -1,13 +1,12 @@
 """One set of caps and prices for the fleet, whatever settings its processes were started with.
 
 Each process publishes its terms before it takes any work. While they differ, the controls list
-them all, and every process keeps to the strictest cap and the dearest price.
+them all, and every process keeps to the strictest cap and the highest price.
 """
 
 from sqlalchemy import Connection
 
-from shiftboss.core.controls import Controls
-from shiftboss.core.terms import Terms, disagreeing
+from shiftboss.engine.controls import Controls, Terms, disagreeing
 from shiftboss.llm.models import Models
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Team

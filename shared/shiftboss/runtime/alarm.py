@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from shiftboss.redis_client import connect
-from shiftboss.store.outages import DatabaseBroken
+from shiftboss.store.database import DatabaseBroken
+from shiftboss.store.redis_client import connect
 
 log = logging.getLogger(__name__)
 KEY = "shiftboss:database-alarm"
@@ -23,14 +23,14 @@ class DatabaseAlarm:
         self._lock = threading.Lock()
         self._quiet_until: dict[str, float] = {}
 
-    def sound(self, error: DatabaseBroken) -> None:
+    def report(self, error: DatabaseBroken) -> None:
         if self._is_due(str(error), LOG_EVERY_SECONDS):
             log.error("%s Work waits until then.", error)
         if self._is_due(KEY, SEND_EVERY_SECONDS):
             with suppress(RedisError), connect(self._redis_url) as redis:
                 redis.set(KEY, error.summary, ex=KEPT_SECONDS)
 
-    def heard(self) -> str | None:
+    def current(self) -> str | None:
         """What some process of the fleet is held up by now."""
         with suppress(RedisError), connect(self._redis_url) as redis:
             return str(redis.get(KEY) or "") or None

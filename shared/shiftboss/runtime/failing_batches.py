@@ -5,11 +5,11 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from shiftboss.core.controls import Controls
-from shiftboss.core.states import JobStatus
-from shiftboss.core.targets import parts, target
+from shiftboss.engine.controls import Controls
+from shiftboss.states import JobStatus
 from shiftboss.store import batches, fleet
 from shiftboss.store.database import Database
+from shiftboss.util.names import parts, target
 
 log = logging.getLogger(__name__)
 FEWEST_ENDED, LATEST = 20, 50

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection
 
-from shiftboss.core.terms import Terms
+from shiftboss.engine.controls import Terms
 from shiftboss.engine.job import Step
 from shiftboss.runtime.agreement import compare_terms
 from shiftboss.runtime.alarm import DatabaseAlarm
@@ -36,7 +36,7 @@ class Heartbeat:
             settings.database_url,
             lease_seconds=self._seconds,
             connections=1,
-            on_broken=DatabaseAlarm(settings.redis_url).sound,
+            on_broken=DatabaseAlarm(settings.redis_url).report,
         )
         self._tokens: set[str] = set()
         self._stopped = threading.Event()

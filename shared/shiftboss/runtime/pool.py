@@ -12,7 +12,7 @@ from typing import Any
 from celery.concurrency.base import apply_target
 from celery.concurrency.thread import ApplyResult, TaskPool
 
-from shiftboss.core.queues import MOST_SLOTS
+from shiftboss.util.names import MOST_SLOTS
 
 
 class WakingPool(TaskPool):  # type: ignore[misc]

@@ -17,20 +17,20 @@ from dataclasses import replace
 
 from redis import RedisError
 
-from shiftboss.core.states import JobStatus, Reason, ReasonCode
-from shiftboss.crash_points import reach
 from shiftboss.engine.outcomes import Park, Result, StepFailed
-from shiftboss.ids import inner_id
-from shiftboss.lifeline import read_order
-from shiftboss.logs import about_step, log_to_stderr
 from shiftboss.runtime.heartbeat import Heartbeat
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Superseded, Work
 from shiftboss.settings.schema import Settings
+from shiftboss.states import JobStatus, Reason, ReasonCode
 from shiftboss.store.database import DatabaseDown
 from shiftboss.store.steps import Lease
-from shiftboss.tracing.process import start_tracing
-from shiftboss.tracing.steps import traced
+from shiftboss.telemetry.setup import start_tracing
+from shiftboss.telemetry.spans import traced
+from shiftboss.util.child_process import read_from_parent
+from shiftboss.util.crash_points import reach
+from shiftboss.util.ids import inner_id
+from shiftboss.util.logs import about_step, log_to_stderr
 
 log = logging.getLogger("shiftboss.runtime.runner")  # in the child, __name__ is __main__
 
@@ -138,7 +138,7 @@ def _run_child(work: Work, handler: Handler) -> int:
 
 
 def _be_the_child() -> None:
-    order = json.loads(read_order(when_parent_dies=lambda: os._exit(1)))
+    order = json.loads(read_from_parent(when_parent_dies=lambda: os._exit(1)))
     services = Services(Settings.model_validate_json(order["settings"]))
     observability = services.settings.observability
     log_to_stderr("child", observability.log_level, observability.log_format)

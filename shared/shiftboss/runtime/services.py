@@ -4,19 +4,19 @@ import threading
 from collections.abc import Hashable
 from functools import lru_cache
 
+from shiftboss.budget.caps import SharedCap, shared_caps
+from shiftboss.budget.ledger import Ledger
 from shiftboss.celery import App, Broker
-from shiftboss.core.caps import SharedCap, shared_caps
-from shiftboss.core.controls import Controls
-from shiftboss.core.periods import Period
-from shiftboss.ledger.ledger import Ledger
+from shiftboss.engine.controls import Controls
 from shiftboss.llm.models import Models
 from shiftboss.runtime.alarm import DatabaseAlarm
-from shiftboss.runtime.memory import LargeRequests
+from shiftboss.runtime.large_requests import LargeRequests
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Team
 from shiftboss.store import fleet
 from shiftboss.store.database import Database, patiently
 from shiftboss.store.writer import Writer
+from shiftboss.util.money import Period
 
 MOST_CACHED = 4096
 
@@ -28,7 +28,7 @@ class Services:
         self.db = Database(
             settings.database_url,
             lease_seconds=self.lease_seconds,
-            on_broken=DatabaseAlarm(settings.redis_url).sound,
+            on_broken=DatabaseAlarm(settings.redis_url).report,
         )
         state = patiently(self._read_state)
         alerts = settings.observability.alert_on_escalation and bool(settings.webhooks.alert_url)

@@ -6,29 +6,37 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from shiftboss.core.approvals import AWAITING, Choice, Petition, Ruling
-from shiftboss.core.caps import Cap
-from shiftboss.core.graph import Graph, Subtask
-from shiftboss.core.levels import parent_of
-from shiftboss.core.money import Cost
-from shiftboss.core.states import JobStatus
-from shiftboss.crash_points import reach
+from redis import RedisError
+
+from shiftboss.budget.alerts import log_escalations, warn
+from shiftboss.budget.caps import Cap, crossed
 from shiftboss.engine.changes import Changes
+from shiftboss.engine.graph import Graph, Subtask, parent_of
 from shiftboss.engine.job import UNTOLD, Step
-from shiftboss.engine.outcomes import Park, Result, StepFailed, StepReport
-from shiftboss.runtime.alerts import log_escalations, settle
+from shiftboss.engine.outcomes import (
+    AWAITING,
+    ApprovalRequest,
+    Park,
+    Result,
+    Ruling,
+    StepFailed,
+    StepReport,
+)
 from shiftboss.runtime.failing_batches import pause_if_failing
 from shiftboss.runtime.services import Services
+from shiftboss.states import Choice, JobStatus
 from shiftboss.store import jobs, subtasks
 from shiftboss.store.calls import Call
 from shiftboss.store.database import DatabaseDown, patiently
 from shiftboss.store.steps import Lease
 from shiftboss.store.writer import Claimed
-from shiftboss.tracing.jobs import report_endings
-from shiftboss.tracing.steps import trace_events
+from shiftboss.telemetry.jobs import report_endings
+from shiftboss.telemetry.spans import trace_events
+from shiftboss.util.crash_points import reach
+from shiftboss.util.money import Cost
 
 T = TypeVar("T")
 FOR_EVER = 10**10  # seconds
@@ -126,11 +134,13 @@ class Work:
         if not self._replaying:
             self._events.append((type, data))
 
-    def ask_people(self, *petitions: Petition) -> list[Ruling]:
+    def ask_people(self, *approval_requests: ApprovalRequest) -> list[Ruling]:
         """The step parks, and finds their decisions in its journal when it runs again."""
-        petitions = tuple(map(_bound_to_details, petitions))
-        saved = [self.recall(each.name) for each in petitions]
-        if open := [each for each, ruling in zip(petitions, saved, strict=True) if ruling is None]:
+        approval_requests = tuple(map(_bound_to_details, approval_requests))
+        saved = [self.recall(each.name) for each in approval_requests]
+        if open := [
+            each for each, ruling in zip(approval_requests, saved, strict=True) if ruling is None
+        ]:
             raise Park(FOR_EVER, AWAITING, open)
         return [
             Ruling(Choice(each["decision"]), each["feedback"], each["output"]) for each in saved
@@ -161,13 +171,24 @@ class Work:
         self._events, self._unsaved = [], None
         if call:
             reach("after_save_before_settle")
-            settle(self.services, call, caps, warn_at=self.budget.warning_threshold)
+            self._settle(call, caps)
         if changes is None or changes.superseded:
             raise Superseded
         reach("after_settle_before_send")
         self.callbacks += changes.callbacks
         self.services.broker.send(changes.to_send, now=changes.job.now)
         self._tell_others(changes)
+
+    def _settle(self, call: Call, caps: list[Cap]) -> None:
+        """Replace a saved call's hold with its cost, and warn of each cap that it brings near."""
+        services, threshold = self.services, self.budget.warning_threshold
+        with suppress(RedisError):  # the sweeper settles it from the saved row
+            moved = services.ledger.settle(call.id, call.cost, watch=[cap.scope for cap in caps])
+            for cap in caps:
+                if cap.scope in moved and crossed(cap, *moved[cap.scope], threshold=threshold):
+                    patiently(
+                        partial(warn, services.db, services.settings, cap, call.job_id, threshold)
+                    )
 
     def _tell_others(self, changes: Changes) -> None:
         services = self.services
@@ -181,7 +202,9 @@ class Work:
             services.broker.wake_admission()
 
 
-def _bound_to_details(petition: Petition) -> Petition:
+def _bound_to_details(approval_request: ApprovalRequest) -> ApprovalRequest:
     """A decision holds only for what was shown. If a replay comes to anything else, ask anew."""
-    shown = hashlib.sha256(json.dumps(petition.details, sort_keys=True).encode()).hexdigest()
-    return replace(petition, name=f"{petition.name} {shown[:16]}")
+    shown = hashlib.sha256(
+        json.dumps(approval_request.details, sort_keys=True).encode()
+    ).hexdigest()
+    return replace(approval_request, name=f"{approval_request.name} {shown[:16]}")

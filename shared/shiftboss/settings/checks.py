@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from shiftboss.inputs import TENANT
+from shiftboss.api_types import TENANT
 from shiftboss.settings.errors import Errors, Key, suggest
 from shiftboss.settings.providers import DEFAULT_PROVIDER
 from shiftboss.settings.schema import BUILT_IN_TOOLS, COMMON_TOOL_KEYS, TOOL_KEYS

@@ -16,10 +16,10 @@ from shiftboss.settings.errors import Errors, Key, suggest
 from shiftboss.settings.providers import DEFAULT_PROVIDER, HOSTS, KindName, Provider
 from shiftboss.settings.schema import Fleet, Settings, TeamFile, sqlite_url
 from shiftboss.settings.team import DEFAULT_TEAM
-from shiftboss.settings.text import decode
 from shiftboss.settings.urls import HTTP, SQLITE, url_problem
 from shiftboss.settings.validation import coerce_file, validate
 from shiftboss.settings.yaml_reader import read_yaml
+from shiftboss.util.text import decode_text
 
 
 def load_settings(path: Path | None = None) -> Settings:
@@ -105,7 +105,7 @@ def _existing(path: Path, remedy: str) -> Path:
 
 def _read(file: Path) -> str:
     try:
-        return decode(file.read_bytes())
+        return decode_text(file.read_bytes())
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         cause = "is not a file. Check the path, which starts at the settings file's folder."
     except OSError as error:

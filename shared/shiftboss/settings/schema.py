@@ -7,9 +7,6 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
-from shiftboss.core.money import to_micro
-from shiftboss.core.periods import Period
-from shiftboss.core.targets import EVERYTHING, target
 from shiftboss.settings.providers import DEFAULT_PROVIDER, Model, Provider
 from shiftboss.settings.team import (
     DEFAULT_TEAM,
@@ -24,6 +21,8 @@ from shiftboss.settings.team import (
     Usd,
     Validation,
 )
+from shiftboss.util.money import Period, to_micro
+from shiftboss.util.names import EVERYTHING, target
 
 
 def sqlite_url(file: Path) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from shiftboss.core.targets import DEFAULT
+from shiftboss.util.names import DEFAULT
 
 SUPERVISOR = "supervisor"  # planning, judging and synthesis are billed under this name
 DEFAULT_TEAM = DEFAULT  # the one in the main file

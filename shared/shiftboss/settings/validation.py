@@ -14,11 +14,11 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from shiftboss.core.schemas import schema_for_output
 from shiftboss.settings.errors import Errors, Key, closest, dotted, suggest
 from shiftboss.settings.schema import Budget, Settings, TeamFile
 from shiftboss.settings.team import JobBudget, JsonSchema, Section, Validator
 from shiftboss.settings.yaml_reader import Unquoted
+from shiftboss.util.json_schema import schema_for_output
 
 # Sections, lists and keys
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, func, select, update
 
-from shiftboss import documents
-from shiftboss.core.approvals import ApprovalKind, Petition
+from shiftboss import api_types
 from shiftboss.engine.job import Step
+from shiftboss.engine.outcomes import ApprovalRequest
 from shiftboss.errors import NotFound
+from shiftboss.states import ApprovalKind
 from shiftboss.store.tables import approvals, jobs
 
 PENDING = approvals.c.pending_since.is_not(None)
@@ -38,15 +39,17 @@ WITH_JOB = select(
 ).join(jobs, jobs.c.id == approvals.c.job_id)
 
 
-def new_row(step: Step, petition: Petition, *, now: float, place: int) -> dict[str, Any]:
+def new_row(
+    step: Step, approval_request: ApprovalRequest, *, now: float, place: int
+) -> dict[str, Any]:
     return {
         **{
-            name: getattr(petition, name)
+            name: getattr(approval_request, name)
             for name in ("id", "kind", "summary", "details", "choices")
         },
         "job_id": step.job_id,
         "step": step.name,
-        "entry": petition.name,
+        "entry": approval_request.name,
         "subtask_id": step.subtask_id,
         "created_at": now,
         "pending_since": now + place * 1e-6,  # keeps them in order
@@ -77,7 +80,7 @@ def close(conn: Connection, row: Any, decision: dict[str, Any], *, by: str, now:
 
 def pending(
     conn: Connection, *, tenant: str | None = None, job_id: str | None = None, limit: int = 1000
-) -> list[documents.Approval]:
+) -> list[api_types.Approval]:
     wanted = {jobs.c.tenant: tenant, approvals.c.job_id: job_id}
     which = [column == value for column, value in wanted.items() if value is not None]
     found = WITH_JOB.where(PENDING, *which).order_by(approvals.c.pending_since, approvals.c.id)
@@ -91,6 +94,6 @@ def backlog(conn: Connection) -> dict[ApprovalKind, tuple[int, float]]:
     return {kind: (count, since) for kind, count, since in rows}
 
 
-def document(row: Any) -> documents.Approval:
+def document(row: Any) -> api_types.Approval:
     fields = row._asdict() | {"subtask": row.subtask_id}
-    return documents.Approval(**fields | {"decision": row.decision and row.decision["decision"]})
+    return api_types.Approval(**fields | {"decision": row.decision and row.decision["decision"]})

@@ -2,10 +2,9 @@
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select, update
 
-from shiftboss.core.states import JobStatus
-from shiftboss.documents import Failure
+from shiftboss.api_types import DEFAULT_FAILURE_RATE, Failure
 from shiftboss.errors import InvalidRequest, NotFound
-from shiftboss.inputs import DEFAULT_FAILURE_RATE
+from shiftboss.states import JobStatus
 from shiftboss.store.database import Now, upsert
 from shiftboss.store.tables import batches, jobs
 

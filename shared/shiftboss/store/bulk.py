@@ -28,7 +28,7 @@ from sqlalchemy import (
 from sqlalchemy.sql.dml import UpdateBase
 from sqlalchemy.types import TypeEngine
 
-from shiftboss.quick_json import encode
+from shiftboss.util.quick_json import encode
 
 Row = Mapping[str, Any]
 

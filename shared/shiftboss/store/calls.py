@@ -15,10 +15,10 @@ from sqlalchemy import (
     update,
 )
 
-from shiftboss.core.money import Cost
-from shiftboss.core.states import CallState
+from shiftboss.states import CallState
 from shiftboss.store.database import in_parts
 from shiftboss.store.tables import calls
+from shiftboss.util.money import Cost
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, Text, cast, false, func, select
 
-from shiftboss.core.lanes import Lane
-from shiftboss.core.states import Blocker, JobStatus, StepState
 from shiftboss.engine.job import PLACE_IN_LINE
+from shiftboss.engine.lanes import Lane
+from shiftboss.states import Blocker, JobStatus, StepState
 from shiftboss.store.holdups import AT_WORK
 from shiftboss.store.tables import jobs, steps
 
 
 @dataclass(frozen=True)
-class Pile:
+class StepGroup:
     """Steps of one queue and lane that stand alike."""
 
     queue: str
@@ -26,7 +26,7 @@ class Pile:
     since: float  # of ready steps: when the oldest was sent
 
 
-def piles(conn: Connection, *, eased_at: int) -> list[Pile]:
+def step_groups(conn: Connection, *, eased_at: int) -> list[StepGroup]:
     waits = steps.c.state != StepState.RUNNING
     # Read as text, because PostgreSQL's JSON operators refuse a journal that holds a NUL.
     has_place = cast(steps.c.journal, Text).contains(f'"{PLACE_IN_LINE}":')
@@ -48,7 +48,7 @@ def piles(conn: Connection, *, eased_at: int) -> list[Pile]:
     alike = list(each.c)[:-1]
     sums = func.count().label("size"), func.min(each.c.due_at).label("since")
     return [
-        Pile(
+        StepGroup(
             row.queue,
             Lane(row.tenant, row.priority, row.team, row.batch),
             row.state,

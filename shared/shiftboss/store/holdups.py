@@ -7,11 +7,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, or_, select, update
 
-from shiftboss.core.lanes import Lane
-from shiftboss.core.queues import SUPERVISOR_QUEUE
-from shiftboss.core.states import Blocker, Holdup, JobStatus, StepState
+from shiftboss.engine.lanes import Lane
+from shiftboss.states import Blocker, Holdup, JobStatus, StepState
 from shiftboss.store.fleet import read_state, slots_by_queue
 from shiftboss.store.tables import admission, jobs, steps
+from shiftboss.util.names import SUPERVISOR_QUEUE
 
 AT_WORK = steps.c.state.in_([StepState.READY, StepState.RUNNING, StepState.PARKED])
 STARTED = (JobStatus.RUNNING, JobStatus.WAITING)

@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, true
 
-from shiftboss.core.graph import GraphSummary
-from shiftboss.core.states import JobStatus, StepState
+from shiftboss.engine.graph import GraphSummary
 from shiftboss.engine.job import JobRow
 from shiftboss.errors import NotFound
+from shiftboss.states import JobStatus, StepState
 from shiftboss.store.database import Now
 from shiftboss.store.tables import jobs, steps
 

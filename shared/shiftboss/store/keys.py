@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator
 from sqlalchemy import Connection, insert, select, update
 
-from shiftboss.documents import Time
+from shiftboss.api_types import Time
 from shiftboss.errors import NotFound
 from shiftboss.store.database import Now
 from shiftboss.store.tables import api_keys

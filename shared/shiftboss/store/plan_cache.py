@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from shiftboss.core.plan import SUBTASKS, Plan
-from shiftboss.core.states import JobStatus
 from shiftboss.engine.job import JobRow
+from shiftboss.engine.plans import SUBTASKS, Plan
+from shiftboss.states import JobStatus
 from shiftboss.store.tables import events, jobs
 
 

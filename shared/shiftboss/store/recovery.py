@@ -17,8 +17,8 @@ from sqlalchemy import (
     update,
 )
 
-from shiftboss.core.states import CallState, JobStatus, StepKind, StepState
 from shiftboss.engine.job import FAIR_SHARE, LAST_PRIORITY, Step
+from shiftboss.states import CallState, JobStatus, StepKind, StepState
 from shiftboss.store.calls import UNCOUNTED
 from shiftboss.store.database import Now, in_parts
 from shiftboss.store.jobs import among

@@ -7,11 +7,10 @@ from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Select, bindparam, cast, func, select
 
-from shiftboss.core.money import Cost
-from shiftboss.core.periods import Span
-from shiftboss.core.states import CallState
+from shiftboss.states import CallState
 from shiftboss.store.database import in_parts
 from shiftboss.store.tables import calls
+from shiftboss.util.money import Cost, Span
 
 
 @dataclass(frozen=True)

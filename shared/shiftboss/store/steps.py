@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 
 from sqlalchemy import ColumnElement, Connection, select, tuple_, update
 
-from shiftboss.core.states import Blocker, StepState
 from shiftboss.engine.job import LiveStep, Step
+from shiftboss.states import Blocker, StepState
 from shiftboss.store.database import Now
 from shiftboss.store.tables import steps
 

@@ -5,9 +5,8 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Select, bindparam, select
 
-from shiftboss.core.graph import Graph, Node, Subtask
-from shiftboss.core.levels import lineage
-from shiftboss.core.states import Reason
+from shiftboss.engine.graph import Graph, Node, Subtask, lineage
+from shiftboss.states import Reason
 from shiftboss.store.tables import subtasks
 
 N = TypeVar("N", bound=Node)

@@ -19,8 +19,8 @@ from sqlalchemy import (
     text,
 )
 
-from shiftboss.core.approvals import ApprovalKind
-from shiftboss.core.states import (
+from shiftboss.states import (
+    ApprovalKind,
     Blocker,
     CallState,
     JobStatus,

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from shiftboss.core.series import to_key
-from shiftboss.core.states import JobStatus
 from shiftboss.engine.advance import advance
 from shiftboss.engine.changes import Changes, Values
 from shiftboss.engine.job import JobState, Missing, Part
 from shiftboss.engine.outcomes import Outcome
+from shiftboss.engine.series import to_key
+from shiftboss.states import JobStatus
 from shiftboss.store import (
+    agent_stats,
     approvals,
     artifacts,
     outbox,
-    registry,
     spending,
     steps,
     subtasks,
@@ -90,7 +90,7 @@ def _read_parts(conn: Connection, lacking: Sequence[tuple[JobState, Missing]]) -
         elif part == Part.STOPPED_STEPS:
             job.stopped = steps.read_stopped(conn, id)
         elif part == Part.AGENTS:
-            job.agents |= registry.for_routing(conn, missing.agents)
+            job.agents |= agent_stats.for_routing(conn, missing.agents)
         job.parts[part] = READERS[part](conn, id) if part in READERS else True
 
 
@@ -121,8 +121,10 @@ def _add_history(writes: Writes, changes: Changes) -> None:
         writes.insert(tables.events, event | {"data": data, "uncounted": series and to_key(series)})
     for agent, mark in changes.marks:
         writes.insert(tables.marks, mark._asdict() | {"agent": agent, "at": now})
-    for place, (step, petition) in enumerate(changes.new_approvals):
-        writes.insert(tables.approvals, approvals.new_row(step, petition, now=now, place=place))
+    for place, (step, approval_request) in enumerate(changes.new_approvals):
+        writes.insert(
+            tables.approvals, approvals.new_row(step, approval_request, now=now, place=place)
+        )
 
 
 def _add_subtasks(writes: Writes, job_id: str, of_job: Sequence[Changes]) -> None:

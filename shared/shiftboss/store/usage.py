@@ -13,12 +13,10 @@ from sqlalchemy import (
     select,
 )
 
-from shiftboss.core.money import to_usd
-from shiftboss.core.periods import Period
-from shiftboss.core.states import CHARGED, CallState
-from shiftboss.documents import Usage, UsageRow
-from shiftboss.inputs import UsageQuery
+from shiftboss.api_types import Usage, UsageQuery, UsageRow
+from shiftboss.states import CHARGED, CallState
 from shiftboss.store.tables import calls
+from shiftboss.util.money import Period, to_usd
 
 DAY_SECONDS = 86_400
 

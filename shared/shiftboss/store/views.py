@@ -7,11 +7,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from shiftboss import documents
-from shiftboss.core.graph import Subtask
-from shiftboss.core.levels import lineage
-from shiftboss.core.money import to_usd
-from shiftboss.core.states import (
+from shiftboss import api_types
+from shiftboss.api_types import JobFilter, JobQuery
+from shiftboss.engine.graph import Subtask, lineage
+from shiftboss.states import (
     CHARGED,
     CallState,
     Holdup,
@@ -21,14 +20,14 @@ from shiftboss.core.states import (
     StepState,
     SubtaskStatus,
 )
-from shiftboss.core.targets import target
-from shiftboss.inputs import JobFilter, JobQuery
 from shiftboss.store import batches, calls, fleet, holdups, spending
 from shiftboss.store.jobs import no_such_job
 from shiftboss.store.spending import Sum
 from shiftboss.store.steps import with_people
 from shiftboss.store.subtasks import read_subtasks
 from shiftboss.store.tables import events, jobs, steps
+from shiftboss.util.money import to_usd
+from shiftboss.util.names import target
 
 # Without the context, which may be megabytes for each job of a page.
 SUMMARY = (
@@ -38,7 +37,7 @@ SUMMARY = (
 )
 
 
-def read_job(conn: Connection, id: str) -> documents.Job:
+def read_job(conn: Connection, id: str) -> api_types.Job:
     rows = conn.execute(select(*SUMMARY, jobs.c.request).where(jobs.c.id == id)).all()
     if not rows:
         raise no_such_job(id)
@@ -50,10 +49,10 @@ def read_job(conn: Connection, id: str) -> documents.Job:
     in_line = {id for id, _ in claims} - {id for id, claimed in claims if claimed}
     asking = with_people(conn, id) if rows[0].pending_approvals else set()
     subtasks = [_subtask(s, summary.status, in_line, asking) for s in read_subtasks(conn, id)]
-    return documents.Job(**dict(summary), request=rows[0].request, subtasks=subtasks)
+    return api_types.Job(**dict(summary), request=rows[0].request, subtasks=subtasks)
 
 
-def list_jobs(conn: Connection, query: JobQuery) -> documents.JobPage:
+def list_jobs(conn: Connection, query: JobQuery) -> api_types.JobPage:
     newest = query.order == "newest"
     found = (
         select(*SUMMARY)
@@ -66,7 +65,7 @@ def list_jobs(conn: Connection, query: JobQuery) -> documents.JobPage:
     rows = conn.execute(found.limit(query.limit + 1)).all()
     page = rows[: query.limit]
     cursor = str(page[-1].number) if len(rows) > len(page) else None
-    return documents.JobPage(jobs=_summaries(conn, page), next_cursor=cursor)
+    return api_types.JobPage(jobs=_summaries(conn, page), next_cursor=cursor)
 
 
 def matching(wanted: JobFilter) -> list[ColumnElement[bool]]:
@@ -85,10 +84,10 @@ def matching(wanted: JobFilter) -> list[ColumnElement[bool]]:
 
 def read_events(
     conn: Connection, job_id: str, *, after: int = 0, limit: int | None = None
-) -> list[documents.Event]:
+) -> list[api_types.Event]:
     query = select(events).where(events.c.job_id == job_id, events.c.seq > after)
     return [
-        documents.Event(
+        api_types.Event(
             seq=row.seq, at=_time(row.at), type=row.type, subtask=row.subtask_id, data=row.data
         )
         for row in conn.execute(query.order_by(events.c.seq).limit(limit))
@@ -100,17 +99,17 @@ def has_event(conn: Connection, job_id: str, type: str, data: Mapping[str, Any])
     return data in conn.scalars(of_type).all()
 
 
-def events_of_subtask(conn: Connection, job_id: str, id: str) -> list[documents.Event]:
+def events_of_subtask(conn: Connection, job_id: str, id: str) -> list[api_types.Event]:
     """With those of the subtasks beneath it, if a team has taken it on."""
     return [event for event in read_events(conn, job_id) if id in lineage(event.subtask)]
 
 
-def read_trace(conn: Connection, job_id: str) -> documents.Trace:
+def read_trace(conn: Connection, job_id: str) -> api_types.Trace:
     happened = read_events(conn, job_id)
     if not happened:
         raise no_such_job(job_id)
     charged = [
-        documents.Call(
+        api_types.Call(
             **vars(call),
             subtask=call.subtask_id,
             usd=to_usd(call.micro_usd),
@@ -119,14 +118,14 @@ def read_trace(conn: Connection, job_id: str) -> documents.Trace:
         for call in calls.calls_of_job(conn, job_id)
         if call.state in CHARGED
     ]
-    return documents.Trace(events=happened, calls=charged)
+    return api_types.Trace(events=happened, calls=charged)
 
 
-def read_batch(conn: Connection, tenant: str, name: str) -> documents.Batch:
+def read_batch(conn: Connection, tenant: str, name: str) -> api_types.Batch:
     members = matching(JobFilter(batch=name, tenant=tenant))
     counts = select(jobs.c.status, func.count()).where(*members).group_by(jobs.c.status)
     cap, held = batches.cap_of(conn, tenant, name), holdups.tally(conn, *members)
-    return documents.Batch(
+    return api_types.Batch(
         name=name,
         tenant=tenant,
         counts=dict(conn.execute(counts).all()),
@@ -139,17 +138,17 @@ def read_batch(conn: Connection, tenant: str, name: str) -> documents.Batch:
     )
 
 
-def list_holdups(counts: Mapping[Holdup | None, int]) -> list[documents.Holdup]:
-    return [documents.Holdup(**vars(each), jobs=n) for each, n in counts.items() if each]
+def list_holdups(counts: Mapping[Holdup | None, int]) -> list[api_types.Holdup]:
+    return [api_types.Holdup(**vars(each), jobs=n) for each, n in counts.items() if each]
 
 
-def _summaries(conn: Connection, rows: Sequence[Any]) -> list[documents.JobSummary]:
+def _summaries(conn: Connection, rows: Sequence[Any]) -> list[api_types.JobSummary]:
     sums: defaultdict[str, list[Sum]] = defaultdict(list)
     for each in spending.by_job(conn, [row.id for row in rows]):
         sums[each.owner].append(each)
     held_up = holdups.of_jobs(conn, {row.id: row.lane for row in rows if not row.status.final})
     return [
-        documents.JobSummary(
+        api_types.JobSummary(
             id=row.id,
             status=row.status,
             reason=Reason(row.reason_code, row.reason_message) if row.reason_code else None,
@@ -171,18 +170,18 @@ def _summaries(conn: Connection, rows: Sequence[Any]) -> list[documents.JobSumma
     ]
 
 
-def _cost(sums: Sequence[Sum]) -> documents.Cost:
+def _cost(sums: Sequence[Sum]) -> api_types.Cost:
     sums = [each for each in sums if not each.in_flight]
     agents = sorted({each.agent for each in sums})
-    return documents.Cost(
+    return api_types.Cost(
         **dict(_total(sums)),
         unconfirmed_usd=_total([each for each in sums if each.state != CallState.CONFIRMED]).usd,
         by_agent={name: _total([each for each in sums if each.agent == name]) for name in agents},
     )
 
 
-def _total(sums: Sequence[Sum]) -> documents.AgentCost:
-    return documents.AgentCost(
+def _total(sums: Sequence[Sum]) -> api_types.AgentCost:
+    return api_types.AgentCost(
         usd=to_usd(sum(each.cost.micro_usd for each in sums)),
         tokens=sum(each.cost.tokens for each in sums),
         calls=sum(each.calls for each in sums),
@@ -191,7 +190,7 @@ def _total(sums: Sequence[Sum]) -> documents.AgentCost:
 
 def _subtask(
     subtask: Subtask, job: JobStatus, in_line: Collection[str], asking: Collection[str]
-) -> documents.Subtask:
+) -> api_types.Subtask:
     """It shows as running only once a worker has it, and as skipped if the job ended first."""
     status, score = subtask.status, subtask.score
     if job.final and not status.final:
@@ -200,7 +199,7 @@ def _subtask(
         status = SubtaskStatus.WAITING
     elif status == SubtaskStatus.RUNNING and subtask.id in in_line:
         status = SubtaskStatus.PENDING
-    return documents.Subtask(
+    return api_types.Subtask(
         id=subtask.id,
         agent=subtask.agent,
         instruction=subtask.instruction,

@@ -15,12 +15,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Boolean, Connection, Select, Text, bindparam, case, exists, select
 
-from shiftboss.core.graph import Subtask
-from shiftboss.core.periods import Period
-from shiftboss.core.states import JobStatus, StepState
 from shiftboss.engine.changes import Changes
+from shiftboss.engine.graph import Subtask
 from shiftboss.engine.job import JobRow, JobState, Step
 from shiftboss.engine.outcomes import StepReport
+from shiftboss.states import JobStatus, StepState
 from shiftboss.store import calls as call_rows
 from shiftboss.store import outbox
 from shiftboss.store.batches import CAP
@@ -32,6 +31,7 @@ from shiftboss.store.steps import STEP_COLUMNS, Lease
 from shiftboss.store.subtasks import SUBTASK_COLUMNS, node_from, subtask_from
 from shiftboss.store.tables import batches, calls, events, fleet, jobs, steps, subtasks
 from shiftboss.store.transitions import LOCK, advance_all, write_changes
+from shiftboss.util.money import Period
 
 LARGEST_BATCH = 200
 SMALL_REQUEST = 2**20  # bytes; a larger one is read only once the process has room for it

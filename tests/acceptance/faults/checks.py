@@ -4,12 +4,12 @@ import time
 from collections import Counter
 from contextlib import closing
 
-from shiftboss.core.caps import shared_scope
-from shiftboss.core.periods import Period
-from shiftboss.core.targets import EVERYTHING
-from shiftboss.ledger.ledger import Ledger
+from shiftboss.budget.caps import shared_scope
+from shiftboss.budget.ledger import Ledger
 from shiftboss.store.calls import calls_of_job
 from shiftboss.store.fleet import read_state
+from shiftboss.util.money import Period
+from shiftboss.util.names import EVERYTHING
 from tests.support.fleet import micro_usd
 from tests.support.waiting import wait_for
 

@@ -5,7 +5,7 @@ A test that ends a process makes a fleet of its own with `new_fleet`, which is o
 
 import pytest
 
-from shiftboss.core.controls import Controls
+from shiftboss.engine.controls import Controls
 from shiftboss.store.fleet import change_controls
 from tests.acceptance.faults.faulty_meter import FaultyMeter
 from tests.support.fleet import Fleet, merged, team_settings

@@ -1,8 +1,8 @@
 """A message is only a hint: one that comes twice, never or very late changes no bill."""
 
 import pytest
-from shiftboss.messages import list_key
 
+from shiftboss.celery import list_key
 from tests.acceptance.faults.checks import (
     STANDARD_JOB,
     assert_billed_exactly,

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from shiftboss.inputs import LARGEST_BODY, LONGEST_TASK
+from shiftboss.api_types import LARGEST_BODY, LONGEST_TASK
 from tests.support.fleet import Fleet, team_settings
 from tests.support.meter import Meter
 from tests.support.servers import RedisServer

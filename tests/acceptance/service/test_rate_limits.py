@@ -1,6 +1,6 @@
 from sqlalchemy import select
 
-from shiftboss.ledger.ledger import Ledger
+from shiftboss.budget.ledger import Ledger
 from shiftboss.store.tables import calls
 from tests.support.waiting import wait_for
 

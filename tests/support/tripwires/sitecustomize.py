@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from shiftboss import crash_points
+from shiftboss.util import crash_points
 
 LONGEST_BLOCK_SECONDS = 120
 

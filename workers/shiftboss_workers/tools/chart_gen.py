@@ -18,8 +18,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
-from shiftboss.core.text import clip, storable, strict_object
 from shiftboss.llm.types import Json
+from shiftboss.util.text import clip, storable, strict_object
 from shiftboss_workers.tools.tool import File, Invocation, Result, Source, Tool, ToolError
 
 MOST_SERIES = 8

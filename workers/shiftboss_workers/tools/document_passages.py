@@ -9,10 +9,8 @@ from html.parser import HTMLParser
 from itertools import pairwise
 from pathlib import Path
 
-from shiftboss.core.text import clip, storable
-from shiftboss.errors import ConfigError
-from shiftboss.extras import how_to_install
-from shiftboss.settings.text import decode, guess_encoding
+from shiftboss.errors import ConfigError, how_to_install
+from shiftboss.util.text import clip, decode_text, guess_encoding, storable
 
 LARGEST_FILE_MB = 50
 PASSAGE_CHARS = 1200
@@ -75,7 +73,7 @@ def _first_length(text: str) -> int:
 
 
 def _text_of(raw: bytes) -> str:
-    text = decode(raw).rstrip("\0")
+    text = decode_text(raw).rstrip("\0")
     if text.count("\0") > 1 + len(text) // 1000:  # a stray one should not cost the document
         raise Unreadable("It is not text: it is full of NUL bytes. Save it as UTF-8.")
     return text.replace("\0", "")
@@ -175,7 +173,7 @@ def _decode_html(raw: bytes) -> str:
                 return raw.decode(AS_BROWSERS_READ.get(name, name), "replace")
         except LookupError:
             pass
-    return decode(raw)
+    return decode_text(raw)
 
 
 def _html_sections(markup: str) -> Iterator[tuple[int, str, str]]:

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import regex
 
-from shiftboss.core.text import storable, strict_object
 from shiftboss.errors import ConfigError
-from shiftboss.folders import make_private_folder, prepare_data_dir
+from shiftboss.util.files import make_private_folder, prepare_data_dir
+from shiftboss.util.text import storable, strict_object
 from shiftboss_workers.tools.document_passages import (
     Passage,
     Unreadable,

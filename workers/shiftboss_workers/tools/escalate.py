@@ -1,10 +1,10 @@
 """The tool by which a specialist says that it cannot do the work. A call ends the attempt."""
 
-from shiftboss.core.states import ReasonCode
-from shiftboss.core.text import clip, find_object, storable, strict_object
 from shiftboss.llm.types import ToolCall
 from shiftboss.settings.schema import ToolSettings
 from shiftboss.settings.team import Team
+from shiftboss.states import ReasonCode
+from shiftboss.util.text import clip, find_object, storable, strict_object
 from shiftboss_workers.tools.tool import Result, Tool
 from shiftboss_workers.tools.toolbox import Offer
 

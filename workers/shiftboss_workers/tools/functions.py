@@ -30,11 +30,11 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json, to_jsonable_python
 
-from shiftboss.core.schemas import Misfit, check_fit
-from shiftboss.core.text import clip, storable
+from shiftboss.api_types import ToolContext
 from shiftboss.errors import ConfigError
 from shiftboss.llm.types import Json
-from shiftboss.tool_context import ToolContext
+from shiftboss.util.json_schema import Misfit, check_fit
+from shiftboss.util.text import clip, storable
 from shiftboss_workers.tools.threads import (
     Owner,
     TimedOut,

@@ -28,14 +28,11 @@ from mcp.client import MCPMessage, SendNext
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
-from shiftboss.core.text import clip, storable
 from shiftboss.errors import ConfigError, ShiftbossError, Unavailable
 from shiftboss.llm.types import Json
 from shiftboss.settings.schema import McpServer
-from shiftboss_workers.tools.mcp_listing import Listed, Listing
-from shiftboss_workers.tools.mcp_secrets import Secrets
-from shiftboss_workers.tools.mcp_transports import Refused, over_http, over_stdio, silence_libraries
-from shiftboss_workers.tools.tool import Entry
+from shiftboss.util.text import clip, storable
+from shiftboss_workers.tools.tool import Entry, parameters_error
 
 START_SECONDS = 60
 CHECK_SECONDS = 10  # for a sign of life, after a call has timed out

@@ -14,7 +14,7 @@ import mcp.types as types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from shiftboss.errors import ConfigError, ShiftbossError
-from shiftboss.settings.tools import McpServer
+from shiftboss.settings.schema import McpServer
 from shiftboss_workers.tools.mcp_connection import (
     CLOSE_SECONDS,
     THREAD,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shiftboss.core.text import strict_object
+from shiftboss.util.text import strict_object
 from shiftboss_workers.tools.sandbox import MOST_OUTPUT_BYTES, require_sandbox, run_python
 from shiftboss_workers.tools.tool import Invocation, Result, Source, Tool, ToolError
 

@@ -26,9 +26,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from shiftboss.core.text import storable
 from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.programs import fetch_package, find_program
+from shiftboss.util.programs import fetch_package, find_program
+from shiftboss.util.text import storable
 from shiftboss_workers.tools.tool import SandboxesBusy
 
 MOST_OUTPUT_BYTES = 100_000

@@ -18,9 +18,8 @@ from typing import Any
 from sqlalchemy import URL, Connection, exc, inspect, make_url
 from sqlalchemy.engine.interfaces import ReflectedColumn
 
-from shiftboss.core.text import clip, storable, strict_object
-from shiftboss.errors import ConfigError, Unavailable
-from shiftboss.extras import how_to_install
+from shiftboss.errors import ConfigError, Unavailable, how_to_install
+from shiftboss.util.text import clip, storable, strict_object
 from shiftboss_workers.tools.sql_read_only import (
     ONLY_SELECT,
     Reader,

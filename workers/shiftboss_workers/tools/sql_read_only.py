@@ -15,8 +15,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
 
-from shiftboss.errors import ConfigError
-from shiftboss.extras import how_to_install
+from shiftboss.errors import ConfigError, how_to_install
 from shiftboss.store.database import POSTGRESQL_TIMEOUTS
 from shiftboss_workers.tools.tool import ToolError
 

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shiftboss.core.schemas import schema_fault
-from shiftboss.core.text import clip
+from shiftboss.api_types import ToolContext
 from shiftboss.llm.types import Json
 from shiftboss.settings.schema import ToolSettings
-from shiftboss.tool_context import ToolContext
+from shiftboss.util.json_schema import schema_fault
+from shiftboss.util.text import clip
+
+NO_TOOL = "none"
 
 
 class ToolError(Exception):

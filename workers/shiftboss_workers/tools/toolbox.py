@@ -6,13 +6,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from shiftboss.errors import ConfigError
-from shiftboss.extras import how_to_install
+from shiftboss.errors import ConfigError, how_to_install
 from shiftboss.runtime.services import Services
 from shiftboss.settings.schema import Settings, ToolSettings
 from shiftboss.settings.team import Agent
-from shiftboss_workers.conversation import NO_TOOL
-from shiftboss_workers.tools.tool import Entry, Source, Tool, prefixed, unique_names
+from shiftboss_workers.tools.tool import NO_TOOL, Entry, Source, Tool, prefixed, unique_names
 
 SOURCES = {
     "function": "functions:Function",

@@ -11,12 +11,12 @@ from typing import Any
 
 import httpx2
 
-from shiftboss.core.text import clip, storable, strict_object
 from shiftboss.errors import ConfigError
-from shiftboss.http_client import HttpClient, NoResponse, Response, basic_auth
+from shiftboss.llm.types import Json
 from shiftboss.settings.urls import HTTP, url_problem
-from shiftboss_workers.tools.search_services import Brave, Hit, Searxng
-from shiftboss_workers.tools.tool import Entry, Invocation, Result, Tool, ToolError
+from shiftboss.util.http_client import HttpClient, NoResponse, Response, basic_auth
+from shiftboss.util.text import clip, storable, strict_object
+from shiftboss_workers.tools.tool import Entry, Invocation, Result, Source, Tool, ToolError
 
 MOST_QUERY_CHARS, MOST_QUERY_WORDS = 400, 50  # Brave refuses more
 DESCRIPTION = "Search the web. Gives the title, URL and a short extract of the best pages."

@@ -2,8 +2,7 @@
 
 from typing import Protocol
 
-from shiftboss.llm.kinds import Kind
-from shiftboss.llm.profiles import Profile
+from shiftboss.llm.kinds import Kind, Profile
 from shiftboss.llm.types import Json, Payload, Reply, Usage
 from shiftboss.llm.wire import chat, messages, responses
 from shiftboss.settings.providers import Api

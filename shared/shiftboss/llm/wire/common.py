@@ -8,11 +8,11 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from shiftboss.core.text import storable
 from shiftboss.llm import schemas
 from shiftboss.llm.kinds import Kind
 from shiftboss.llm.types import Json, Reply, Schema, ToolCall, Usage
-from shiftboss.quick_json import has_more_values
+from shiftboss.util.quick_json import has_more_values
+from shiftboss.util.text import storable
 
 MOST_TOKENS = 20_000_000  # no call is this large, so a greater count is the server's bug
 MOST_USD = 100_000  # likewise

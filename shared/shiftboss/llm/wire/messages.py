@@ -4,8 +4,7 @@ import json
 from itertools import groupby
 
 from shiftboss.llm import schemas
-from shiftboss.llm.kinds import Kind
-from shiftboss.llm.profiles import Profile
+from shiftboss.llm.kinds import Kind, Profile
 from shiftboss.llm.types import Json, Payload, Reply, Usage
 from shiftboss.llm.wire import common
 from shiftboss.llm.wire.common import a_count, a_string, an_object, objects

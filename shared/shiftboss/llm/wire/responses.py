@@ -1,7 +1,6 @@
 """OpenAI's Responses API. Nothing is stored there, so a tool loop sends every item back."""
 
-from shiftboss.llm.kinds import Kind
-from shiftboss.llm.profiles import Profile
+from shiftboss.llm.kinds import Kind, Profile
 from shiftboss.llm.types import Json, Payload, Reply
 from shiftboss.llm.wire import common
 from shiftboss.llm.wire.common import a_string, an_object, objects

@@ -1,0 +1,587 @@
+"""What users send to the API and get back from it, with the limits on it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
+
+from shiftboss.errors import InvalidRequest
+from shiftboss.states import (
+    ApprovalKind,
+    Blocker,
+    Choice,
+    JobStatus,
+    Reason,
+    ReasonCode,
+    SubtaskStatus,
+)
+from shiftboss.util.json_schema import schema_for_output
+from shiftboss.util.money import Period
+from shiftboss.util.names import MOST_SLOTS
+from shiftboss.util.quick_json import encode
+from shiftboss.util.text import UNSTORABLE, clip, storable
+
+LONGEST_TASK = 1_000_000  # characters
+DEEPEST_JSON = 64
+LARGEST_BATCH = 1000  # jobs in one request
+LARGEST_BODY = 32 * 2**20  # bytes
+MOST_VALUES = 1_000_000  # in a body; parsed, each takes up to 200 bytes
+MOST_SCHEMA_BYTES = 2_000_000  # of a batch's different schemas, each of which must be checked
+MOST_FIELDS = 30  # in one object; each unknown one would get an error of its own
+MOST_SUBTASKS = 1000  # the highest that `max_subtasks` can be
+MOST_DEPENDENCIES = 20_000  # in all; each step that starts a subtask reads them
+TENANT = r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,99}$"
+
+
+def _valid_unicode(text: str) -> str:
+    if UNSTORABLE.search(text):
+        raise ValueError("it holds a NUL or half a surrogate pair. Send valid Unicode text")
+    return text
+
+
+def _plain_text(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty. Write some text")
+    return _valid_unicode(text)
+
+
+def _storable_json(value: Any, depth: int = 0) -> Any:
+    if depth > DEEPEST_JSON:
+        raise ValueError(f"it is nested more than {DEEPEST_JSON} levels deep. Flatten it")
+    if isinstance(value, dict | list | tuple):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            _storable_json(part, depth + 1)
+    elif isinstance(value, str):
+        _valid_unicode(value)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("it holds NaN or an infinity, which JSON cannot. Send it as text")
+    return value
+
+
+def _sound_schema(schema: Any) -> Any:
+    _storable_json(schema)
+    try:
+        return schema_for_output(schema)
+    except ValueError as fault:
+        raise ValueError(f"it {fault}") from None
+
+
+Storable = Annotated[str, AfterValidator(storable)]
+
+
+class PlannedSubtask(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    id: Storable
+    agent: Storable
+    instruction: Storable
+    depends_on: Annotated[tuple[Storable, ...], Field(fail_fast=True)] = ()
+
+
+def size_error(entries: Any) -> str | None:
+    """Why a plan is too large to be read. Its entries are as they were written."""
+    if not isinstance(entries, list | tuple):
+        return None
+    if len(entries) > MOST_SUBTASKS:
+        return f"has {len(entries):,} subtasks, over the limit of {MOST_SUBTASKS:,}. Use fewer"
+    needs = (each.get("depends_on") for each in entries if isinstance(each, dict))
+    count = sum(len(each) for each in needs if isinstance(each, list | tuple))
+    if count > MOST_DEPENDENCIES:
+        return (
+            f"has {count:,} dependencies, over the limit of {MOST_DEPENDENCIES:,}. "
+            "Let each subtask depend only on those whose output it reads"
+        )
+    return None
+
+
+def _readable_plan(plan: Any) -> Any:
+    if fault := size_error(plan):
+        raise ValueError(f"it {fault}")
+    return _storable_json(plan)
+
+
+def _few_schemas(jobs: Any) -> Any:
+    written = (job for job in jobs if isinstance(job, dict)) if isinstance(jobs, list) else ()
+    if sum(map(len, {encode(job.get("output_schema")) for job in written})) > MOST_SCHEMA_BYTES:
+        raise ValueError(
+            f"their different output schemas come to over {MOST_SCHEMA_BYTES:,} bytes. "
+            "Send fewer jobs at once"
+        )
+    return jobs
+
+
+def _moment(value: Any) -> datetime:
+    """Pydantic alone would read 20261225 as seconds since 1970, and so match every job."""
+    try:
+        time = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("it is no ISO date or time. Write it like 2026-06-01T09:30Z") from None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+Text = Annotated[str, Field(max_length=LONGEST_TASK), AfterValidator(_plain_text)]
+Tenant = Annotated[str, Field(pattern=TENANT)]
+Moment = Annotated[datetime, BeforeValidator(_moment)]  # UTC, unless it says otherwise
+Label = Annotated[str, Field(max_length=200), AfterValidator(_plain_text)]
+IdempotencyKey = Annotated[str, Field(max_length=255), AfterValidator(_plain_text)]
+Usd = Annotated[float, Field(ge=0, le=10_000_000, strict=True)]
+OutputSchema = Annotated[dict[str, Any], BeforeValidator(_sound_schema)]
+Priority = Literal["high", "normal", "low"]
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and len(fields) > MOST_FIELDS:
+            raise ValueError(f"it has {len(fields):,} fields. Leave out the unknown ones")
+        return fields
+
+
+class RequestBudget(Input):
+    max_cost_usd: Usd | None = None
+    max_total_tokens: int | None = Field(default=None, gt=0, le=10**12, strict=True)
+
+
+class FixedSubtask(PlannedSubtask, Input): ...
+
+
+FixedPlan = Annotated[list[FixedSubtask], Field(fail_fast=True)]
+
+
+class JobRequest(Input):
+    task: Text
+    context: Annotated[JsonValue, BeforeValidator(_storable_json)] = None
+    team: Label | None = None
+    tenant: Tenant | None = None  # for an admin key
+    budget: RequestBudget | None = None
+    priority: Priority = "normal"
+    deadline_seconds: float | None = Field(default=None, gt=0, le=10**9, strict=True)
+    output_schema: OutputSchema | None = None
+    plan: Annotated[FixedPlan | None, BeforeValidator(_readable_plan)] = None
+    metadata: Annotated[dict[str, JsonValue], BeforeValidator(_storable_json)] = {}
+    idempotency_key: IdempotencyKey | None = None
+    webhook_url: Annotated[str, Field(max_length=2000), AfterValidator(_plain_text)] | None = None
+
+
+DEFAULT_FAILURE_RATE = 0.5
+FailureRate = Annotated[float, Field(ge=0, le=1)]
+Jobs = Annotated[list[JobRequest], Field(min_length=1, max_length=LARGEST_BATCH)]
+
+
+class BatchRequest(Input):
+    jobs: Annotated[Jobs, BeforeValidator(_few_schemas)]
+    batch: Label | None = None
+    max_cost_usd: Usd | None = None
+    max_failure_rate: FailureRate | None = Field(
+        default=None,
+        description=f"The share of its jobs that may fail. A new batch has {DEFAULT_FAILURE_RATE}.",
+    )
+
+
+class Resumption(Input):
+    budget: RequestBudget | None = None
+
+
+class Decision(Input):
+    decision: Choice
+    feedback: Text | None = None
+    output: Text | None = None
+    budget: RequestBudget | None = None  # new caps for the job, as in a resume
+
+    @model_validator(mode="after")
+    def _output_only_to_approve(self) -> Self:
+        if self.output is not None and self.decision != Choice.APPROVE:
+            raise ValueError("an output goes only with approve. Leave it out, or approve")
+        return self
+
+
+class JobFilter(Input):
+    status: JobStatus | None = None
+    reason: ReasonCode | None = None
+    batch: Label | None = None
+    team: Label | None = None
+    tenant: Tenant | None = None
+    since: Moment | None = None
+
+
+class Selection(Input):
+    filter: JobFilter
+
+    @model_validator(mode="after")
+    def _not_everything(self) -> Self:
+        if not self.filter.model_dump(exclude_none=True):
+            raise ValueError("its filter would match every job. Name a batch or a status")
+        return self
+
+
+class ResumedSelection(Selection, Resumption): ...
+
+
+class Query(Input):
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, fields: Any) -> Any:
+        """In a query string, `cursor=` means no cursor."""
+        return {name: value for name, value in dict(fields).items() if value != ""}
+
+
+class JobQuery(JobFilter, Query):
+    limit: int = Field(default=100, ge=1, le=1000)
+    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,18}$")
+    order: Literal["newest", "oldest"] = "newest"
+
+
+class ApprovalQuery(Query):
+    job_id: Label | None = None
+    limit: int = Field(default=1000, ge=1, le=1000)
+
+
+class UsageQuery(Query):
+    since: Moment | None = None
+    until: Moment | None = None
+    group_by: str = Field(default="", pattern=r"^((tenant|day|team|agent|model)(, ?|$))*$")
+
+
+class CapTarget(Input):
+    """One agent, tenant or batch; with none, the whole fleet. A batch may name its tenant."""
+
+    agent: Label | None = None
+    tenant: Tenant | None = None
+    batch: Label | None = None
+    period: Period = Period.DAY
+
+    @model_validator(mode="after")
+    def _only_one(self) -> Self:
+        _at_most_one(self.agent, self.batch or self.tenant)
+        if self.batch and self.period != Period.DAY:
+            raise ValueError("a batch's cap has no period. Leave the period out")
+        return self
+
+
+class Target(Input):
+    """One agent, model, tenant or batch; with none, the whole fleet."""
+
+    agent: Label | None = None
+    model: Label | None = None
+    tenant: Tenant | None = None
+    batch: Label | None = None
+
+    @model_validator(mode="after")
+    def _only_one(self) -> Self:
+        _at_most_one(self.agent, self.model, self.batch or self.tenant)
+        return self
+
+
+def _at_most_one(*names: str | None) -> None:
+    if sum(name is not None for name in names) > 1:
+        raise ValueError("it names several targets. Name one agent, model, tenant or batch")
+
+
+class NewSlots(Input):
+    agent: Label
+    slots: int = Field(ge=1, le=MOST_SLOTS, strict=True)
+
+
+class NewCap(CapTarget):
+    max_cost_usd: Usd
+
+
+M = TypeVar("M", bound=BaseModel)
+MOST_ERRORS = 10
+WORDING = {
+    "missing": "it is missing. Add it",
+    "extra_forbidden": "there is no such field. Check its spelling, or leave it out",
+    "json_invalid": "it is not valid JSON. Correct its syntax",
+}
+PATTERNS = {
+    "tenant": "it must be up to 100 letters, digits and _.@-, with a letter or digit first",
+    "cursor": "it is not one that a list gave. Use the last page's next_cursor",
+    "group_by": "choose from tenant, day, team, agent and model, with commas between",
+}
+
+
+def explain(errors: Sequence[Mapping[str, Any]]) -> str:
+    return " ".join(_sentence(error) for error in errors[:MOST_ERRORS])
+
+
+def _sentence(error: Mapping[str, Any]) -> str:
+    path = () if error["type"] == "json_invalid" else error["loc"]
+    place = clip(storable(".".join(map(str, path))), 100) or "The request"
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if error["type"] == "string_pattern_mismatch":
+        message = PATTERNS.get(path[-1] if path else "", message)
+    return f"{place}: {WORDING.get(error['type'], message)}."
+
+
+def checked(model: type[M], fields: Mapping[str, Any]) -> M:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidRequest(explain(error.errors())) from None
+
+
+def _iso(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+Time = Annotated[datetime, PlainSerializer(_iso, when_used="json")]
+
+
+class Subtask(BaseModel):
+    id: str
+    agent: str
+    instruction: str
+    depends_on: list[str]
+    status: SubtaskStatus
+    attempts: int
+    score: int | float | None
+    output: str | None
+
+
+class AgentCost(BaseModel):
+    usd: float = 0
+    tokens: int = 0
+    calls: int = 0
+
+
+class Cost(AgentCost):
+    unconfirmed_usd: float = 0
+    by_agent: dict[str, AgentCost] = {}
+
+
+class JobSummary(BaseModel):
+    id: str
+    status: JobStatus
+    reason: Reason | None
+    blocked_on: Blocker | None
+    task: str
+    answer: str | None
+    output: JsonValue = None
+    artifacts: list[str] = []  # names of the files that accepted work made
+    tenant: str
+    team: str
+    config_version: str | None
+    batch: str | None
+    metadata: dict[str, Any]
+    cost: Cost
+    created_at: Time
+    finished_at: Time | None
+
+
+class Job(JobSummary):
+    request: dict[str, Any]
+    subtasks: list[Subtask]
+
+
+class JobPage(BaseModel):
+    jobs: list[JobSummary]
+    next_cursor: str | None
+
+
+class Holdup(BaseModel):
+    blocked_on: Blocker
+    message: str
+    jobs: int  # how many it holds up, wholly or in part
+
+
+class Receipt(BaseModel):
+    id: str
+    status: JobStatus
+
+
+class BatchReceipt(BaseModel):
+    batch: str
+    jobs: list[Receipt]
+
+
+class Failure(BaseModel):
+    """The jobs of a batch that failed, or ended partial, for one reason."""
+
+    code: ReasonCode
+    message: str  # that of one of them
+    count: int
+
+
+class Batch(BaseModel):
+    name: str
+    tenant: str
+    counts: dict[JobStatus, int]
+    cost: Cost
+    max_cost_usd: float | None
+    holdups: list[Holdup]
+    moving: bool  # false once every job is over or held up
+    failures: list[Failure] = []  # the commonest first
+    paused_itself: bool = False  # because too many of its jobs failed
+
+
+class Count(BaseModel):
+    count: int
+
+
+class UsageRow(BaseModel):
+    """Only the groups that were asked for are set."""
+
+    tenant: str | None = None
+    day: str | None = None
+    team: str | None = None
+    agent: str | None = None
+    model: str | None = None
+    usd: float
+    unconfirmed_usd: float
+    input_tokens: int
+    output_tokens: int
+    calls: int
+
+
+class Usage(BaseModel):
+    rows: list[UsageRow]
+
+
+class Event(BaseModel):
+    seq: int
+    at: Time
+    type: str
+    subtask: str | None
+    data: dict[str, Any]
+
+
+class Call(BaseModel):
+    role: str
+    agent: str
+    model: str
+    subtask: str | None
+    attempt: int | None
+    input_tokens: int
+    output_tokens: int
+    usd: float
+    unconfirmed: bool
+    seconds: float | None
+
+
+class Trace(BaseModel):
+    events: list[Event]
+    calls: list[Call]
+
+
+class Balance(BaseModel):
+    max_cost_usd: float | None = None
+    spent_usd: float = 0
+    held_usd: float = 0
+
+
+class BudgetReport(Balance):
+    period: Period
+    agents: dict[str, Balance]
+    tenants: dict[str, Balance]
+
+
+class Approval(BaseModel):
+    id: str
+    job_id: str
+    subtask: str | None
+    kind: ApprovalKind
+    summary: str
+    details: dict[str, Any]
+    choices: list[Choice]
+    needs_approver: bool = False  # of a tenant's keys, only an approver's may decide it
+    created_at: Time
+    decision: Choice | None
+    decided_by: str | None
+    decided_at: Time | None
+
+
+class Approvals(BaseModel):
+    approvals: list[Approval]
+
+
+class Record(BaseModel):
+    """Recent judged attempts."""
+
+    version: str
+    attempts: int
+    acceptance_rate: float | None
+    mean_usd: float | None
+    p50_seconds: float | None
+
+
+class Trial(BaseModel):
+    """First attempts under the agent's own prompt and model, and under its canary's."""
+
+    share: float
+    current: Record
+    canary: Record
+    p_value: float
+    significant: bool  # the acceptance rates differ by more than chance
+
+
+class AgentReport(Record):
+    name: str
+    available: bool
+    canary: Trial | None
+
+
+class Agents(BaseModel):
+    agents: list[AgentReport]
+
+
+class Queue(BaseModel):
+    name: str
+    depth: int  # steps that wait for a slot
+    oldest_seconds: float  # 0 if none waits
+    workers: int
+    slots: int
+    wanted_slots: int  # what it could use right now, for an autoscaler
+
+
+class Queues(BaseModel):
+    queues: list[Queue]
+
+
+class ScaledWorker(BaseModel):
+    name: str
+    queues: list[str]  # which all share its slots
+    slots_before: int
+    slots: int  # not the number that was asked for, if it did not answer
+
+
+class Scaled(BaseModel):
+    queue: str
+    workers: list[ScaledWorker]
+
+
+class FleetStatus(BaseModel):
+    queued: int
+    running: int
+    waiting: int
+    holdups: list[Holdup]
+    warnings: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolContext:
+    """Give a tool a parameter of this type. The model does not see it.
+
+    `key` stays the same when the call comes again after a crash or a retry, so it can serve as
+    an idempotency key towards another service.
+    """
+
+    job_id: str
+    tenant: str
+    metadata: Mapping[str, Any]
+    key: str

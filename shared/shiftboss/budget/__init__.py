@@ -1,0 +1,1 @@
+"""The caps, and the ledger in Redis that enforces them before any money is spent."""

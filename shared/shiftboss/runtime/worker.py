@@ -1,0 +1,161 @@
+"""What makes a Celery worker a member of the fleet: its heartbeat, its remote control, draining."""
+
+import gc
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from celery import signals
+from celery.utils.sysinfo import load_average
+from celery.worker import state
+from celery.worker.control import control_command, ok
+
+from shiftboss.celery import ENABLE_EVENTS, SET_SLOTS
+from shiftboss.engine.controls import Controls
+from shiftboss.runtime.agreement import terms_of
+from shiftboss.runtime.heartbeat import Heartbeat
+from shiftboss.runtime.pool import WakingPool
+from shiftboss.runtime.runner import Handler, run_step
+from shiftboss.runtime.services import Services
+from shiftboss.states import StepKind
+from shiftboss.store.database import patiently
+from shiftboss.store.fleet import change_controls
+from shiftboss.telemetry.setup import stop_tracing
+from shiftboss.util.names import SUPERVISOR_QUEUE
+
+log = logging.getLogger(__name__)
+COLLECT_AFTER_OBJECTS = 20_000  # at the usual 700, the steps in flight are searched over and over
+ASKED_EVERY_SECONDS = 5  # for events, by any Flower, at the least
+WATCHED_SECONDS = 3 * ASKED_EVERY_SECONDS
+WORKER_SETTINGS = {
+    "worker_pool": WakingPool,
+    "worker_cancel_long_running_tasks_on_connection_loss": False,
+    "worker_detect_quorum_queues": False,
+    "worker_disable_prefetch": True,  # work waits in its queue, where any worker can take it
+    "worker_disable_rate_limits": True,
+    "worker_enable_prefetch_count_reduction": False,
+    "worker_prefetch_multiplier": 0,
+    "worker_redirect_stdouts": False,
+}
+
+
+class FleetWorker:
+    """It takes Celery's worker before that has built its pool and its consumer."""
+
+    def __init__(
+        self,
+        worker: Any,
+        services: Services,
+        queues: Sequence[str],
+        handlers: Mapping[StepKind, Handler],
+    ) -> None:
+        self._worker, self._services, self._handlers = worker, services, handlers
+        admits_jobs = SUPERVISOR_QUEUE in queues
+        terms = partial(terms_of, services.settings, services.models, admits_jobs=admits_jobs)
+        self._heartbeat = Heartbeat(services.settings, worker.hostname, queues, terms)
+        patiently(self._heartbeat.join)
+        self._hurry, self._stopped = threading.Event(), threading.Event()
+        self._leaving = threading.Thread(target=self._leave, name="leaving")
+        self._always_watched = bool(worker.task_events)  # as with -E
+        worker.app.run_step = self._run_step
+        worker.ready_callback = self._ready
+        worker.pool_cls = WakingPool
+        worker.task_events = True  # or they could never be turned on; `Remote` holds them back
+        worker.options |= {f"without_{each}": True for each in ("gossip", "heartbeat", "mingle")}
+
+    def start(self) -> None:
+        """A first SIGTERM or SIGINT lets running calls finish. A second does not wait for them."""
+        for number in signal.SIGTERM, signal.SIGINT:
+            signal.signal(number, self._on_signal)
+        signals.worker_shutdown.connect(self._on_shutdown)
+        self._leaving.start()
+        # This process may bring other caps or keys, so let blocked steps look again.
+        patiently(lambda: change_controls(self._services.db, Controls.ease))
+
+    def _run_step(self, job_id: str, step: str) -> bool:
+        handler = self._handlers[StepKind(step.partition(":")[0])]
+        return run_step(self._services, self._heartbeat, handler, job_id, step)
+
+    def _ready(self, consumer: object) -> None:
+        Remote(consumer, always_watched=self._always_watched)
+        gc.freeze()  # what was imported never becomes garbage
+        gc.set_threshold(COLLECT_AFTER_OBJECTS)
+        self._worker.pool.on_resize = self._resized
+        self._heartbeat.start()
+        log.info("Serving %s.", ", ".join(self._heartbeat.queues))
+
+    def _resized(self, slots: int) -> None:
+        self._heartbeat.report_slots(slots)
+        log.info("Slots: %d.", slots)
+
+    def _on_signal(self, *_: object) -> None:
+        if self._services.draining.is_set():
+            self._hurry.set()
+        self._services.draining.set()
+        state.should_stop = 0
+        if self._worker.pool:
+            self._worker.pool.wake()
+
+    def _on_shutdown(self, **_: object) -> None:
+        self._stopped.set()
+        self._services.draining.set()
+        self._leaving.join()
+
+    def _leave(self) -> None:
+        self._services.draining.wait()
+        deadline = time.monotonic() + self._services.settings.fleet.grace_seconds
+        if not self._heartbeat.idle:
+            log.info("Letting running calls finish. Signal again to stop at once.")
+        while not self._heartbeat.idle and time.monotonic() < deadline:
+            if self._hurry.wait(0.02):
+                break
+        if self._heartbeat.idle:
+            self._stopped.wait(1.5)  # Celery puts back a message that it had just taken
+        self._services.broker.send(self._heartbeat.stop(), now=time.time())
+        stop_tracing()
+        if self._worker.pidlock:
+            self._worker.pidlock.release()
+        # Threads that are still in a call cannot be ended otherwise.
+        os._exit(self._worker.exitcode or 0)
+
+
+class Remote:
+    """Commands to resize, and to send events. Those cost round trips, so a monitor has to ask."""
+
+    def __init__(self, consumer: Any, *, always_watched: bool) -> None:
+        self._consumer = consumer
+        self._watched_until = 0.0
+        control_command(name=SET_SLOTS)(self._set_slots)
+        control_command(name=ENABLE_EVENTS)(self._enable_events)
+        # Celery keeps the groups over a reconnection.
+        consumer.event_dispatcher.groups = {"worker", "task"} if always_watched else {"worker"}
+        if not always_watched:
+            signals.task_received.connect(self._lapse, weak=False)
+
+    def _set_slots(self, _: object, slots: int) -> Any:
+        self._consumer.pool.resize(slots)
+        return ok("resized")
+
+    def _enable_events(self, _: object) -> Any:
+        """The answer is a heartbeat, by which the monitor knows that this process lives."""
+        self._watched_until = time.monotonic() + WATCHED_SECONDS
+        if dispatcher := self._consumer.event_dispatcher:
+            dispatcher.groups.add("task")
+            dispatcher.send(
+                "worker-heartbeat",
+                freq=ASKED_EVERY_SECONDS,
+                active=len(state.active_requests),
+                processed=state.all_total_count[0],
+                loadavg=load_average(),
+                **state.SOFTWARE_INFO,
+            )
+        return ok("task events enabled")
+
+    def _lapse(self, **_: object) -> None:
+        if time.monotonic() > self._watched_until:
+            self._consumer.event_dispatcher.groups.discard("task")

@@ -1,0 +1,118 @@
+"""Decoding, reading and trimming text that a user or a model wrote."""
+
+import codecs
+import re
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from shiftboss.util.json_reading import Found, Unreadable, dump, load, scan
+
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # PostgreSQL refuses NUL; UTF-8, lone surrogates
+FENCED = re.compile(r"```[ \t]*([\w+-]*)[ \t]*\r?\n(.*?)(?:```|\Z)", re.DOTALL)
+BY_CHARACTER = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\u30fc\uff70]"
+BY_ESTIMATE = r"[\p{Line_Break=Complex_Context}\p{Tibetan}\p{Javanese}\p{Balinese}]"  # as Thai
+_MARKS = (  # UTF-32 comes first: its little-endian mark begins like that of UTF-16
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+
+
+def storable(text: str) -> str:
+    return UNSTORABLE.sub("\ufffd", text)
+
+
+def clip(text: str, width: int) -> str:
+    """One line of at most `width` characters."""
+    line = " ".join(text.split(maxsplit=width)[:width])
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def shorten(text: str, longest: int) -> str:
+    """The beginning and the end of a text, and a note of what stood between."""
+    if len(text) <= longest:
+        return text
+    head, tail = text[: longest - longest // 4], text[len(text) - longest // 4 :]
+    return f"{head}\n[… {len(text) - longest:,} characters left out …]\n{tail}"
+
+
+def code_in(text: str, language: str) -> str:
+    """The last fenced block of that language, or else the last unlabelled one, or else it all."""
+    blocks = [(label.lower(), code) for label, code in FENCED.findall(text)]
+    named = [code for label, code in blocks if label.startswith(language[:2])]
+    return str((named or [code for label, code in blocks if not label] or [text])[-1]).strip()
+
+
+def count_words(text: str) -> int:
+    """As word processors do, each Chinese or Japanese character is a word. In the other scripts
+    without spaces, whose words only a dictionary can tell apart, every four characters are one.
+    """
+    if text.isascii():
+        return len(text.split())
+    import regex
+
+    count = 0
+    for piece in text.split():
+        unspaced = regex.findall(f"{BY_CHARACTER}|{BY_ESTIMATE}{{1,4}}", piece)
+        between = regex.split(f"{BY_CHARACTER}|{BY_ESTIMATE}", piece)
+        count += len(unspaced) + sum(any(map(str.isalnum, s)) for s in between) if unspaced else 1
+    return count
+
+
+def find_object(text: str, key: str) -> dict[str, Any] | None:
+    """The one object in a reply that has `key`, whatever is around it. Keys come in lower case."""
+    with suppress(Unreadable):
+        found = scan(text)
+        if chosen := objects_with(key, found.values):
+            return dict(load(dump(found.only(chosen))))
+    return None
+
+
+def objects_with(key: str, values: list[Found]) -> list[Found]:
+    """With their keys in lower case. An array counts as its items."""
+    objects = []
+    for each in values:
+        for item in each.value if isinstance(each.value, list) else [each.value]:
+            if isinstance(item, dict) and key in map(str.lower, item):
+                objects.append(replace(each, value=lower_keys(item)))
+    return objects
+
+
+def lower_keys(members: dict[str, Any]) -> dict[str, Any]:
+    """Raises Unreadable if two keys that differ only in case disagree."""
+    lowered = {key.lower(): value for key, value in members.items()}
+    if any(lowered[key.lower()] != value for key, value in members.items()):
+        raise Unreadable("a key has two values")
+    return lowered
+
+
+def strict_object(**properties: dict[str, Any]) -> dict[str, Any]:
+    """A JSON Schema in the form that providers' strict mode needs."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def decode_text(raw: bytes) -> str:
+    """Raises UnicodeDecodeError if the bytes are not text."""
+    text = raw.decode(guess_encoding(raw)).replace("\ufeff", "").rstrip("\x1a")
+    return re.sub(r"\r+\n|\r", "\n", text)
+
+
+def guess_encoding(raw: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if raw.startswith(mark):
+            return encoding
+    if b"\0" in raw[:2]:
+        return "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    try:
+        raw.decode("utf-8")
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8"
