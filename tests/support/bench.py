@@ -136,8 +136,7 @@ class Run:
         return self
 
     def cancel(self):
-        with self.bench.db.transaction() as conn:
-            job_control.cancel(conn, self.id)
+        job_control.cancel(self.bench.db, self.id)
 
     def resume(self, **budget):
         with self.bench.db.transaction() as conn:

@@ -15,7 +15,7 @@ from importlib import import_module
 PRELOADED = """
     shiftboss.client shiftboss.settings.loader typer
     shiftboss_ops.roles shiftboss_ops.startup shiftboss_orchestrator.api.app
-    shiftboss_orchestrator.supervisor shiftboss_workers.worker
+    shiftboss_orchestrator.supervisor shiftboss_workers.attempt shiftboss_ops.celery_worker
     celery.backends.redis celery.worker.consumer celery.worker.components kombu.transport.redis
     psycopg rich.console rich.live rich.table sqlalchemy.dialects.sqlite
 """
