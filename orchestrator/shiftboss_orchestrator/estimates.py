@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from shiftboss.api_types import PlannedSubtask
+from shiftboss.budget.caps import job_scope
 from shiftboss.engine.controls import Controls
+from shiftboss.engine.outcomes import Park
 from shiftboss.engine.plans import Plan
 from shiftboss.llm.models import Models
 from shiftboss.llm.reserves import (
@@ -15,7 +17,6 @@ from shiftboss.llm.reserves import (
 )
 from shiftboss.runtime.work import Work
 from shiftboss.settings.team import Agent, Team
-from shiftboss.store import spending
 from shiftboss.util.money import Cost, dollars, to_usd
 
 USUAL_OUTPUT_TOKENS, USUAL_VERDICT_TOKENS = 400, 100
@@ -66,15 +67,22 @@ def estimate(work: Work, name: str, plan: Plan) -> Estimate:
     team, common = work.team, common_size(work)
     parts = [_subtask(work, team, team.by_name[each.agent], each, common) for each in plan]
     outputs = len(plan) * USUAL_OUTPUT_TOKENS * BYTES_PER_OUTPUT_TOKEN
-    spent = spending.charged(work.read(spending.of_job))
     merging = synthesis_cost(work, work.level, len(plan), 0)
     found = Estimate(
         work=sum(parts, synthesis_cost(work, work.level, len(plan), outputs) - merging),
         merging=merging,
-        left=work.job.cap(work.budget) - spent - work.owed,
+        left=work.job.cap(work.budget) - _spent(work),
     )
     work.remember(name, [[c.micro_usd, c.tokens] for c in (found.work, found.merging, found.left)])
     return found
+
+
+def _spent(work: Work) -> Cost:
+    job = work.job
+    in_this_round = work.services.ledger.spent(job_scope(job.id, job.round))
+    if not isinstance(in_this_round, Cost):
+        raise Park  # a supervisor is about to rebuild the ledger
+    return sum((Cost(*each) for each in job.carried.values()), in_this_round + work.owed)
 
 
 def full_cost(team: Team, models: Models, controls: Controls) -> int:

@@ -10,6 +10,8 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
+from itertools import chain
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -22,6 +24,7 @@ from redis import RedisError
 from shiftboss.engine.job import Step
 from shiftboss.states import StepKind
 from shiftboss.store.redis_client import connect, connection_options
+from shiftboss.util.batching import Batcher
 from shiftboss.util.ids import inner_id
 from shiftboss.util.names import SUPERVISOR_QUEUE
 
@@ -31,7 +34,6 @@ PRIORITY_STEPS = (0, 3, 6, 9)  # Celery keeps a Redis list for each; ours are 0 
 WAKE_KEY = "shiftboss:wake"  # a sorted set, so that many wake-ups count as one
 BROKER_ERRORS = (KombuError, RedisError, OSError)
 SET_SLOTS, ENABLE_EVENTS = "set_slots", "enable_events"  # commands to running processes
-MOST_SENDERS = 4  # a group of chords takes two of the ten connections in Celery's pool
 
 
 class SqlJoinedChords(DisabledBackend):  # type: ignore[misc]
@@ -49,7 +51,7 @@ class SqlJoinedChords(DisabledBackend):  # type: ignore[misc]
 
     def on_chord_part_return(self, request: Any, state: str, result: object, **_: Any) -> None:
         if result is True:
-            self.app.publish(self.app.signature(request.chord))
+            self.app.publish(self.app.signature(request.chord).set(parent_id=request.id))
 
 
 class App(Celery):  # type: ignore[misc]
@@ -59,15 +61,34 @@ class App(Celery):  # type: ignore[misc]
         super().__init__(
             "shiftboss", backend=SqlJoinedChords, set_as_current=False, fixups=[], **options
         )
-        self._senders = threading.Semaphore(MOST_SENDERS)
+        self._thread = threading.local()
 
-    def publish(self, canvas: Signature) -> None:
-        """A failure is left to the sweeper."""
+    def close(self) -> None:
+        self._publisher.close()
+        super().close()
+
+    def publish(self, *canvases: Signature) -> None:
+        """Those of all threads share one Redis pipeline. A failure is left to the sweeper."""
         try:
-            with self._senders:
-                canvas.apply_async()
+            self._publisher.ask(canvases)
         except BROKER_ERRORS as error:
             log.debug("Could not send a message: %s", error)
+
+    @cached_property
+    def _publisher(self) -> Batcher[Sequence[Signature]]:
+        return Batcher("publisher", self._publish_together)
+
+    def _publish_together(self, requests: Sequence[Sequence[Signature]]) -> list[None]:
+        with super().producer_or_acquire() as self._thread.producer, self._thread.producer.batch():
+            for canvas in chain.from_iterable(requests):
+                canvas.apply_async()
+        return [None] * len(requests)
+
+    def producer_or_acquire(self, producer: Any = None, **options: Any) -> Any:
+        """A chord passes no producer on to its header, so that would miss the pipeline."""
+        return super().producer_or_acquire(
+            producer or getattr(self._thread, "producer", None), **options
+        )
 
 
 # The loader reads the settings file, and has a worker join the fleet as it starts.
@@ -132,42 +153,36 @@ class Broker:
         Each subtask's attempts go as a chord, whose callback validates them. The task that starts a
         job is sent as its root and bears its id, so a monitor links all the others to it.
         """
-        headers: defaultdict[tuple[str, str], list[Step]] = defaultdict(list)
+        running = self.app.current_worker_task
+
+        def signature(step: Step, **ids: str) -> Signature:
+            return self.app.signature(
+                task_name(step.kind),
+                (step.job_id, step.name),
+                immutable=True,
+                queue=step.queue,
+                priority=PRIORITY_STEPS[step.priority],
+                headers={"sent_at": now},
+                root_id=step.job_id,
+                declare=(),  # a Redis list needs none
+                **{"task_id": inner_id()} | ids,
+            )
+
+        def child(step: Step) -> Signature:
+            return signature(step, parent_id=running.request.id if running else step.job_id)
+
+        canvases, headers = [], defaultdict(list)
         for step in steps:
             if step.kind == StepKind.ATTEMPT:
-                headers[step.job_id, _callback_of(step).name].append(step)
+                headers[step.job_id, step.subtask_id].append(step)
             else:
-                self.app.publish(self._signature(step, now, is_root=as_roots))
+                canvases.append(signature(step, task_id=step.job_id) if as_roots else child(step))
         chords = [
-            chord(
-                [self._signature(attempt, now) for attempt in header],
-                self._signature(_callback_of(header[0]), now, is_callback=True),
-                app=self.app,
-            )
-            for header in headers.values()
+            chord(list(map(child, attempts)), signature(_callback_of(attempts[0])), app=self.app)
+            for attempts in headers.values()
         ]
-        if chords:
-            self.app.publish(group(chords, app=self.app))
-
-    def _signature(
-        self, step: Step, now: float, *, is_root: bool = False, is_callback: bool = False
-    ) -> Signature:
-        """A task's parent is the task that sends it. The sweeper's hang from the root."""
-        has_parent = is_root or is_callback or self.app.current_worker_task
-        return self.app.signature(
-            task_name(step.kind),
-            (step.job_id, step.name),
-            immutable=True,
-            queue=step.queue,
-            priority=PRIORITY_STEPS[step.priority],
-            task_id=step.job_id if is_root else inner_id(),
-            root_id=step.job_id,
-            parent_id=None if has_parent else step.job_id,
-            headers={"sent_at": now},
-            argsrepr=repr((step.job_id, step.name)),
-            kwargsrepr="{}",
-            declare=[],  # a Redis list needs none
-        )
+        if canvases := [*canvases, group(chords, app=self.app)] if chords else canvases:
+            self.app.publish(*canvases)
 
     def oldest_messages(self, lanes: Collection[tuple[str, int]]) -> dict[tuple[str, int], float]:
         """When the next message of each queue and priority was sent. Empty ones are left out."""

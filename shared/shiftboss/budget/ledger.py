@@ -6,8 +6,10 @@ from importlib.resources import files
 from typing import Any, Literal
 
 from redis.commands.core import Script
+from redis.exceptions import NoScriptError
 
 from shiftboss.store.redis_client import connect
+from shiftboss.util.batching import Batcher
 from shiftboss.util.money import Cost
 from shiftboss.util.quick_json import decode, encode
 
@@ -72,6 +74,7 @@ class Ledger:
             for name in ("hold", "settle", "load", "open", "forget", "pace")
         )
         self.permits = Permits(self._redis.register_script(_source("permits")), fleet_id)
+        self._batcher = Batcher("ledger", self._run_together)
         self._pace_key = f"pace:{fleet_id}:"
 
     def _check_connection(self, connection: Any) -> None:
@@ -82,7 +85,17 @@ class Ledger:
         connection.read_response()
 
     def _run(self, script: Script, *arguments: str | bytes) -> Any:
-        return decode(script([self.key], arguments))
+        """The scripts on every call's path share their round trips."""
+        try:
+            return decode(self._batcher.ask((script, arguments)))
+        except NoScriptError:  # after a restart
+            return decode(script([self.key], arguments))
+
+    def _run_together(self, scripts: Sequence[tuple[Script, Sequence[str | bytes]]]) -> list[Any]:
+        pipeline = self._redis.pipeline(transaction=False)
+        for script, arguments in scripts:
+            pipeline.evalsha(script.sha, 1, self.key, *arguments)
+        return pipeline.execute(raise_on_error=False)
 
     def hold(
         self, hold: Hold, ceilings: Mapping[str, Cost], reserve: SubtaskReserve | None = None
@@ -157,6 +170,7 @@ class Ledger:
             self._redis.hdel(self.key, *(HOLD + id for id in holds))
 
     def close(self) -> None:
+        self._batcher.close()
         self._redis.close()
 
 

@@ -1,7 +1,7 @@
 """What an outcome changes: rows to write, events, and steps to send once those are committed."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from shiftboss.engine.agent_stats import Mark
@@ -181,5 +181,6 @@ def _reason_columns(reason: Reason | None) -> Values:
 
 def _with(row: Any, values: Values) -> Any:
     """A copy of a dataclass, with those of the values for which it has a field."""
-    fields = vars(row)
-    return replace(row, **{name: value for name, value in values.items() if name in fields})
+    changed = object.__new__(type(row))  # `replace` takes several times as long
+    vars(changed).update(vars(row), **{x: values[x] for x in values.keys() & vars(row).keys()})
+    return changed

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from itertools import count
+from typing import Any, Literal
 
 from sqlalchemy import (
     JSON,
@@ -25,12 +27,14 @@ from sqlalchemy import (
     tuple_,
     update,
 )
+from sqlalchemy.dialects import postgresql
 from sqlalchemy.sql.dml import UpdateBase
 from sqlalchemy.types import TypeEngine
 
 from shiftboss.util.quick_json import encode
 
 Row = Mapping[str, Any]
+_numbers = count()
 
 
 def given(dialect: str, name: str, types: Mapping[str, TypeEngine[Any]]) -> Subquery:
@@ -57,57 +61,81 @@ def as_parameters(name: str, rows: Sequence[Row]) -> dict[str, Any]:
     return {name: encode(rows).decode(), f"{name}_count": len(rows)}
 
 
-class Shape(NamedTuple):
-    """Rows of one shape take one statement."""
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A change that rows with the same columns can share."""
 
-    verb: Literal["insert", "update", "delete"]
-    table: Table
-    columns: tuple[str, ...]
-    key: tuple[str, ...] = ()
+    name: str
+    statement: UpdateBase
+    documents: Sequence[str]  # its JSON columns
 
 
 class Writes:
     """Collects changes to rows. It takes at most one for each row, so their order is free."""
 
-    def __init__(self) -> None:
+    def __init__(self, conn: Connection) -> None:
+        self._conn, self._dialect = conn, conn.dialect.name
         self._rows: defaultdict[Shape, list[Row]] = defaultdict(list)
 
     def insert(self, table: Table, row: Row) -> None:
-        self._add(Shape("insert", table, tuple(sorted(row))), row)
+        self._add(_shape(self._dialect, "insert", table, frozenset(row)), row)
 
-    def update(self, table: Table, values: Row, **key: str) -> None:
-        self._add(Shape("update", table, (*key, *sorted(values)), tuple(key)), {**values, **key})
-
-    def delete(self, table: Table, **key: str) -> None:
-        self._add(Shape("delete", table, tuple(key), tuple(key)), key)
-
-    def _add(self, shape: Shape, row: Row) -> None:
-        documents = (name for name in _json_columns(shape) if row[name] is not None)
-        self._rows[shape].append(
-            {**row, **{name: encode(row[name]).decode() for name in documents}}
+    def update(self, table: Table, values: Row, **key: object) -> None:
+        self._add(
+            _shape(self._dialect, "update", table, frozenset(values), *key), {**values, **key}
         )
 
-    def send(self, conn: Connection) -> None:
+    def delete(self, table: Table, **key: object) -> None:
+        self._add(_shape(self._dialect, "delete", table, frozenset(), *key), key)
+
+    def _add(self, shape: Shape, row: Row) -> None:
+        texts = {x: encode(row[x]).decode() for x in shape.documents if row[x] is not None}
+        self._rows[shape].append({**row, **texts} if texts else row)
+
+    def send(self) -> None:
+        """PostgreSQL takes them all in one statement. SQLite has no round trips to save."""
+        parameters: dict[str, Any] = {}
         for shape, rows in self._rows.items():
-            conn.execute(_statement(conn.dialect.name, shape), as_parameters("given", rows))
+            if self._dialect == "sqlite":
+                self._conn.execute(shape.statement, as_parameters(shape.name, rows))
+            else:
+                parameters |= as_parameters(shape.name, rows)
+        if parameters:
+            self._conn.exec_driver_sql(_combined(self._rows), parameters)
         self._rows.clear()
 
 
-@cache
-def _json_columns(shape: Shape) -> list[str]:
-    return [name for name in shape.columns if isinstance(shape.table.c[name].type, JSON)]
+def _combined(shapes: Iterable[Shape]) -> str:
+    """Their combinations are too many for each to be compiled."""
+    return f"WITH {', '.join(f'of_{each.name} AS ({_compiled(each)})' for each in shapes)} SELECT"
 
 
 @cache
-def _statement(dialect: str, shape: Shape) -> UpdateBase:
-    table = shape.table
-    rows = given(dialect, "given", {name: table.c[name].type for name in shape.columns})
-    if shape.verb == "insert":
-        return insert(table).from_select(shape.columns, select(rows), include_defaults=False)
-    if shape.verb == "delete":
-        return delete(table).where(tuple_(*(table.c[name] for name in shape.key)).in_(select(rows)))
-    values = {name: rows.c[name] for name in shape.columns if name not in shape.key}
-    return update(table).where(same(table, rows, shape.key)).values(values)
+def _compiled(shape: Shape) -> str:
+    return str(shape.statement.compile(dialect=postgresql.psycopg.dialect()))  # type: ignore[no-untyped-call]
+
+
+@cache
+def _shape(
+    dialect: str,
+    verb: Literal["insert", "update", "delete"],
+    table: Table,
+    changed: frozenset[str],
+    *key: str,
+) -> Shape:
+    name, columns = f"rows_{next(_numbers)}", [*key, *sorted(changed)]
+    rows = given(dialect, name, {each: table.c[each].type for each in columns})
+    statement: UpdateBase
+    if verb == "insert":
+        statement = (
+            insert(table).from_select(columns, select(rows), include_defaults=False).inline()
+        )
+    elif verb == "update":
+        values = {each: rows.c[each] for each in changed}
+        statement = update(table).where(same(table, rows, key)).values(values)
+    else:
+        statement = delete(table).where(tuple_(*(table.c[x] for x in key)).in_(select(rows)))
+    return Shape(name, statement, [x for x in columns if isinstance(table.c[x].type, JSON)])
 
 
 def same(table: Table, rows: Subquery, key: Iterable[str]) -> ColumnElement[bool]:

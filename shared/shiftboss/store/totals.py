@@ -18,14 +18,14 @@ from sqlalchemy import (
     delete,
     func,
     select,
-    tuple_,
     update,
 )
 
 from shiftboss.engine.series import Recovery, Series, Total, from_key, to_key
 from shiftboss.states import CHARGED, CallState
+from shiftboss.store.bulk import Writes
 from shiftboss.store.calls import UNCOUNTED
-from shiftboss.store.database import Database, Now, in_parts, now, upsert
+from shiftboss.store.database import Database, Now, now, upsert
 from shiftboss.store.tables import calls, events, totals
 from shiftboss.util.money import Period
 from shiftboss.util.names import EVERYTHING, target
@@ -106,10 +106,10 @@ def _move_calls(conn: Connection, rows: Collection[Any]) -> None:
 
 
 def _move_events(conn: Connection, rows: Collection[Any]) -> None:
-    for part in in_parts(rows):
-        of_jobs = events.c.job_id.in_({row.job_id for row in part})  # SQLite needs it for the index
-        these = tuple_(events.c.job_id, events.c.seq).in_([(row.job_id, row.seq) for row in part])
-        conn.execute(update(events).where(of_jobs, these).values(uncounted=None))
+    writes = Writes(conn)
+    for row in rows:
+        writes.update(events, {"uncounted": None}, job_id=row.job_id, seq=row.seq)
+    writes.send()
     _add(conn, Counter(from_key(row.uncounted) for row in rows))
 
 

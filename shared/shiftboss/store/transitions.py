@@ -50,7 +50,7 @@ def lock_job(conn: Connection, id: str) -> JobState:
 def apply(conn: Connection, outcomes: Iterable[tuple[JobState, Outcome]]) -> list[Changes]:
     """Advance locked jobs, and write the changes. The caller commits before it sends any step."""
     every = advance_all(conn, list(outcomes))
-    write_changes(conn, every, Writes())
+    write_changes(conn, every, Writes(conn))
     return every
 
 
@@ -107,7 +107,7 @@ def write_changes(conn: Connection, every: Sequence[Changes], writes: Writes) ->
             )
         _add_subtasks(writes, id, of_job)
         _add_steps(writes, id, of_job)
-    writes.send(conn)
+    writes.send()
     steps.stop_waiting(conn, [each.row.id for each in every if each.stops_waiting_steps])
     approvals.withdraw(conn, [each.row.id for each in every if each.withdraws_approvals])
     for changes in every:

@@ -1,16 +1,11 @@
 """One thread in each process does the SQL of all its steps, many in each transaction.
 
-A step's thread hands in a request and waits. The writer takes whatever is waiting, so it is as
-quick as a plain call while the process is idle, and its batches grow as the process gets busy.
+A step's thread hands in a request, and waits for the commit.
 """
 
-import threading
 from collections.abc import Sequence
-from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
-from queue import Empty, SimpleQueue
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Boolean, Connection, Select, Text, bindparam, case, exists, select
@@ -31,12 +26,11 @@ from shiftboss.store.steps import STEP_COLUMNS, Lease
 from shiftboss.store.subtasks import SUBTASK_COLUMNS, node_from, subtask_from
 from shiftboss.store.tables import batches, calls, events, fleet, jobs, steps, subtasks
 from shiftboss.store.transitions import LOCK, advance_all, write_changes
+from shiftboss.util.batching import LATER, Batcher
 from shiftboss.util.money import Period
 
-LARGEST_BATCH = 200
 SMALL_REQUEST = 2**20  # bytes; a larger one is read only once the process has room for it
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.001, 0.05  # for a job that another process has locked
-QUICK_TRIES = 4  # after these, the job may rather have been deleted
+QUICK_TRIES = 4  # at a job's lock; after these, the job may rather have been deleted
 
 
 class Claimed(NamedTuple):
@@ -52,7 +46,6 @@ class Claimed(NamedTuple):
 @dataclass(eq=False)
 class Request:
     lease: Lease
-    answer: Future[Any] = field(init=False)
     tries: int = field(init=False, default=0)  # at its job's lock
 
 
@@ -82,8 +75,7 @@ class Writer:
         self._db = db
         self._lease_seconds = lease_seconds
         self._alerts = alerts  # whether an escalation is posted to webhooks.alert_url
-        self._requests: SimpleQueue[Request | None] = SimpleQueue()
-        threading.Thread(target=self._run, name="writer", daemon=True).start()
+        self._batcher = Batcher("writer", self._write)
 
     def claim(self, lease: Lease) -> Claimed | None:
         """None unless the step is ready or has this lease: its message came twice, or late."""
@@ -104,59 +96,26 @@ class Writer:
         return changes
 
     def close(self) -> None:
-        self._requests.put(None)
+        self._batcher.close()
 
     def _ask(self, request: Request) -> Any:
-        def try_once() -> Any:
-            request.answer = Future()
-            self._requests.put(request)
-            return request.answer.result()
+        return patiently(partial(self._batcher.ask, request))
 
-        return patiently(try_once)
-
-    def _run(self) -> None:
-        busy: list[Request] = []
-        while (batch := self._gather(busy)) is not None:
-            busy = self._write(batch)
-
-    def _gather(self, busy: list[Request]) -> list[Request] | None:
-        """Those whose jobs were locked, and all that has come since. None once it is closed."""
-        waits = (FIRST_WAIT_SECONDS * 2 ** min(each.tries, 16) for each in busy)
-        new: list[Request | None] = []
-        with suppress(Empty):
-            new.append(
-                self._requests.get(timeout=min(LONGEST_WAIT_SECONDS, *waits) if busy else None)
-            )
-            while len(new) < LARGEST_BATCH:
-                new.append(self._requests.get_nowait())
-        return None if None in new else [*busy, *filter(None, new)]
-
-    def _write(self, requests: Sequence[Request]) -> list[Request]:
-        """Returns those whose jobs another process has locked."""
+    def _write(self, requests: Sequence[Request]) -> list[Any]:
         try:
             with self._db.transaction() as conn:
                 answers = Batch(conn, self._lease_seconds, self._alerts).run(requests)
+            return [answers.get(request, LATER) for request in requests]
         except Exception as error:
-            if len(requests) == 1:
-                requests[0].answer.set_exception(error)
-                return []
-            return self._write_singly(requests)
-        for request, answer in answers.items():
-            request.answer.set_result(answer)
-        return [each for each in requests if each not in answers]
+            return [error] if len(requests) == 1 else self._write_singly(requests)
 
-    def _write_singly(self, requests: Sequence[Request]) -> list[Request]:
+    def _write_singly(self, requests: Sequence[Request]) -> list[Any]:
         """So that one bad row fails alone. In an outage they all fail, and will be asked again."""
-        busy: list[Request] = []
-        outage = None
+        answers: list[Any] = []
         for request in requests:
-            if outage:
-                request.answer.set_exception(outage)
-                continue
-            busy += self._write([request])
-            error = request.answer.exception() if request.answer.done() else None
-            outage = error if isinstance(error, DatabaseDown) else None
-        return busy
+            is_down = answers and isinstance(answers[-1], DatabaseDown)
+            answers += answers[-1:] if is_down else self._write([request])
+        return answers
 
 
 OF_BATCH = (batches.c.name == jobs.c.batch) & (batches.c.tenant == jobs.c.tenant)
@@ -202,7 +161,7 @@ class Batch:
 
     def __init__(self, conn: Connection, lease_seconds: float, alerts: bool) -> None:
         self._conn, self._lease_seconds, self._alerts = conn, lease_seconds, alerts
-        self._writes = Writes()
+        self._writes = Writes(conn)
         self._answers: dict[Request, Any] = {}
         self._job_rows: dict[str, Any] = {}
         self._jobs: dict[str, JobState] = {}

@@ -3,7 +3,7 @@
 --   epoch            the epoch in SQL when it was built
 --   run_id           the Redis process that it was built in
 --   account:<scope>  JSON: the amount spent and the amount held, as one list of four
---   reserves:<scope>   JSON {subtask: amount}, for a job
+--   reserves:<scope> JSON {subtask: amount}, for a job
 --   hold:<call id>   JSON {amount, scopes, lease, at, lost}
 -- An amount is [micro-dollars, tokens], both whole numbers.
 local ledger = KEYS[1]
