@@ -50,7 +50,7 @@ def test_api_answers_while_it_checks_a_schema(fleet, monkeypatch, path):
         checking.set()
         raise ValueError("was checked meanwhile" if answered.wait(20) else "held up the API")
 
-    monkeypatch.setattr("shiftboss.inputs.schema_for_output", slow_check)
+    monkeypatch.setattr("shiftboss.api_types.schema_for_output", slow_check)
     job, deps = (
         {"task": "Any.", "output_schema": {}},
         Dependencies(fleet.settings, expected_queues=()),
