@@ -9,16 +9,23 @@ The jobs have no deadline and their leases ran out long ago, so the date does no
 import json
 import sqlite3
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import psycopg
 import pytest
+from sqlalchemy import MetaData, Table, insert, select
 
+from shiftboss.engine.graph import GraphSummary
+from shiftboss.states import SubtaskStatus
+from shiftboss.store import jobs, schema, subtasks
+from shiftboss.store.database import Database
 from tests.support.audit import audit
 from tests.support.fleet import Fleet, merged, micro_usd
 from tests.support.waiting import wait_for
 
-RELEASES = sorted(Path(__file__).with_name("databases").glob("[0-9]*"))
+DATABASES = Path(__file__).with_name("databases")
+RELEASES = sorted(DATABASES.glob("[0-9]*"))
 STILL_TO_BUY = {
     "succeeded": [],
     "cancelled": ["attempt", "verdict", "synthesis"],  # once it is resumed
@@ -82,6 +89,7 @@ def test_database_of_a_release_opens_whole_and_its_jobs_finish(
     release, database_url, redis_server, meter, tmp_path
 ):
     then = restore(release, database_url)
+    assert then["jobs"].keys() == STILL_TO_BUY.keys()
     servers = {
         "providers": {"meter": {"base_url": meter.url}},
         "fleet": {"redis_url": redis_server.url, "database_url": database_url, "lease_seconds": 3},
@@ -104,3 +112,31 @@ def test_database_of_a_release_opens_whole_and_its_jobs_finish(
             assert_finished(fleet, meter, name, job)
         assert fleet.wait(new)["status"] == "succeeded"
         wait_for(lambda: not audit(fleet.db, redis_server.url), "Redis and SQL to agree")
+
+
+def add_subtasks_of_every_kind(db, job_id):
+    """One in each status, both kept and replaced. Their sizes tell which were summed."""
+    with db.transaction() as conn:
+        table = Table("subtasks", MetaData(), autoload_with=conn)
+        stored = conn.execute(select(table).where(table.c.job_id == job_id)).first()._asdict()
+        for n, (status, replaced) in enumerate(product(SubtaskStatus, (False, True))):
+            own = {"id": f"x{n}", "status": status, "replaced": replaced, "output_bytes": 2**n}
+            conn.execute(insert(table).values(stored | own))
+
+
+def test_upgrade_sums_up_the_graph_of_each_job_that_may_still_run_as_the_engine_would(database_url):
+    then = restore(DATABASES / "0.1.0", database_url)["jobs"]
+    ids = [job["id"] for job in then.values() if job["status"] != "succeeded"]
+    with closing(Database(database_url)) as db:
+        add_subtasks_of_every_kind(db, then["cancelled"]["id"])
+
+        schema.upgrade(db)
+
+        with db.read() as conn:
+            for id in ids:
+                [job], summary = jobs.read_jobs(conn, [id]), GraphSummary()
+                for node in subtasks.read_graph(conn, id):
+                    summary = summary.after(None, node)
+                assert job.graph_summary == summary
+                request = json.dumps(jobs.request_of(conn, id))
+                assert len(request.replace(" ", "")) <= job.request_bytes <= len(request)

@@ -67,10 +67,10 @@ def clear(bench):
 def begin(bench, team, *agents, **options):
     """With no agents, the team's own planner makes the plan."""
     run = bench.begin(*agents, team=team, **({} if agents else {"plan": None}) | options)
-    return Attended(bench, run.id, run.name)
+    return ApprovalRun(bench, run.id, run.name)
 
 
-class Attended(Run):
+class ApprovalRun(Run):
     @property
     def pending(self):
         with self.bench.db.snapshot() as conn:

@@ -40,7 +40,9 @@ STATUS_DURING = {
 def move_on(changes: Changes, level: Level) -> None:
     """Start the subtasks that can start and skip those that never can. Then plan on, or merge."""
     summary = changes.row.graph_summary
-    if summary.unfinished and not summary.pending and not level.root.nested:
+    # A resumed job may have unfinished subtasks of a nested team that the settings no longer name.
+    has_one_level = not (level.root.nested or changes.row.round)
+    if has_one_level and summary.unfinished and not summary.pending:
         return  # a large plan is mostly so, and its graph need not be read
     members = level.members(changes.job.graph)
     moves = next_moves(members)

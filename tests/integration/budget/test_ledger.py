@@ -30,7 +30,7 @@ costs = st.builds(Cost, st.integers(0, 6), st.integers(0, 6))
 scope_lists = st.builds(
     lambda job, shared: [job, *SHARED[:shared]], st.sampled_from(JOBS), st.integers(0, 2)
 )
-asides = st.builds(
+reserves = st.builds(
     SubtaskReserve,
     st.sampled_from(SUBTASKS),
     costs,
@@ -46,7 +46,7 @@ class Model:
     epoch: int | None = None
     holds: dict = field(default_factory=dict)  # by id, open or lost
     charges: list = field(default_factory=list)  # (scopes, cost) of what is settled for good
-    asides: dict = field(default_factory=dict)  # by (job's scope, subtask)
+    reserves: dict = field(default_factory=dict)  # by (job's scope, subtask)
 
     def account(self, scope):
         holds = [hold for hold in self.holds.values() if scope in hold.scopes]
@@ -60,19 +60,19 @@ class Model:
         account = self.account(scope)
         return account.spent + account.held + hold.amount
 
-    def hold(self, hold, ceilings, aside):
+    def hold(self, hold, ceilings, reserve):
         if self.epoch is None:
             return NoLedger()
         if hold.id in self.holds:
             return Held(self.epoch)
         job = hold.scopes[0]
         totals = {scope: self.total_with(hold, scope) for scope in hold.scopes}
-        rivals = aside.defer_to if aside else ()
-        for subtask in set(SUBTASKS) - {aside.subtask} if rivals is None else rivals:
-            totals[job] += self.asides.get((job, subtask), NOTHING)
+        rivals = reserve.defer_to if reserve else ()
+        for subtask in set(SUBTASKS) - {reserve.subtask} if rivals is None else rivals:
+            totals[job] += self.reserves.get((job, subtask), NOTHING)
         fits = all(totals[scope].fits(ceilings[scope]) for scope in totals if scope in ceilings)
-        if aside and (fits or rivals is not None):
-            self.asides[job, aside.subtask] = aside.amount if fits else NOTHING
+        if reserve and (fits or rivals is not None):
+            self.reserves[job, reserve.subtask] = reserve.amount if fits else NOTHING
         if not fits:
             return Refused({scope: self.account(scope).spent for scope in hold.scopes})
         self.holds[hold.id] = hold
@@ -105,9 +105,9 @@ class LedgerMachine(RuleBasedStateMachine):
     def earlier(self, pick):
         return self.asked[-1 - pick % len(self.asked)]
 
-    def hold_in_both(self, hold, ceilings, aside=None):
-        reply = self.ledger.hold(hold, ceilings, aside)
-        assert reply == self.model.hold(hold, ceilings, aside)
+    def hold_in_both(self, hold, ceilings, reserve=None):
+        reply = self.ledger.hold(hold, ceilings, reserve)
+        assert reply == self.model.hold(hold, ceilings, reserve)
 
     def settle_in_both(self, hold, cost, lost=False):
         reply = self.ledger.settle(hold.id, cost, lost=lost, watch=hold.scopes)
@@ -126,15 +126,15 @@ class LedgerMachine(RuleBasedStateMachine):
         hold = self.new_hold(amount, scopes)
         self.hold_in_both(hold, {s: self.model.total_with(hold, s) + slack[s] for s in slack})
 
-    @rule(amount=costs, turns=st.lists(st.tuples(asides, slacks), min_size=1, max_size=4))
-    def hold_with_asides(self, amount, turns):
-        for aside, slack in turns:
+    @rule(amount=costs, turns=st.lists(st.tuples(reserves, slacks), min_size=1, max_size=4))
+    def hold_with_reserves(self, amount, turns):
+        for reserve, slack in turns:
             hold = self.new_hold(amount, [JOBS[0], SHARED[0]])
             ceilings = {
                 JOBS[0]: self.model.total_with(hold, JOBS[0]) + slack,
-                SHARED[0]: self.model.total_with(hold, SHARED[0]),  # asides do not count here
+                SHARED[0]: self.model.total_with(hold, SHARED[0]),  # reserves do not count here
             }
-            self.hold_in_both(hold, ceilings, aside)
+            self.hold_in_both(hold, ceilings, reserve)
 
     @precondition(lambda self: self.asked)
     @rule(pick=picks, no_room=st.booleans())
@@ -218,11 +218,11 @@ def test_deferring_to_all_counts_each_other_subtask_of_the_job_and_no_more(redis
 
         assert fits("elsewhere", 0, JOBS[1])
         assert fits("1", 0) and fits("2", 5) and fits("3", 10)
-        assert fits("3", 10), "its own aside does not count"
+        assert fits("3", 10), "its own reserve does not count"
         assert not fits("3", 9)
 
 
-def test_asides_are_forgotten_with_their_account_and_no_sooner(redis_server):
+def test_reserves_are_forgotten_with_their_account_and_no_sooner(redis_server):
     with closing(Ledger(redis_server.url, "model")) as ledger:
         ledger.load(1, {}, [])
         empty = set(redis_server.client.hkeys(ledger.key))
@@ -230,7 +230,7 @@ def test_asides_are_forgotten_with_their_account_and_no_sooner(redis_server):
         ledger.hold(hold, {}, SubtaskReserve("p", Cost(5, 5), None))
 
         ledger.forget(ledger.contents()[0], [])
-        assert redis_server.client.hexists(ledger.key, f"asides:{JOBS[0]}")
+        assert redis_server.client.hexists(ledger.key, f"reserves:{JOBS[0]}")
 
         ledger.settle(hold.id, Cost(2, 2))
         ledger.forget(ledger.contents()[0], [])
@@ -238,11 +238,11 @@ def test_asides_are_forgotten_with_their_account_and_no_sooner(redis_server):
 
 
 @pytest.mark.parametrize(("defer_to", "keeps"), [(None, True), ([], False)])
-def test_refused_subtask_keeps_its_aside_until_it_has_to_wait(redis_server, defer_to, keeps):
-    def hold(id, amount, subtask, aside, defer_to):
+def test_refused_subtask_keeps_its_reserve_until_it_has_to_wait(redis_server, defer_to, keeps):
+    def hold(id, amount, subtask, reserve, defer_to):
         held = Hold(id, Cost(amount, 0), [JOBS[0]], "lease", 1.5, False)
         return ledger.hold(
-            held, {JOBS[0]: Cost(10, 10)}, SubtaskReserve(subtask, Cost(aside, 0), defer_to)
+            held, {JOBS[0]: Cost(10, 10)}, SubtaskReserve(subtask, Cost(reserve, 0), defer_to)
         )
 
     with closing(Ledger(redis_server.url, "model")) as ledger:

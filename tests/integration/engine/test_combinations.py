@@ -142,7 +142,7 @@ def test_code_waits_for_a_free_sandbox_and_is_not_rejected(bench, monkeypatch):
 
     run = begin(bench, "coding", "coder", says=["def f(): return 1"])
     with monkeypatch.context() as patch:
-        patch.setattr(sandbox, "_places", Taken())
+        patch.setattr(sandbox, "_slots", Taken())
         run.deliver("attempt:t1:1")
     assert run.events("attempt") == []
 

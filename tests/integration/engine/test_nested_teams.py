@@ -9,7 +9,7 @@ import pytest
 from tests.support.attended import (
     HUMAN,
     NO_RETRY,
-    Attended,
+    ApprovalRun,
     begin,
     nested,
     team,
@@ -200,7 +200,7 @@ def test_resume_follows_settings_that_have_changed(new_fleet, meter, tmp_path, n
     with fleet.db.write() as conn:
         conn.exec_driver_sql("DELETE FROM processes")
     with closing(Bench(fleet, meter)) as after:
-        run = Attended(after, run.id, run.name).resume()
+        run = ApprovalRun(after, run.id, run.name).resume()
         queues = [step.queue for step in after.ready(run.id).values()]
         assert [name.endswith(queue) for name in queues] == ([True] if queue else [])
         assert run.finish().outcome == outcome

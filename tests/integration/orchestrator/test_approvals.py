@@ -277,7 +277,7 @@ def test_each_candidates_call_gets_its_own_decision(bench):
     assert (run.decide("deny", first).finish().outcome, run.lines) == (SUCCEEDED, ["b"])
 
 
-def test_subtask_that_waits_sets_no_money_aside_from_its_sibling(bench):
+def test_subtask_that_waits_reserves_no_money_against_its_sibling(bench):
     options = {"says": [sending("a")], "greedy": True, "budget": {"max_cost_usd": 0.065}}
     run = begin(bench, "staffed", "sender", "clerk", **options).finish()
     assert (run.outcome, run.statuses) == (WAITS, {"t1": "waiting", "t2": "accepted"})

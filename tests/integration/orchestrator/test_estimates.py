@@ -23,7 +23,7 @@ def bench(tmp_path_factory):
 
 
 def to_the_end(run):
-    """Near the cap, an attempt waits for what its siblings have set aside."""
+    """Near the cap, an attempt waits for what its siblings have reserved."""
     wait_for(lambda: run.skip_the_wait().finish().job.status != "running", "the job to end")
     return run
 

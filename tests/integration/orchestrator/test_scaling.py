@@ -18,7 +18,7 @@ WRITER = "agent.writer"
 on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 
 
-class Yard(ByHand):
+class Scenario(ByHand):
     """Jobs of one subtask for the writer, on a fleet whose record shows 8 slots for each queue."""
 
     def queue(self, name=WRITER):
@@ -61,161 +61,161 @@ class Yard(ByHand):
 
 
 @pytest.fixture
-def new_yard(request, new_fleet):
+def new_scenario(request, new_fleet):
     def make(database="sqlite", **changes):
         if database == "postgresql":
             changes["fleet"] = {"database_url": request.getfixturevalue("postgres").new_database()}
-        return stack.enter_context(closing(Yard(new_fleet(**changes))))
+        return stack.enter_context(closing(Scenario(new_fleet(**changes))))
 
     with ExitStack() as stack:
         yield make
 
 
 @on_both_databases
-def test_five_subtasks_of_mixed_priority_read_as_five_with_no_worker(new_yard, database):
-    yard = new_yard(database)
-    yard.serve("supervisor")
+def test_five_subtasks_of_mixed_priority_read_as_five_with_no_worker(new_scenario, database):
+    scenario = new_scenario(database)
+    scenario.serve("supervisor")
     for priority in "high", "normal", "low", "high", "low":
-        yard.add(1, priority=priority)
-    yard.plan()
+        scenario.add(1, priority=priority)
+    scenario.plan()
 
-    queue, idle = yard.queue(), yard.queue("agent.analyst")
+    queue, idle = scenario.queue(), scenario.queue("agent.analyst")
 
     assert (queue.depth, queue.workers, queue.slots, queue.wanted_slots) == (5, 0, 0, 5)
     assert queue.oldest_seconds > 0
     assert (idle.depth, idle.oldest_seconds, idle.wanted_slots) == (0, 0, 0)
-    assert yard.services.broker.lengths([WRITER]) == {WRITER: 5}
+    assert scenario.services.broker.lengths([WRITER]) == {WRITER: 5}
 
 
-def test_the_backlog_counts_so_that_an_autoscaler_climbs_from_zero_and_keeps_climbing(new_yard):
-    yard = new_yard()
-    yard.serve()
-    yard.add(30)
-    assert (yard.queue("supervisor").wanted_slots, yard.wanted) == (30, 0)
+def test_the_backlog_counts_so_that_an_autoscaler_climbs_from_zero_and_keeps_climbing(new_scenario):
+    scenario = new_scenario()
+    scenario.serve()
+    scenario.add(30)
+    assert (scenario.queue("supervisor").wanted_slots, scenario.wanted) == (30, 0)
 
-    yard.serve("supervisor")
-    yard.plan()
-    ids = yard.plan()
-    assert (yard.queue().depth, yard.wanted) == (16, 30)
+    scenario.serve("supervisor")
+    scenario.plan()
+    ids = scenario.plan()
+    assert (scenario.queue().depth, scenario.wanted) == (16, 30)
 
-    yard.serve("supervisor", WRITER, slots=16)
-    yard.occupy(ids)
-    queue = yard.queue()
+    scenario.serve("supervisor", WRITER, slots=16)
+    scenario.occupy(ids)
+    queue = scenario.queue()
     assert (queue.depth, queue.slots, queue.wanted_slots) == (0, 16, 30)
-    assert yard.queue("agent.analyst").wanted_slots == 0
+    assert scenario.queue("agent.analyst").wanted_slots == 0
 
 
 @pytest.mark.parametrize("whom", [{}, {"agent": "writer"}, {"model": "sim-worker"}])
-def test_a_pause_asks_for_no_slots_until_it_is_lifted(new_yard, whom):
-    yard = new_yard()
-    yard.add(12)
-    ids = yard.plan()
+def test_a_pause_asks_for_no_slots_until_it_is_lifted(new_scenario, whom):
+    scenario = new_scenario()
+    scenario.add(12)
+    ids = scenario.plan()
 
-    yard.operate(fleet_control.pause, Target(**whom))
-    yard.attempt(ids[:3])
-    assert (yard.queue().depth, yard.wanted) == (5, 0)
+    scenario.operate(fleet_control.pause, Target(**whom))
+    scenario.attempt(ids[:3])
+    assert (scenario.queue().depth, scenario.wanted) == (5, 0)
 
-    yard.operate(fleet_control.unpause, Target(**whom))
-    Sweeper(yard.services).tick()
-    assert yard.wanted == 12
+    scenario.operate(fleet_control.unpause, Target(**whom))
+    Sweeper(scenario.services).tick()
+    assert scenario.wanted == 12
 
 
-def test_a_lifted_pause_holds_nothing_up_before_a_supervisor_has_looked(new_yard):
+def test_a_lifted_pause_holds_nothing_up_before_a_supervisor_has_looked(new_scenario):
     def blocked_on():
-        with yard.db.snapshot() as conn:
+        with scenario.db.snapshot() as conn:
             return [job.blocked_on for job in views.list_jobs(conn, JobQuery()).jobs]
 
-    yard = new_yard()
-    yard.add(1)
-    running = yard.plan()
-    yard.operate(fleet_control.pause, Target())
-    yard.attempt(running)
-    yard.add(2)
-    Admission(yard.services).admit()
+    scenario = new_scenario()
+    scenario.add(1)
+    running = scenario.plan()
+    scenario.operate(fleet_control.pause, Target())
+    scenario.attempt(running)
+    scenario.add(2)
+    Admission(scenario.services).admit()
     assert blocked_on() == ["pause"] * 3
 
-    yard.operate(fleet_control.unpause, Target())
+    scenario.operate(fleet_control.unpause, Target())
 
     assert blocked_on() == [None] * 3
 
 
-def test_a_backlog_that_was_paused_asks_for_a_supervisor_once_the_pause_is_lifted(new_yard):
-    yard = new_yard()
-    yard.add(3)
-    yard.operate(fleet_control.pause, Target())
-    assert yard.plan() == []
-    yard.serve()
-    assert yard.queue("supervisor").wanted_slots == 0
+def test_a_backlog_that_was_paused_asks_for_a_supervisor_once_the_pause_is_lifted(new_scenario):
+    scenario = new_scenario()
+    scenario.add(3)
+    scenario.operate(fleet_control.pause, Target())
+    assert scenario.plan() == []
+    scenario.serve()
+    assert scenario.queue("supervisor").wanted_slots == 0
 
-    yard.operate(fleet_control.unpause, Target())
+    scenario.operate(fleet_control.unpause, Target())
 
-    assert yard.queue("supervisor").wanted_slots == 3
+    assert scenario.queue("supervisor").wanted_slots == 3
 
 
-def test_one_tenants_pause_leaves_the_others_asking(new_yard):
-    yard = new_yard()
-    yard.add(3, "acme")
-    yard.add(2, "other")
-    yard.plan()
-    yard.add(20, "acme")
+def test_one_tenants_pause_leaves_the_others_asking(new_scenario):
+    scenario = new_scenario()
+    scenario.add(3, "acme")
+    scenario.add(2, "other")
+    scenario.plan()
+    scenario.add(20, "acme")
 
-    yard.operate(fleet_control.pause, Target(tenant="acme"))
+    scenario.operate(fleet_control.pause, Target(tenant="acme"))
 
-    assert yard.wanted == 2
+    assert scenario.wanted == 2
 
 
 @on_both_databases
-def test_a_rate_limit_asks_for_no_more_slots(new_yard, database):
-    yard = new_yard(database, models={"sim-worker": {"rpm": 2}})
-    yard.add(20)
-    ids = yard.plan()
-    assert yard.wanted == 1, "enough to start a worker"
-    yard.occupy(ids[:2])
-    assert yard.wanted == 4, "twofold, while the limit has not been met"
+def test_a_rate_limit_asks_for_no_more_slots(new_scenario, database):
+    scenario = new_scenario(database, models={"sim-worker": {"rpm": 2}})
+    scenario.add(20)
+    ids = scenario.plan()
+    assert scenario.wanted == 1, "enough to start a worker"
+    scenario.occupy(ids[:2])
+    assert scenario.wanted == 4, "twofold, while the limit has not been met"
 
-    yard.attempt(ids[2:4])  # the second must stand in line
+    scenario.attempt(ids[2:4])  # the second must stand in line
 
-    assert (yard.queue().depth, yard.wanted) == (4, 2)
+    assert (scenario.queue().depth, scenario.wanted) == (4, 2)
 
 
-def test_a_provider_that_says_to_wait_asks_for_no_more_slots(new_yard, meter):
-    yard = new_yard()
-    yard.add(20)
-    ids = yard.plan()
+def test_a_provider_that_says_to_wait_asks_for_no_more_slots(new_scenario, meter):
+    scenario = new_scenario()
+    scenario.add(20)
+    ids = scenario.plan()
     meter.fail(429, "rate_limit_exceeded", retry_after=50)
 
-    yard.attempt(ids[:1])
+    scenario.attempt(ids[:1])
 
-    assert (yard.queue().depth, yard.wanted) == (7, 1)
+    assert (scenario.queue().depth, scenario.wanted) == (7, 1)
 
 
 @on_both_databases
-def test_a_cap_that_is_used_up_asks_for_no_more_slots_until_it_is_raised(new_yard, database):
-    yard = new_yard(database)
-    yard.add(12)
-    ids = yard.plan()
-    set_cap = partial(yard.operate, fleet_control.set_cap, CapTarget(agent="writer"))
+def test_a_cap_that_is_used_up_asks_for_no_more_slots_until_it_is_raised(new_scenario, database):
+    scenario = new_scenario(database)
+    scenario.add(12)
+    ids = scenario.plan()
+    set_cap = partial(scenario.operate, fleet_control.set_cap, CapTarget(agent="writer"))
 
     set_cap(0)
-    yard.attempt(ids)
-    Admission(yard.services).admit()
-    assert yard.wanted == 0
+    scenario.attempt(ids)
+    Admission(scenario.services).admit()
+    assert scenario.wanted == 0
 
     set_cap(1000)
-    Sweeper(yard.services).tick()
-    yard.plan()
-    assert yard.wanted == 12
+    Sweeper(scenario.services).tick()
+    scenario.plan()
+    assert scenario.wanted == 12
 
 
-def test_jobs_that_a_cap_has_no_money_for_are_not_counted(new_yard):
-    yard = new_yard(budget={"day": {"max_cost_usd": 0.3}})
-    yard.add(20)
+def test_jobs_that_a_cap_has_no_money_for_are_not_counted(new_scenario):
+    scenario = new_scenario(budget={"day": {"max_cost_usd": 0.3}})
+    scenario.add(20)
 
-    assert (len(yard.plan()), yard.wanted) == (2, 2)
+    assert (len(scenario.plan()), scenario.wanted) == (2, 2)
 
 
-def test_under_a_cap_with_money_left_the_figure_doubles(new_yard):
-    yard = new_yard(budget={"day": {"max_cost_usd": 1000}})
-    yard.add(40)
+def test_under_a_cap_with_money_left_the_figure_doubles(new_scenario):
+    scenario = new_scenario(budget={"day": {"max_cost_usd": 1000}})
+    scenario.add(40)
 
-    assert (len(yard.plan()), yard.wanted) == (8, 16)
+    assert (len(scenario.plan()), scenario.wanted) == (8, 16)

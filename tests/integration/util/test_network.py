@@ -12,7 +12,7 @@ from shiftboss.store.database import Database, now
 from shiftboss.store.redis_client import connect
 from shiftboss.util.http_client import HttpClient
 from shiftboss.util.network import IDLE_SECONDS
-from shiftboss_orchestrator.api.app import make_app
+from shiftboss.celery import Broker
 from tests.support.relay import Relay
 from tests.support.waiting import wait_for
 
@@ -41,7 +41,7 @@ def through(relay, url):
 def test_connections_to_redis_are_probed_and_celerys_too(redis_server):
     with Relay(redis_server.url) as relay:
         url = through(relay, redis_server.url)
-        with connect(url) as ours, make_app(url).connection_for_read() as celerys:
+        with connect(url) as ours, Broker(url).app.connection_for_read() as celerys:
             assert ours.ping() and celerys.default_channel.client.ping()
             assert_probed_soon(relay)
 

@@ -15,7 +15,7 @@ from shiftboss.util.programs import cache_folder, find_program
 
 FETCH = """
 import sys
-from shiftboss import programs
+from shiftboss.util import programs
 programs.CHANNEL = sys.argv[1]
 print(programs.find_program("greet", package="greeter"))
 """

@@ -7,13 +7,14 @@ from contextlib import closing
 from decimal import Decimal
 
 import pytest
-from sqlalchemy import update
 
 from shiftboss.api_types import Event, Job, JobRequest, Trace
 from shiftboss.errors import ConfigError, Conflict, InvalidRequest
 from shiftboss.settings.loader import load_built_in, load_settings
 from shiftboss.states import JobStatus
-from shiftboss.store.tables import jobs
+from shiftboss.engine.changes import Changes
+from shiftboss.store.bulk import Writes
+from shiftboss.store.transitions import lock_job, write_changes
 from shiftboss_ops.evaluation.arms import single_agent_arm, team_arm
 from shiftboss_ops.evaluation.grading import AnswerKey, Judged, grade, last_number, same_rows
 from shiftboss_ops.evaluation.report import best_threshold, mcnemar, paired_interval, wilson
@@ -259,10 +260,10 @@ def test_job_that_waits_for_a_person_is_cancelled_and_stays_unanswered(load, rea
     tasks = read({"task": "T", "answer": 1})
     with open_fleet(team_arm("team", load())) as fleet:
         id = fleet.submit(next(fleet.keyed([tasks[0].request])))
-        with fleet.db.write() as conn:
-            conn.execute(
-                update(jobs).where(jobs.c.id == id).values(status=JobStatus.WAITING, lane=None)
-            )
+        with fleet.db.transaction() as conn:
+            changes = Changes(lock_job(conn, id))
+            changes.set_status(JobStatus.WAITING)
+            write_changes(conn, [changes], Writes())
 
         for _ in range(2):
             run = Run(tasks, [fleet], lambda *_: None)

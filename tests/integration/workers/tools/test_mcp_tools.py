@@ -148,7 +148,7 @@ def test_server_that_heeds_nothing_ends_when_its_worker_is_killed(tmp_path):
     worker = f"""
 from pathlib import Path
 from shiftboss.settings.schema import ToolSettings
-from shiftboss_workers.tools.mcp_servers import McpTools
+from shiftboss_workers.tools.mcp_tools import McpTools
 from shiftboss_workers.tools.tool import Entry
 settings = ToolSettings(mcp={{"command": ["sh", "-c", "trap '' TERM; sleep 100 & wait"]}})
 McpTools(Entry("deaf", settings, Path({str(tmp_path)!r}), Path("unused"))).tools()
