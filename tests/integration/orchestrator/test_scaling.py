@@ -7,6 +7,7 @@ import pytest
 
 from shiftboss.api_types import BatchRequest, CapTarget, JobQuery, Target
 from shiftboss.store import fleet, jobs, steps, views
+from shiftboss.store.writer import Writer
 from shiftboss_orchestrator import fleet_control, scaling
 from shiftboss_orchestrator.admission import Admission
 from shiftboss_orchestrator.submitting import submit_batch
@@ -52,9 +53,9 @@ class Scenario(ByHand):
             self.deliver(id, "attempt:t1:1")
 
     def occupy(self, ids):
-        with self.db.write() as conn:
+        with closing(Writer(self.db, lease_seconds=3600)) as writer:
             for id in ids:
-                assert steps.claim(conn, steps.Lease(id, "attempt:t1:1", id), seconds=3600).rows
+                assert writer.claim(steps.Lease(id, "attempt:t1:1", id))
 
     def operate(self, action, *arguments):
         action(self.db, self.services.settings, *arguments)

@@ -5,7 +5,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import inspect, select, text
+from sqlalchemy import JSON, inspect, select, text
 
 from shiftboss.errors import ConfigError
 from shiftboss.store import schema, tables
@@ -29,6 +29,13 @@ def stamp(db, number):
         conn.execute(text("UPDATE shiftboss_version SET version_num = :n"), {"n": number})
 
 
+def json_differs(_context, found, _column, found_default, _default, wanted_default):
+    """PostgreSQL cannot compare JSON, so Alembic cannot. None leaves other types to it."""
+    if isinstance(found.type, JSON) and found_default and wanted_default:
+        return found_default.removesuffix("::json").strip("'") != wanted_default.strip("'")
+    return None
+
+
 def test_version_is_the_only_head_of_the_migrations():
     assert ScriptDirectory(str(schema.MIGRATIONS)).get_heads() == [schema.VERSION]
 
@@ -36,7 +43,7 @@ def test_version_is_the_only_head_of_the_migrations():
 def test_migrations_yield_exactly_the_tables_that_the_code_uses(db):
     assert schema.upgrade(db) is None
 
-    options = {"version_table": "shiftboss_version", "compare_server_default": True}
+    options = {"version_table": "shiftboss_version", "compare_server_default": json_differs}
     with db.read() as conn:
         context = MigrationContext.configure(conn, opts=options)
         assert compare_metadata(context, tables.metadata) == []

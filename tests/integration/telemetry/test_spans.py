@@ -6,6 +6,7 @@ import os
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 from sqlalchemy import update
@@ -17,7 +18,6 @@ from shiftboss.store.tables import jobs
 from shiftboss.telemetry.exporter import _Session
 from shiftboss.telemetry.setup import start_tracing, stop_tracing
 from shiftboss.testing import ScriptedReply
-from shiftboss_orchestrator import job_control
 from shiftboss_orchestrator.approvals import take_decision
 from shiftboss_orchestrator.sweeper import Sweeper
 from tests.support.bench import agent, call, calling, open_bench
@@ -166,11 +166,18 @@ def test_resumed_job_stays_one_trace(bench, tracing):
 
 
 def test_deadline_ends_the_trace_and_an_ending_that_is_undone_does_not(bench, tracing):
+    transaction = bench.db.transaction
+
+    @contextmanager
+    def rolled_back():
+        with transaction() as conn:
+            yield conn
+            raise LookupError
+
     with tracing() as collector:
         run = bench.begin("clerk")
-        with pytest.raises(LookupError), bench.db.transaction() as conn:
-            job_control.cancel(conn, run.id)
-            raise LookupError
+        with pytest.raises(LookupError), patch.object(bench.db, "transaction", rolled_back):
+            run.cancel()
         with bench.db.write() as conn:
             conn.execute(update(jobs).where(jobs.c.id == run.id).values(deadline_at=1))
         sweeper = Sweeper(bench.services)
@@ -192,7 +199,7 @@ def test_refused_key_is_logged_once_and_never_shown(bench, tracing, caplog, monk
         bench.run("clerk")
         wait_for(lambda: collector.deliveries, "a first batch")
         assert bench.run("clerk").outcome == ("succeeded", None)
-    [line] = [r.getMessage() for r in caplog.records if "trac" in r.name]
+    [line] = [r.getMessage() for r in caplog.records if "telemetry" in r.name]
     assert "refuses the key (status 401)" in line
     assert "smith-key" not in caplog.text
 

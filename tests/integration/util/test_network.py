@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from shiftboss.celery import Broker
 from shiftboss.store.database import Database, now
 from shiftboss.store.redis_client import connect
 from shiftboss.util.http_client import HttpClient
 from shiftboss.util.network import IDLE_SECONDS
-from shiftboss.celery import Broker
 from tests.support.relay import Relay
 from tests.support.waiting import wait_for
 

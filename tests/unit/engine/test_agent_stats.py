@@ -58,7 +58,7 @@ def test_stand_in_has_every_capability_and_the_same_form_and_needs_no_approval()
         (record(10), record(10, each=1), "", "a"),
     ],
 )
-def test_planned_agent_gives_way_only_if_it_is_down_or_clearly_more_expensive(own, other, up, chosen):
+def test_planned_agent_gives_way_only_if_it_is_down_or_clearly_costs_more(own, other, up, chosen):
     stats = {"a": replace(own, available="a" in up), "b": replace(other, available="b" in up)}
 
     assert preferred(agent("a"), [agent("b")], stats).name == chosen

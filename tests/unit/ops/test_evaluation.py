@@ -9,10 +9,10 @@ from decimal import Decimal
 import pytest
 
 from shiftboss.api_types import Event, Job, JobRequest, Trace
+from shiftboss.engine.changes import Changes
 from shiftboss.errors import ConfigError, Conflict, InvalidRequest
 from shiftboss.settings.loader import load_built_in, load_settings
 from shiftboss.states import JobStatus
-from shiftboss.engine.changes import Changes
 from shiftboss.store.bulk import Writes
 from shiftboss.store.transitions import lock_job, write_changes
 from shiftboss_ops.evaluation.arms import single_agent_arm, team_arm

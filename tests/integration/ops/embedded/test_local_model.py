@@ -51,7 +51,7 @@ with local_model(sys.argv[1]) as model:
 """
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def hub(tmp_path, monkeypatch):
     (tmp_path / "ollama.py").write_text(OLLAMA)
     program = tmp_path / "ollama"
@@ -83,7 +83,7 @@ def test_model_is_fetched_once_and_only_its_compressed_copy_is_kept(hub):
     assert [blob.name for blob in cache_folder().rglob("sha256-*")] == ["sha256-small"]
 
 
-def test_server_is_private_whatever_the_users_own_ollama_settings(monkeypatch):
+def test_server_is_private_whatever_the_users_own_ollama_settings(hub, monkeypatch):
     monkeypatch.setenv("OLLAMA_ORIGINS", "*")
     with local_model(REPO) as model:
         settings = describe(model.url)
@@ -95,7 +95,7 @@ def test_server_is_private_whatever_the_users_own_ollama_settings(monkeypatch):
 
 
 @pytest.mark.parametrize("killed", [False, True])
-def test_server_and_its_runners_end_with_their_user(killed):
+def test_server_and_its_runners_end_with_their_user(hub, killed):
     command = [sys.executable, "-c", USER, REPO]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as user:
         pids = describe(user.stdout.readline().decode().strip())["pids"]
