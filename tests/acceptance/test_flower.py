@@ -11,7 +11,7 @@ import httpx2
 import psutil
 import pytest
 
-from shiftboss.runtime import remote
+from shiftboss.runtime.worker import WATCHED_SECONDS
 from tests.support.fleet import Fleet, team_settings
 from tests.support.servers import RedisServer, free_port
 from tests.support.stage import meter as meter
@@ -202,7 +202,7 @@ def test_events_stop_once_no_flower_watches(fleet, flower):
         return fleet.redis.client.info("commandstats")["cmdstat_publish"]["calls"]
 
     def quiet():
-        time.sleep(remote.WATCHED_SECONDS / 3)  # each look costs a job
+        time.sleep(WATCHED_SECONDS / 3)  # each look costs a job
         before = published()
         fleet.run("Write. [[job=e]]", plan=[subtask("t1")])
         return published() == before

@@ -1,4 +1,4 @@
-"""Real Redis and PostgreSQL servers that a test owns, and so may crash."""
+"""Real Redis, PostgreSQL and PgBouncer servers that a test owns, and so may crash."""
 
 import os
 import pwd
@@ -11,6 +11,7 @@ import tempfile
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import redis
@@ -141,8 +142,6 @@ class PostgresServer:
         self._cluster = None
         self._log = self.folder / "postgres.log"
         self._programs = postgres_programs()
-        # PostgreSQL refuses to run as root.
-        self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
     def __enter__(self):
         try:
@@ -226,35 +225,97 @@ class PostgresServer:
 
     def _create_cluster(self):
         self.folder.mkdir(parents=True, exist_ok=True)
-        # Another account cannot reach into pytest's folders, which are private to root.
-        parent = "/tmp" if self._account else self.folder
-        self._cluster = Path(tempfile.mkdtemp(prefix="shiftboss-postgres-", dir=parent)).resolve()
-        if self._account:
-            os.chown(self._cluster, self._account.pw_uid, self._account.pw_gid)
+        self._cluster = _servers_folder("postgres", self.folder)
         options = ["--username=shiftboss", "--auth=trust", "--encoding=UTF8", "--no-sync"]
         assert self._run("initdb", *options).wait() == 0, f"initdb failed:\n{self._log.read_text()}"
 
     def _run(self, program, *arguments):
-        identity = {}
-        if account := self._account:
-            identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
-        with self._log.open("a") as log:
-            return subprocess.Popen(
-                [self._programs / program, "-D", self._cluster, *arguments],
-                cwd=self._cluster,
-                env={"PATH": os.defpath, "LC_ALL": "C"},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                **identity,
-            )
+        command = [self._programs / program, "-D", self._cluster, *arguments]
+        return _run_unprivileged(command, self._cluster, self._log)
 
     def _ready(self):
         assert self.process.poll() is None, f"PostgreSQL ended:\n{self._log.read_text()}"
-        with suppress(psycopg.OperationalError):
-            psycopg.connect(self._url("postgres"), connect_timeout=5).close()
-            return True
-        return False
+        return _answers(self._url("postgres"))
+
+
+class PgBouncer:
+    """In transaction mode, before the database at `database_url`. Clients dial its `url`."""
+
+    def __init__(self, folder, database_url, *, connections):
+        self._folder, self._server = Path(folder), urlsplit(database_url)
+        self._connections, self._port = connections, free_port()
+        self._log = self._folder / "pgbouncer.log"
+        self.url = database_url.replace(f":{self._server.port}/", f":{self._port}/")
+
+    def __enter__(self):
+        self._home = _servers_folder("pgbouncer", self._folder)
+        settings = self._home / "pgbouncer.ini"
+        settings.write_text(
+            "[databases]\n"
+            f"* = host=127.0.0.1 port={self._server.port} user={self._server.username}\n"
+            "[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {self._port}\nunix_socket_dir =\n"
+            f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {self._connections}\n"
+        )
+        settings.chmod(0o644)
+        self.process = _run_unprivileged([pgbouncer_program(), settings], self._home, self._log)
+        try:
+            wait_for(self._ready, "PgBouncer to start")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        shutil.rmtree(self._home, ignore_errors=True)
+
+    def _ready(self):
+        assert self.process.poll() is None, f"PgBouncer ended:\n{self._log.read_text()}"
+        return _answers(self.url)
+
+
+def _answers(database_url):
+    with suppress(psycopg.OperationalError):
+        psycopg.connect(database_url, connect_timeout=5).close()
+        return True
+    return False
+
+
+def _account():
+    """PostgreSQL and PgBouncer refuse to run as root."""
+    return pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+
+
+def _servers_folder(name, parent):
+    """Another account cannot reach into pytest's folders, which are private to root."""
+    account = _account()
+    folder = tempfile.mkdtemp(prefix=f"shiftboss-{name}-", dir="/tmp" if account else parent)
+    if account:
+        os.chown(folder, account.pw_uid, account.pw_gid)
+    return Path(folder).resolve()
+
+
+def _run_unprivileged(command, folder, log_file):
+    identity = {}
+    if account := _account():
+        identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+    with log_file.open("a") as log:
+        return subprocess.Popen(
+            command,
+            cwd=folder,
+            env={"PATH": os.defpath, "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            **identity,
+        )
+
+
+def pgbouncer_program():
+    """None if it is not installed. Debian puts it where only root's PATH looks."""
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 
 
 def postgres_programs():

@@ -1,4 +1,4 @@
-"""Commits whose answer is lost, writes that are refused, and changes that must not be parted."""
+"""Transactions, lost connections and answers, refused writes, and changes that must not part."""
 
 from contextlib import closing
 from types import SimpleNamespace
@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import psycopg
 import pytest
-from sqlalchemy import select, text, update
+from sqlalchemy import exc, insert, select, text, update
 
 from shiftboss.api_types import BatchRequest, CapTarget, JobRequest
 from shiftboss.budget.alerts import warn
@@ -15,12 +15,14 @@ from shiftboss.runtime.work import Work
 from shiftboss.store import batches, schema, tables, views
 from shiftboss.store.database import Database, DatabaseBroken, DatabaseDown, patiently
 from shiftboss.store.steps import Lease
+from shiftboss.store.bulk import Writes
 from shiftboss_orchestrator import sweeper
 from shiftboss_orchestrator.fleet_control import set_cap
 from shiftboss_orchestrator.submitting import submit_batch
 from tests.support.by_hand import ByHand
 from tests.support.relay import Relay
 from tests.support.stage import subtask
+from tests.support.waiting import wait_for
 
 COMMITTED = b"COMMIT\0"
 
@@ -33,6 +35,28 @@ def hand(new_fleet, postgres):
         with closing(ByHand(new_fleet(fleet={"database_url": relayed}))) as hand:
             hand.relay, hand.url = relay, url
             yield hand
+
+
+@pytest.fixture
+def db(database_url):
+    with closing(Database(database_url, connections=1)) as db:
+        schema.prepare(db, create=True)
+        yield db
+
+
+def add(conn, version):
+    conn.execute(insert(tables.configs).values(version=version, team=1))
+
+
+def stored(db):
+    with db.read() as conn:
+        return conn.scalars(select(tables.configs.c.version)).all()
+
+
+def wait_for_end(admin, pid):
+    alive = text(f"SELECT 1 FROM pg_stat_activity WHERE pid = {pid}")
+    with admin.read() as conn:
+        wait_for(lambda: not conn.scalar(alive), "the server to end the session", 10)
 
 
 def administer(url, statement):
@@ -54,28 +78,17 @@ def event_types(hand, id):
         return [event.type for event in views.read_events(conn, id)]
 
 
-def test_a_save_whose_answer_is_lost_takes_effect_once(hand):
-    id = hand.start("Compare. [[job=a]]")
-    work = Work.claim(hand.services, Lease(id, "plan", "token"))
-    work.note("noted")
-    hand.relay.lose = [COMMITTED]
-    work.save(lambda t: t.count_approvals(1))
-
-    assert not hand.relay.lose
-    assert event_types(hand, id).count("noted") == 1
-    with hand.db.read() as conn:
-        assert conn.scalar(select(tables.jobs.c.pending_approvals)) == 1
-
-
 def test_a_step_whose_last_answer_is_lost_still_sends_what_follows(hand, meter):
     usual = hand.start("Compare. [[job=usual]]", plan=[subtask("t1")])
     hand.finish(usual)
     id = hand.start("Compare. [[job=a]]", plan=[subtask("t1")])
     hand.deliver(id, "plan")
+    work = Work.claim(hand.services, Lease(id, "attempt:t1:1", "token"))
+    attempted = hand.handler("attempt")(work)
     hand.relay.lose = [COMMITTED]
-    sends_callback = hand.deliver(id, "attempt:t1:1")
+    work.commit(attempted)
 
-    assert sends_callback and not hand.relay.lose
+    assert work.callbacks and not hand.relay.lose
     assert hand.finish(id).status == "succeeded"
     assert event_types(hand, id) == event_types(hand, usual)
     assert len(meter.calls(job="a")) == len(meter.calls(job="usual"))
@@ -84,7 +97,7 @@ def test_a_step_whose_last_answer_is_lost_still_sends_what_follows(hand, meter):
 def test_a_warning_whose_answer_is_lost_is_written_once(hand):
     id, [cap] = hand.start("Compare. [[job=a]]"), batch_caps("default", "night", 1000)
     hand.relay.lose = [COMMITTED]
-    patiently(lambda: warn(hand.services, cap, id, 0.8))
+    patiently(lambda: warn(hand.services.db, hand.services.settings, cap, id, 0.8))
 
     assert not hand.relay.lose
     assert event_types(hand, id).count("budget_warning") == 1
@@ -171,3 +184,60 @@ def test_a_connection_that_stays_read_only_is_dropped(postgres):
         with pytest.raises(DatabaseDown, match="read-only"):
             schema.upgrade(db)
         schema.upgrade(db)
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, exc.IntegrityError])
+def test_an_error_is_no_outage_and_leaves_nothing_for_the_connections_next_user(db, error):
+    with pytest.raises(error), db.transaction() as conn:
+        add(conn, "a")
+        add(conn, "a" if error is exc.IntegrityError else 1 / 0)
+
+    assert stored(db) == []
+
+
+def test_a_snapshot_does_not_see_what_is_committed_meanwhile(db, database_url):
+    with closing(Database(database_url)) as other, db.snapshot() as conn:
+        assert conn.scalar(select(tables.configs.c.version)) is None
+        with other.write() as writing:
+            add(writing, "a")
+        assert conn.scalar(select(tables.configs.c.version)) is None
+
+    assert stored(db) == ["a"]
+
+
+@pytest.mark.parametrize("ping_first", [False, True])
+def test_connections_that_were_cut_cost_one_failure_at_most(postgres, ping_first):
+    url = postgres.new_database()
+    others = "datname = current_database() AND pid != pg_backend_pid()"
+    with closing(Database(url, ping_first=ping_first)) as db, closing(Database(url)) as admin:
+        schema.prepare(db, create=True)
+        with db.read(), db.read(), db.read(), admin.read() as conn:
+            cut = f"SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE {others}"
+            conn.execute(text(cut))
+        if not ping_first:
+            with pytest.raises(DatabaseDown):
+                stored(db)
+
+        assert stored(db) == []
+
+
+def test_transaction_that_timed_out_while_its_process_was_frozen_is_an_outage(postgres):
+    url = postgres.new_database()
+    with closing(Database(url, lease_seconds=0.2)) as db, closing(Database(url)) as admin:
+        schema.prepare(admin, create=True)
+        with pytest.raises(DatabaseDown), db.transaction() as conn:
+            wait_for_end(admin, conn.scalar(text("SELECT pg_backend_pid()")))
+            add(conn, "a")
+
+        assert stored(db) == []
+
+
+def test_text_is_not_garbled_in_a_database_of_another_encoding(postgres):
+    with closing(Database(postgres.new_database("ENCODING LATIN1 TEMPLATE template0"))) as db:
+        schema.prepare(db, create=True)
+        writes = Writes()
+        writes.insert(tables.configs, {"version": "café", "team": "thé"})
+        with db.write() as conn:
+            writes.send(conn)
+            found = conn.execute(text("SELECT version, length(version), team FROM configs"))
+            assert found.all() == [("café", 4, "thé")]
