@@ -27,7 +27,7 @@ from shiftboss.settings.schema import Settings
 from shiftboss.states import StepKind
 from shiftboss.telemetry.setup import start_tracing
 from shiftboss.util.logs import log_to_stderr
-from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue, queue_agent
+from shiftboss.util.names import MOST_SLOTS, SUPERVISOR_QUEUE, agent_queue, queue_agent
 
 MOST_AGENTS_IN_NAME = 3
 _until_exit = ExitStack()
@@ -132,6 +132,8 @@ def _prepare(worker: Any, settings: Settings, queues: Sequence[str], role: str) 
             "Shiftboss runs its steps on threads, whose number `shiftboss scale` changes. "
             "Leave out --pool and --autoscale, and set the first number with --concurrency."
         )
+    if not 1 <= worker.concurrency <= MOST_SLOTS:
+        raise InvalidRequest(f"--concurrency must be from 1 to {MOST_SLOTS:,}.")
     level = settings.observability.log_level
     if worker.loglevel != logging.WARNING:  # which is what Celery has without --loglevel
         level = logging.getLevelName(worker.loglevel)

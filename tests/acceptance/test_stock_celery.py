@@ -80,6 +80,10 @@ def test_three_workers_finish_a_standard_job_in_eight_calls(fleet, meter):
     assert len(meter.calls(job="standard")) == 8
 
 
+def test_banner_claims_no_events_while_nobody_asks_for_them(fleet):
+    assert fleet.log.count("task events: OFF") == 3
+
+
 def test_ping_finds_each_worker_under_a_name_of_its_own(fleet):
     answers = inspect(fleet, "ping")
 
@@ -103,9 +107,11 @@ def test_flower_shows_a_job_as_a_tree_of_tasks(fleet):
     with httpx2.Client(base_url=url, auth=("a", "b"), trust_env=False, timeout=60) as flower:
 
         def hears_every_worker():
+            """Only its answer to Flower's request for events has a worker's load."""
             assert process.poll() is None, fleet.log
             with suppress(httpx2.TransportError):
-                return list(flower.get("/api/workers?status=1").json().values()) == [True] * 3
+                workers = flower.get("/workers?json=1").json()["data"]
+                return sum(bool(each.get("loadavg")) for each in workers) == 3
 
         def ended():
             tasks = flower.get("/api/tasks").json().values()
@@ -113,9 +119,8 @@ def test_flower_shows_a_job_as_a_tree_of_tasks(fleet):
             return len(ours) == 6 and {literal_eval(x["args"])[1]: x for x in ours}
 
         wait_for(hears_every_worker, "Flower to hear from the workers", PATIENCE)
-        id = fleet.run("Write. [[job=tree]]", plan=[subtask("t1"), subtask("t2", after=["t1"])])[
-            "id"
-        ]
+        plan = [subtask("t1"), subtask("t2", after=["t1"])]
+        id = fleet.run("Write. [[job=tree]]", plan=plan)["id"]
         tasks = wait_for(ended, "Flower to see the job's tasks end", PATIENCE)
     fleet.stop(process, signal.SIGKILL)
 
@@ -131,9 +136,10 @@ def test_flower_shows_a_job_as_a_tree_of_tasks(fleet):
     [
         (["-Q", "agent.nobody"], None, "there is no queue 'agent.nobody'"),
         (["--pool", "solo"], None, "Leave out --pool"),
+        (["-c", "10001"], None, "--concurrency must be from 1 to 10,000"),
         ([], "supervisor: [", "bad.yaml"),
     ],
-    ids=["queue", "pool", "settings"],
+    ids=["queue", "pool", "concurrency", "settings"],
 )
 def test_mistake_gets_a_message_and_no_traceback(fleet, tmp_path, options, settings, message):
     config = fleet.config

@@ -67,6 +67,7 @@ class FleetWorker:
         worker.pool_cls = WakingPool
         worker.task_events = True  # or they could never be turned on; `Remote` holds them back
         worker.options |= {f"without_{each}": True for each in ("gossip", "heartbeat", "mingle")}
+        signals.celeryd_after_setup.connect(self._before_banner)
 
     def start(self) -> None:
         """A first SIGTERM or SIGINT lets running calls finish. A second does not wait for them."""
@@ -80,6 +81,9 @@ class FleetWorker:
     def _run_step(self, job_id: str, step: str) -> bool:
         handler = self._handlers[StepKind(step.partition(":")[0])]
         return run_step(self._services, self._heartbeat, handler, job_id, step)
+
+    def _before_banner(self, **_: object) -> None:
+        self._worker.task_events = self._always_watched  # the consumer is built by now
 
     def _ready(self, consumer: object) -> None:
         Remote(consumer, always_watched=self._always_watched)

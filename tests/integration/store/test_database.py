@@ -13,9 +13,9 @@ from shiftboss.budget.alerts import warn
 from shiftboss.budget.caps import batch_caps
 from shiftboss.runtime.work import Work
 from shiftboss.store import batches, schema, tables, views
+from shiftboss.store.bulk import Writes
 from shiftboss.store.database import Database, DatabaseBroken, DatabaseDown, patiently
 from shiftboss.store.steps import Lease
-from shiftboss.store.bulk import Writes
 from shiftboss_orchestrator import sweeper
 from shiftboss_orchestrator.fleet_control import set_cap
 from shiftboss_orchestrator.submitting import submit_batch

@@ -14,12 +14,11 @@ from shiftboss.engine.verdicts import Candidate
 from shiftboss.runtime.runner import perform
 from shiftboss.runtime.services import Services
 from shiftboss.runtime.work import Superseded, Work
-from shiftboss.states import JobStatus, SubtaskStatus
 from shiftboss.store import recovery, subtasks, tables, transitions
 from shiftboss.store.database import DatabaseDown
 from shiftboss.store.steps import Lease
-from tests.support.by_hand import ByHand
 from tests.support import memory_job
+from tests.support.by_hand import ByHand
 from tests.support.stage import subtask
 
 JOB_TABLES = (tables.jobs, tables.subtasks, tables.steps, tables.events)

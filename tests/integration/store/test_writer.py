@@ -17,9 +17,7 @@ from shiftboss.engine.outcomes import (
     Attempted,
     Cancelled,
     Judged,
-    Park,
     Planned,
-    Result,
     StepFailed,
     StepReport,
 )

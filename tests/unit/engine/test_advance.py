@@ -305,7 +305,10 @@ def test_retry_waits_out_its_backoff_in_no_queue_and_has_the_feedback():
     job = started(T1, retries=1, backoff=[5])
 
     assert sent(job.attempt("t1", REJECT)) == []
-    assert (job.states, job.step_rows["attempt:t1:2"]["due_at"]) == ({"attempt:t1:2": "parked"}, 105)
+    assert (job.states, job.step_rows["attempt:t1:2"]["due_at"]) == (
+        {"attempt:t1:2": "parked"},
+        105,
+    )
     assert job.subtask("t1").feedback == REJECT.feedback
 
 
@@ -395,6 +398,15 @@ def test_person_decides_what_becomes_of_an_escalated_subtask(ruling, status, fol
     assert job.subtask("t1").feedback == (ruling.feedback or REJECT.feedback)
 
 
+def test_retry_by_a_person_judges_an_output_that_was_paid_for():
+    job = started(T1, escalation=TO_PEOPLE)
+    job.hand_in("attempt:t1:1")
+    job.report("validate:t1:1", StepFailed(NO_MONEY))
+
+    assert sent(job.report("consult:t1:1", Reviewed(Ruling(Choice.RETRY)))) == ["validate:t1:1"]
+    assert job.statuses == {"t1": "validating"}
+
+
 def test_escalation_waits_for_a_new_plan_and_comes_if_there_is_none():
     job = started(T1, T2_AFTER_T1, escalation=TO_PEOPLE, max_replans=1)
 
@@ -450,11 +462,11 @@ def test_cancel_withdraws_the_open_approvals():
 def test_last_candidate_calls_back_and_the_best_is_kept():
     job = started(subtask("t1", "twins"))
 
-    assert not job.hand_in("attempt:t1:1:1", "Fair.").callbacks
-    assert job.hand_in("attempt:t1:1:2", "Better.").callbacks
-    changes = job.judge("validate:t1:1", Verdict(True, score=8), PASS)
+    assert not job.hand_in("attempt:t1:1:1", "Best.").callbacks
+    assert job.hand_in("attempt:t1:1:2", "Fair.").callbacks
+    changes = job.judge("validate:t1:1", Verdict(True, score=8), PASS)  # the latest comes first
 
-    assert job.columns["answer"] == "Fair."  # the latest comes first among the candidates
+    assert job.columns["answer"] == "Best."
     assert {x.data["candidate"]: x.data["kept"] for x in changes.events[:2]} == {1: True, 2: False}
 
 
@@ -517,7 +529,8 @@ def test_resume_goes_on_inside_a_nested_team():
 
 
 @pytest.mark.parametrize(
-    ("outcome", "ending"), [(Cancelled(), ("cancelled", None)), (Overdue(), ("partial", "deadline"))]
+    ("outcome", "ending"),
+    [(Cancelled(), ("cancelled", None)), (Overdue(), ("partial", "deadline"))],
 )
 def test_job_that_is_stopped_answers_with_what_was_accepted(outcome, ending):
     job = started(T1, T2, row={"deadline_at": 99})
