@@ -287,6 +287,9 @@ class Admission:
             lanes = backlog.lanes(conn, only=self._only)
         snapshot = Snapshot.read(self._services.db) if lanes else None
         chosen, held = self._choose(lanes, snapshot) if snapshot else ([], {})
+        # A turn costs as much as a step, so a full fleet takes one when an eighth of it is free.
+        moving = len(snapshot.moving) if snapshot else 0
+        self._services.broker.endings_per_wake = max(1, moving // 8)
         if self._only:
             held |= {lane: holdup for lane, holdup in known.items() if lane not in lanes}
         if chosen or held != known:

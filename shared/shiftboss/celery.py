@@ -11,11 +11,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from celery import Celery, Signature, chord, group
+from celery import Celery, Signature, Task, chord, group
 from celery.backends.base import DisabledBackend
 from kombu.exceptions import KombuError
 from kombu.transport.redis import Channel
@@ -54,6 +54,21 @@ class SqlJoinedChords(DisabledBackend):  # type: ignore[misc]
             self.app.publish(self.app.signature(request.chord).set(parent_id=request.id))
 
 
+def task_name(kind: StepKind) -> str:
+    return f"shiftboss.{kind}"
+
+
+class StepTask(Task):  # type: ignore[misc]
+    """Options that are the same for all go in here, since a canvas copies its own many times."""
+
+    typing = trail = False
+
+    def apply_async(self, args: Sequence[str], *more: Any, **options: Any) -> Any:
+        """All of a job's tasks have its id as their root's. A Redis list needs no declaring."""
+        options |= {"root_id": args[0], "argsrepr": repr(tuple(args)), "kwargsrepr": "{}"}
+        return super().apply_async(args, *more, declare=(), **options)
+
+
 class App(Celery):  # type: ignore[misc]
     run_step: Callable[[str, str], bool]  # set by the worker, once it has joined the fleet
 
@@ -62,6 +77,12 @@ class App(Celery):  # type: ignore[misc]
             "shiftboss", backend=SqlJoinedChords, set_as_current=False, fixups=[], **options
         )
         self._thread = threading.local()
+
+        def run(job_id: str, step: str) -> bool:
+            return self.run_step(job_id, step)
+
+        for kind in StepKind:
+            self.task(run, name=task_name(kind), base=StepTask, shared=False)
 
     def close(self) -> None:
         self._publisher.close()
@@ -93,18 +114,6 @@ class App(Celery):  # type: ignore[misc]
 
 # The loader reads the settings file, and has a worker join the fleet as it starts.
 app = App(loader="shiftboss_ops.celery_worker:Loader")
-
-
-def task_name(kind: StepKind) -> str:
-    return f"shiftboss.{kind}"
-
-
-def run_step(job_id: str, step: str) -> bool:
-    return app.run_step(job_id, step)
-
-
-for _kind in StepKind:
-    app.task(run_step, name=task_name(_kind), shared=False, typing=False, trail=False)
 
 
 def connection_settings(redis_url: str) -> dict[str, Any]:
@@ -146,6 +155,8 @@ class Broker:
     def __init__(self, redis_url: str, app: App | None = None) -> None:
         self.app = app or App(changes=connection_settings(redis_url))
         self._redis = connect(redis_url)
+        self._endings = count(1)
+        self.endings_per_wake = 1  # admission raises it while many jobs are running
 
     def send(self, steps: Sequence[Step], *, now: float, as_roots: bool = False) -> None:
         """Call this only after the steps are committed.
@@ -162,9 +173,7 @@ class Broker:
                 immutable=True,
                 queue=step.queue,
                 priority=PRIORITY_STEPS[step.priority],
-                headers={"sent_at": now},
-                root_id=step.job_id,
-                declare=(),  # a Redis list needs none
+                sent_at=now,
                 **{"task_id": inner_id()} | ids,
             )
 
@@ -190,7 +199,9 @@ class Broker:
         for lane in lanes:
             pipeline.lindex(list_key(*lane), -1)
         heads = zip(lanes, pipeline.execute(), strict=True)
-        return {lane: json.loads(head)["headers"].get("sent_at", 0) for lane, head in heads if head}
+        return {
+            lane: json.loads(head)["properties"].get("sent_at", 0) for lane, head in heads if head
+        }
 
     def lengths(self, queues: Sequence[str]) -> dict[str, int]:
         """How many messages each queue holds, of all priorities."""
@@ -211,6 +222,11 @@ class Broker:
         """Tell a supervisor that a job may be able to start. It would find out by itself, later."""
         with suppress(RedisError):
             self._redis.zadd(WAKE_KEY, {"wake": 0})
+
+    def note_ending(self) -> None:
+        """A job has ended, and has left room for another."""
+        if next(self._endings) % self.endings_per_wake == 0:
+            self.wake_admission()
 
     def wait_for_wake(self, seconds: float) -> None:
         self._redis.bzpopmin([WAKE_KEY], timeout=seconds)

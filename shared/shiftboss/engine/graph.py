@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from operator import add, sub
 from typing import Any, NamedTuple, TypeVar
 
 from shiftboss.settings.team import Team
@@ -75,8 +76,8 @@ class GraphSummary(NamedTuple):
 
     def after(self, old: Node | None, new: Node) -> "GraphSummary":
         """Once a subtask has changed, or has been added."""
-        terms = zip(self, _share_of(old) if old else GraphSummary(), _share_of(new), strict=True)
-        return GraphSummary(*(total - before + after for total, before, after in terms))
+        without = map(sub, self, _share_of(old)) if old else self
+        return GraphSummary._make(map(add, without, _share_of(new)))
 
 
 def _share_of(node: Node) -> GraphSummary:

@@ -198,7 +198,9 @@ class Work:
         if changes.new_status == JobStatus.FAILED and self.job.batch:
             with suppress(DatabaseDown):  # the sweeper looks too
                 pause_if_failing(services.db, self.job.tenant, self.job.batch)
-        if changes.ended or changes.row.pending_approvals:
+        if changes.ended:
+            services.broker.note_ending()
+        elif changes.row.pending_approvals:
             services.broker.wake_admission()
 
 

@@ -15,6 +15,8 @@ from shiftboss.store.tables import jobs, steps
 
 JOB_COLUMNS = [jobs.c[field.name] for field in fields(JobRow)]
 RUNNING = select(*JOB_COLUMNS).where(jobs.c.status == JobStatus.RUNNING)
+# As a subquery the clock is read once, so PostgreSQL can bound its index scan by it.
+OVERDUE = select(jobs.c.id).where(jobs.c.deadline_at < select(Now()).scalar_subquery()).limit(500)
 # No step of the job runs or is about to. Some still may, for a while after it has ended.
 AT_REST = ~exists().where(steps.c.job_id == jobs.c.id, steps.c.state != StepState.STOPPED)
 
@@ -44,9 +46,7 @@ def running_jobs(conn: Connection) -> list[JobRow]:
 
 
 def overdue(conn: Connection, *, only: str | None) -> Sequence[str]:
-    """As a subquery the clock is read once, so PostgreSQL can bound its index scan by it."""
-    late = jobs.c.deadline_at < select(Now()).scalar_subquery()
-    return conn.scalars(select(jobs.c.id).where(late, among(only)).limit(500)).all()
+    return conn.scalars(OVERDUE.where(among(only)) if only else OVERDUE).all()
 
 
 def count_jobs(conn: Connection, status: JobStatus) -> int:

@@ -9,11 +9,19 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
 
 from shiftboss.engine.changes import Changes
 from shiftboss.store.database import Now, upsert
 from shiftboss.store.tables import outbox
+
+FIRST_DUE = (
+    select(outbox.c.id, outbox.c.url, outbox.c.due_at)
+    # As a subquery the clock is read once, so PostgreSQL can bound its index scan by it.
+    .where(outbox.c.due_at.between(bindparam("since"), select(Now()).scalar_subquery()))
+    .order_by(outbox.c.due_at)
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -77,16 +85,12 @@ def first_due(
     not_to: Collection[str] = (),
 ) -> Due | None:
     """The row that has been due the longest. `to` and `not_to` take receivers, as in `Due`."""
-    query = select(outbox.c.id, outbox.c.url, outbox.c.due_at).where(
-        # As a subquery the clock is read once, so PostgreSQL can bound its index scan by it.
-        outbox.c.due_at.between(since, select(Now()).scalar_subquery()),
-        *(~_goes_to(receiver) for receiver in not_to),
-    )
+    query = FIRST_DUE.where(*(~_goes_to(receiver) for receiver in not_to)) if not_to else FIRST_DUE
     if to is not None:
         query = query.where(_goes_to(to))
     if job_id is not None:
         query = query.where(outbox.c.job_id == job_id)
-    row = conn.execute(query.order_by(outbox.c.due_at).limit(1)).first()
+    row = conn.execute(query, {"since": since}).first()
     return None if row is None else Due(row.id, _receiver(row.url), row.due_at)
 
 

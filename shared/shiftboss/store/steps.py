@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 
-from sqlalchemy import ColumnElement, Connection, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, bindparam, select, tuple_, update
 
 from shiftboss.engine.job import LiveStep, Step
 from shiftboss.states import Blocker, StepState
@@ -60,10 +60,13 @@ def renew(conn: Connection, tokens: Collection[str], *, seconds: float) -> None:
     conn.execute(update(steps).where(held).values(due_at=Now() + seconds))
 
 
+LATE = unlocked(steps.c.state == StepState.RUNNING, steps.c.due_at < Now() + bindparam("left"))
+TOUCH_LATE = update(steps).where(LATE).values(due_at=steps.c.due_at)
+
+
 def touch_late(conn: Connection, *, seconds_left: float) -> None:
     """Rewrite, unchanged, the leases that have missed a renewal. It fails if a renewal would."""
-    late = unlocked(steps.c.state == StepState.RUNNING, steps.c.due_at < Now() + seconds_left)
-    conn.execute(update(steps).where(late).values(due_at=steps.c.due_at))
+    conn.execute(TOUCH_LATE, {"left": seconds_left})
 
 
 def stop_waiting(conn: Connection, job_ids: Collection[str]) -> None:
