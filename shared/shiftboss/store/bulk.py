@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
+from operator import attrgetter
 from typing import Any, Literal
 
 from sqlalchemy import (
@@ -101,7 +102,9 @@ class Writes:
             else:
                 parameters |= as_parameters(shape.name, rows)
         if parameters:
-            self._conn.exec_driver_sql(_combined(self._rows), parameters)
+            self._conn.exec_driver_sql(
+                _combined(sorted(self._rows, key=attrgetter("name"))), parameters
+            )
         self._rows.clear()
 
 
