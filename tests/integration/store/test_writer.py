@@ -160,7 +160,7 @@ class Asking(Future):
             self.set_exception(error)
 
     def waits(self):
-        return sys._current_frames()[self._thread.ident].f_code.co_name == "wait"
+        return sys._current_frames()[self._thread.ident].f_code.co_name == "ask"
 
 
 @pytest.fixture
