@@ -253,7 +253,7 @@ def _ask(services: Services, agent: Agent, messages: list[Json]) -> Reply | str:
         limit = TOOL_CALL_TOKENS + room
         payload = Payload(model.name, messages, limit, room, agent.temperature, effort, tools=[ADD])
         outcome = probe(services, payload, seconds=agent.timeout_seconds)
-        if not isinstance(outcome, Failure) or outcome.retry_after != 0:
+        if not isinstance(outcome, Failure) or not outcome.needs_another_form:
             break
     if isinstance(outcome, Holdup):
         return f"not tried. {outcome.message}"

@@ -1,5 +1,7 @@
 """Admission: choose queued jobs fairly, and start those for which there is room and money."""
 
+from __future__ import annotations
+
 import sys
 import time
 from collections import Counter, defaultdict, deque
@@ -12,7 +14,7 @@ from shiftboss.budget.alerts import alert_exhausted
 from shiftboss.budget.caps import SharedCap, batch_caps, shared_caps
 from shiftboss.budget.earmarks import FULL_HISTORY, Earmarks, Prospect, Spend, usual_cost
 from shiftboss.budget.ledger import NoLedger, Unopened
-from shiftboss.budget.rebuilding import open_batch
+from shiftboss.budget.rebuilding import open_batch_account
 from shiftboss.engine.controls import LONGEST_COOLDOWN_SECONDS, Controls
 from shiftboss.engine.job import JobRow
 from shiftboss.engine.lanes import Lane, Shares
@@ -24,7 +26,7 @@ from shiftboss.states import Blocker, Holdup
 from shiftboss.store import backlog, batches, fleet, holdups, jobs, spending, tables, transitions
 from shiftboss.store.database import Database
 from shiftboss.telemetry.jobs import report_endings
-from shiftboss.util.crash_points import reach
+from shiftboss.util.crash_points import crash_point
 from shiftboss.util.names import EVERYTHING, agent_queue, owners, parts, target
 from shiftboss_orchestrator.estimates import full_cost
 
@@ -35,6 +37,86 @@ WHILE_A_MODEL_IS_DOWN = 4  # of a team's jobs; their steps send the probes
 MOST_STALLED = 1000  # of a tenant's jobs, which wait on a pause, a cap or an unserved queue
 HISTORY_SECONDS = 2
 FEWEST_ALIKE = 3
+
+
+HeldUp = dict[Lane, Holdup | None]
+
+
+class Admission:
+    def __init__(self, services: Services, *, only: str | None = None) -> None:
+        self._services = services
+        self._only = only
+        self._history = History(services.db)
+        self._last_served: dict[str, float] = {}
+
+    def admit(self) -> bool:
+        """Start the jobs that may start now. Returns whether there may be room for more."""
+        with self._services.db.read() as conn:
+            turn, known = holdups.read_admission(conn)
+            lanes = backlog.lanes(conn, only=self._only)
+        snapshot = Snapshot.read(self._services.db) if lanes else None
+        chosen, held_up = self._choose(lanes, snapshot) if snapshot else ([], {})
+        # A turn costs as much as a step, so a full fleet takes one when an eighth of it is free.
+        moving = len(snapshot.moving) if snapshot else 0
+        self._services.broker.endings_per_wake = max(1, moving // 8)
+        if self._only:
+            held_up |= {lane: holdup for lane, holdup in known.items() if lane not in lanes}
+        if chosen or held_up != known:
+            self._start(chosen, turn, held_up, snapshot.controls if snapshot else Controls())
+        return len(chosen) == MOST_PER_TURN
+
+    def _choose(self, lanes: dict[Lane, int], snapshot: Snapshot) -> tuple[list[JobRow], HeldUp]:
+        if self._only:  # the other jobs may have no fleet, and keep their earmarks for ever
+            snapshot.running.clear()
+        shares = Shares((job.lane for job in snapshot.running), self._last_served)
+        room = Room(self._services, snapshot, shares, unlimited=bool(self._only))
+        money = Money(self._services, snapshot, self._history, first_jobs=lanes)
+        fronts: dict[Lane, deque[JobRow]] = {}
+        chosen: list[JobRow] = []
+        held_up: HeldUp = {}
+
+        def next_of(lane: Lane) -> JobRow | Wait:
+            if wait := room.wait_of(lane) or money.wait_of(lane):
+                return wait
+            if lane not in fronts:
+                with self._services.db.read() as conn:
+                    fronts[lane] = deque(backlog.front(conn, lane, MOST_PER_TURN, only=self._only))
+            if not fronts[lane]:
+                return Wait()
+            return money.earmark(fronts[lane][0]) or fronts[lane].popleft()
+
+        open_lanes = dict(lanes)
+        while open_lanes and len(chosen) < MOST_PER_TURN:
+            for lane in shares.in_turn(open_lanes):
+                found = next_of(lane)
+                if isinstance(found, JobRow):
+                    chosen.append(found)
+                    snapshot.add(found)
+                    shares.add(lane)
+                    self._last_served[lane.tenant] = time.monotonic()
+                    break
+                del open_lanes[lane]
+                held_up |= {lane: found.holdup} if found.holdup or found.for_money else {}
+        return chosen, held_up
+
+    def _start(self, chosen: list[JobRow], turn: int, held_up: HeldUp, controls: Controls) -> None:
+        """Nothing starts if another supervisor took a turn meanwhile: our sums would be stale."""
+        written = self._services.settings.all_teams
+        teams = {x: under_strictest_caps(written[x], controls) for x in {j.team for j in chosen}}
+        rounds = {job.id: job.round for job in chosen}
+        with self._services.db.transaction() as conn:
+            if not holdups.take_turn(conn, turn, held_up) or not chosen:
+                return
+            for team in teams.values():
+                fleet.save_team(conn, team)
+            locked = transitions.lock_jobs(conn, tables.jobs.c.id.in_(rounds))
+            same = [job for job in locked if job.row.round == rounds[job.row.id]]
+            every = transitions.apply(conn, [(job, Admitted(teams[job.row.team])) for job in same])
+        crash_point("after_admit_before_send")
+        for changes in sorted(every, key=lambda each: list(rounds).index(each.row.id)):
+            is_new = not changes.row.round
+            self._services.broker.send(changes.to_send, now=changes.job.now, as_roots=is_new)
+        report_endings(self._services.db, every)
 
 
 @dataclass(frozen=True)
@@ -156,9 +238,9 @@ class History:
         if len(self._known.get(key, ())) < FULL_HISTORY:
             with self._db.read() as conn:
                 if owner:
-                    ids = backlog.finished_ahead(conn, FULL_HISTORY, before=before, **owner)
+                    ids = jobs.finished_ahead(conn, FULL_HISTORY, before=before, **owner)
                 else:
-                    ids = backlog.recently_finished(conn, FULL_HISTORY)
+                    ids = jobs.recently_finished(conn, FULL_HISTORY)
             self._known[key] = list(_spends(self._db, ids).values())
         return self._known[key]
 
@@ -238,7 +320,7 @@ class Money:
         if isinstance(spent, NoLedger):
             return None
         if isinstance(spent, Unopened):
-            spent = open_batch(self._services.db, self._services.ledger, spent)
+            spent = open_batch_account(self._services.db, self._services.ledger, spent)
         return self._earmarks.setdefault(cap, Earmarks(cap, spent.micro_usd, history, running))
 
     def _prospects(self, jobs: Sequence[JobRow]) -> list[Prospect]:
@@ -268,83 +350,3 @@ def _spends(db: Database, job_ids: Collection[str]) -> defaultdict[str, Counter[
                 for whom in () if each.in_flight else (EVERYTHING, target(agent=each.agent)):
                     spends[each.owner][whom] += each.cost.micro_usd
     return spends
-
-
-Held = dict[Lane, Holdup | None]
-
-
-class Admission:
-    def __init__(self, services: Services, *, only: str | None = None) -> None:
-        self._services = services
-        self._only = only
-        self._history = History(services.db)
-        self._last_served: dict[str, float] = {}
-
-    def admit(self) -> bool:
-        """Start the jobs that may start now. Returns whether there may be room for more."""
-        with self._services.db.read() as conn:
-            turn, known = holdups.read_admission(conn)
-            lanes = backlog.lanes(conn, only=self._only)
-        snapshot = Snapshot.read(self._services.db) if lanes else None
-        chosen, held = self._choose(lanes, snapshot) if snapshot else ([], {})
-        # A turn costs as much as a step, so a full fleet takes one when an eighth of it is free.
-        moving = len(snapshot.moving) if snapshot else 0
-        self._services.broker.endings_per_wake = max(1, moving // 8)
-        if self._only:
-            held |= {lane: holdup for lane, holdup in known.items() if lane not in lanes}
-        if chosen or held != known:
-            self._start(chosen, turn, held, snapshot.controls if snapshot else Controls())
-        return len(chosen) == MOST_PER_TURN
-
-    def _choose(self, lanes: dict[Lane, int], snapshot: Snapshot) -> tuple[list[JobRow], Held]:
-        if self._only:  # the other jobs may have no fleet, and keep their earmarks for ever
-            snapshot.running.clear()
-        shares = Shares((job.lane for job in snapshot.running), self._last_served)
-        room = Room(self._services, snapshot, shares, unlimited=bool(self._only))
-        money = Money(self._services, snapshot, self._history, first_jobs=lanes)
-        fronts: dict[Lane, deque[JobRow]] = {}
-        chosen: list[JobRow] = []
-        held: Held = {}
-
-        def next_of(lane: Lane) -> JobRow | Wait:
-            if wait := room.wait_of(lane) or money.wait_of(lane):
-                return wait
-            if lane not in fronts:
-                with self._services.db.read() as conn:
-                    fronts[lane] = deque(backlog.front(conn, lane, MOST_PER_TURN, only=self._only))
-            if not fronts[lane]:
-                return Wait()
-            return money.earmark(fronts[lane][0]) or fronts[lane].popleft()
-
-        open_lanes = dict(lanes)
-        while open_lanes and len(chosen) < MOST_PER_TURN:
-            for lane in shares.in_turn(open_lanes):
-                found = next_of(lane)
-                if isinstance(found, JobRow):
-                    chosen.append(found)
-                    snapshot.add(found)
-                    shares.add(lane)
-                    self._last_served[lane.tenant] = time.monotonic()
-                    break
-                del open_lanes[lane]
-                held |= {lane: found.holdup} if found.holdup or found.for_money else {}
-        return chosen, held
-
-    def _start(self, chosen: list[JobRow], turn: int, held: Held, controls: Controls) -> None:
-        """Nothing starts if another supervisor took a turn meanwhile: our sums would be stale."""
-        written = self._services.settings.all_teams
-        teams = {x: under_strictest_caps(written[x], controls) for x in {j.team for j in chosen}}
-        rounds = {job.id: job.round for job in chosen}
-        with self._services.db.transaction() as conn:
-            if not holdups.take_turn(conn, turn, held) or not chosen:
-                return
-            for team in teams.values():
-                fleet.save_team(conn, team)
-            locked = transitions.lock_jobs(conn, tables.jobs.c.id.in_(rounds))
-            same = [job for job in locked if job.row.round == rounds[job.row.id]]
-            every = transitions.apply(conn, [(job, Admitted(teams[job.row.team])) for job in same])
-        reach("after_admit_before_send")
-        for changes in sorted(every, key=lambda each: list(rounds).index(each.row.id)):
-            is_new = not changes.row.round
-            self._services.broker.send(changes.to_send, now=changes.job.now, as_roots=is_new)
-        report_endings(self._services.db, every)

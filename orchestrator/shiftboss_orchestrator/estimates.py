@@ -82,7 +82,7 @@ def _spent(work: Work) -> Cost:
     in_this_round = work.services.ledger.spent(job_scope(job.id, job.round))
     if not isinstance(in_this_round, Cost):
         raise Park  # a supervisor is about to rebuild the ledger
-    return sum((Cost(*each) for each in job.carried.values()), in_this_round + work.owed)
+    return sum((Cost(*each) for each in job.carried.values()), in_this_round + work.unsaved_cost)
 
 
 def full_cost(team: Team, models: Models, controls: Controls) -> int:

@@ -52,7 +52,7 @@ def unpause(db: Database, settings: Settings, whom: Target, *, by_operator: bool
             controls.unthrottle(whom.model)
             controls.overruns.pop(whom.model, None)
             controls.reasoning.pop(whom.model, None)
-        return controls.ease()
+        return controls.wake_blocked_steps()
 
     with db.transaction() as conn:
         if whom.batch and whom.tenant and name in fleet.read_state(conn).controls.paused:
@@ -66,7 +66,7 @@ def set_cap(db: Database, settings: Settings, whom: CapTarget, usd: float | None
     if whom.batch and whom.tenant:
         with db.transaction() as conn:
             batches.set_operator_cap(conn, whom.tenant, whom.batch, limit)
-            fleet.change_controls_on(conn, Controls.ease)
+            fleet.change_controls_on(conn, Controls.wake_blocked_steps)
         return
     key = f"{whom.period}:{target(agent=whom.agent, tenant=whom.tenant)}"
 
@@ -75,7 +75,7 @@ def set_cap(db: Database, settings: Settings, whom: CapTarget, usd: float | None
             check_names(settings, agent=whom.agent)
         if limit is not None:
             controls.caps[key] = limit
-        return controls.ease()
+        return controls.wake_blocked_steps()
 
     fleet.change_controls(db, change)
 

@@ -11,7 +11,7 @@ from shiftboss.errors import InvalidRequest
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Team
 from shiftboss.store import backlog, batches, fleet
-from shiftboss.store.backlog import Taken
+from shiftboss.store.backlog import Submitted
 from shiftboss.store.database import Database
 from shiftboss.util.ids import new_id
 from shiftboss.util.money import to_micro
@@ -35,7 +35,9 @@ def check_request(request: JobRequest, settings: Settings) -> Team:
     return team
 
 
-def submit(db: Database, settings: Settings, request: JobRequest, tenant: str = DEFAULT) -> Taken:
+def submit(
+    db: Database, settings: Settings, request: JobRequest, tenant: str = DEFAULT
+) -> Submitted:
     check_request(request, settings)
     with db.transaction() as conn:
         return _add(conn, settings, [request], tenant, None)[0]
@@ -61,7 +63,7 @@ def submit_batch(
             batches.set_failure_rate(conn, tenant, name, batch.max_failure_rate)
         taken = _add(conn, settings, batch.jobs, tenant, name)
         if cap_changed:
-            fleet.change_controls_on(conn, Controls.ease)
+            fleet.change_controls_on(conn, Controls.wake_blocked_steps)
     return BatchReceipt(batch=name, jobs=[Receipt(id=job.id, status=job.status) for job in taken])
 
 
@@ -79,7 +81,7 @@ def _add(
     requests: Sequence[JobRequest],
     tenant: str,
     batch: str | None,
-) -> list[Taken]:
+) -> list[Submitted]:
     taken = backlog.add_jobs(conn, requests, tenant, batch)
     if any(job.is_new for job in taken):
         backlog.check_backlog(conn, tenant, settings.fleet.max_backlog)

@@ -15,7 +15,7 @@ from shiftboss.store import fleet, jobs, recovery, tables, totals, transitions
 from shiftboss.store.recovery import Unclaimed
 from shiftboss.store.steps import touch_late
 from shiftboss.telemetry.jobs import report_endings
-from shiftboss.util.crash_points import reach
+from shiftboss.util.crash_points import crash_point
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +37,14 @@ class Sweeper:
             state = fleet.read_state(conn)
             overdue = jobs.overdue(conn, only=self._only)
         self._note_contact()
-        if overdue:
-            self._end_overdue(overdue)
         if self._services.ledger.epoch() != state.epoch:
             self._rebuild()
         with self._db.write() as conn:
             due = recovery.wake_due(conn, eased_at=state.controls.eased_at, only=self._only)
             due += recovery.promote(conn, only=self._only)
         self._send(due, state.now)
+        for job_id in overdue:
+            self._end_overdue(job_id)
 
     def sweep(self) -> None:
         """Recovery from faults."""
@@ -92,9 +92,9 @@ class Sweeper:
             self._reclaim_from = time.monotonic() + self._lease
         self._last_contact = time.monotonic()
 
-    def _end_overdue(self, ids: Sequence[str]) -> None:
+    def _end_overdue(self, job_id: str) -> None:
         with self._db.transaction() as conn:
-            locked = transitions.lock_jobs(conn, tables.jobs.c.id.in_(ids), wait=False)
+            locked = transitions.lock_jobs(conn, tables.jobs.c.id == job_id, wait=False)
             every = transitions.apply(conn, [(job, Overdue()) for job in locked])
         report_endings(self._db, every)
 
@@ -118,5 +118,5 @@ class Sweeper:
 
     def _send(self, steps: Sequence[Step], now: float) -> None:
         if steps:
-            reach("after_requeue_before_send")
+            crash_point("after_requeue_before_send")
             self._services.broker.send(steps, now=now)

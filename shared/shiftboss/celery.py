@@ -193,14 +193,14 @@ class Broker:
         if canvases := [*canvases, group(chords, app=self.app)] if chords else canvases:
             self.app.publish(*canvases)
 
-    def oldest_messages(self, lanes: Collection[tuple[str, int]]) -> dict[tuple[str, int], float]:
+    def oldest_messages(self, keys: Collection[tuple[str, int]]) -> dict[tuple[str, int], float]:
         """When the next message of each queue and priority was sent. Empty ones are left out."""
         pipeline = self._redis.pipeline(transaction=False)
-        for lane in lanes:
-            pipeline.lindex(list_key(*lane), -1)
-        heads = zip(lanes, pipeline.execute(), strict=True)
+        for key in keys:
+            pipeline.lindex(list_key(*key), -1)
+        heads = zip(keys, pipeline.execute(), strict=True)
         return {
-            lane: json.loads(head)["properties"].get("sent_at", 0) for lane, head in heads if head
+            key: json.loads(head)["properties"].get("sent_at", 0) for key, head in heads if head
         }
 
     def lengths(self, queues: Sequence[str]) -> dict[str, int]:

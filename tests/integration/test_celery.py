@@ -27,7 +27,11 @@ def take(redis_server):
         while text := redis_server.client.rpop(list_key(queue, priority)):
             message = json.loads(text)
             arguments, keywords, canvas = json.loads(base64.b64decode(message["body"]))
-            more = {"args": arguments, "kwargs": keywords, "sent_at": message["properties"]["sent_at"]}
+            more = {
+                "args": arguments,
+                "kwargs": keywords,
+                "sent_at": message["properties"]["sent_at"],
+            }
             found.append(message["headers"] | canvas | more)
         return found
 

@@ -57,7 +57,8 @@ def _attempt(work: Work) -> Attempted:
 
     native, found = work.services.settings.model(agent.model).tool_calls == "native", Findings()
     keys = CallKeys(work.job.id, work.graph if offers else (), subtask.id, offers)
-    answer = ToolLoop(work, agent, offers, keys, native, schema, request).run(found)
+    loop = ToolLoop(work, agent, offers, keys, native=native, schema=schema, request=request)
+    answer = loop.run(found)  # this makes the model calls: just one, for an agent with no tools
     candidate = replace(
         _inspect(work, agent, answer, schema, found),
         version=agent.version,
@@ -110,7 +111,7 @@ def _inspect(
     if not rules.passed:
         return Candidate(answer.text, work.step.candidate, rules.feedback)
     if agent.validators:
-        work.checkpoint()
+        work.save_last_call()
     output = bare(answer.text, schema)
     context = work.request.get("context")
     checks = Inspection(output, toolbox_of(work.services), context, work.job.tenant)

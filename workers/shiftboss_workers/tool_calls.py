@@ -24,7 +24,7 @@ from shiftboss.runtime.work import Work
 from shiftboss.states import ApprovalKind, Choice, JobStatus
 from shiftboss.store import artifacts, effects, steps, transitions
 from shiftboss.store.database import patiently
-from shiftboss.util.crash_points import reach
+from shiftboss.util.crash_points import crash_point
 from shiftboss.util.json_schema import Misfit
 from shiftboss.util.text import clip, shorten, storable
 from shiftboss_workers.tools import threads
@@ -230,7 +230,7 @@ class ToolCaller:
         if seconds <= 0 and not offer.settings.approval:
             return refused("The time for tools is over.")
         if not offer.settings.side_effects:
-            work.checkpoint()
+            work.save_last_call()
         elif earlier := self._earlier(key):
             return earlier
         metadata = work.request.get("metadata", {})
@@ -241,7 +241,7 @@ class ToolCaller:
         weighty = offer.settings.side_effects or offer.settings.approval
         seconds = limit if weighty else min(limit, seconds)
         outcome, files = run_tool(offer, Invocation(arguments, context, seconds))
-        reach("after_tool_before_save")
+        crash_point("after_tool_before_save")
         if files or offer.settings.side_effects:
             patiently(lambda: self._keep(key, outcome, files))
         return outcome
@@ -260,7 +260,7 @@ class ToolCaller:
         work.commit()
         earlier = patiently(begin)
         if earlier is None:
-            reach("after_effect_before_tool")
+            crash_point("after_effect_before_tool")
             return None
         if earlier.result:
             return replace(Outcome(**earlier.result), seconds=0, repeat=True)

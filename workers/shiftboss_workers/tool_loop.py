@@ -169,6 +169,7 @@ class ToolLoop:
                 return reply
             else:
                 break
+        # With no tools, this is the only call.
         return found.add(call_model(self.work, "output", self._without_tools(found)))
 
     def _is_the_answer(self, reply: Reply) -> bool:

@@ -41,7 +41,7 @@ from shiftboss.errors import InvalidRequest
 from shiftboss.states import JobStatus
 from shiftboss.store import approvals, artifacts, batches, jobs, usage, views
 from shiftboss.store.database import DatabaseDown
-from shiftboss.util.crash_points import reach
+from shiftboss.util.crash_points import crash_point
 from shiftboss.util.names import DEFAULT
 from shiftboss_orchestrator import job_control, submitting
 from shiftboss_orchestrator.api.access import Caller, CurrentCaller, ExistingJobId, JobId
@@ -104,7 +104,7 @@ def submit(
         request.idempotency_key = idempotency_key
     caller.check_teams([request.team or DEFAULT], "Name another team")
     taken = submitting.submit(deps.db, deps.settings, request, caller.acting_for(request.tenant))
-    reach("after_submit_before_wake")
+    crash_point("after_submit_before_wake")
     job = _read_job(deps, taken.id)
     deps.wake_admission()
     response.status_code = 202 if taken.is_new else 200

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from shiftboss.api_types import PlannedSubtask
-from shiftboss.engine.graph import parts
+from shiftboss.engine.graph import answer_parts
 from shiftboss.engine.outcomes import ApprovalRequest, NotPlanned, Planned, Ruling, StepFailed
 from shiftboss.engine.plans import (
     SUBTASKS,
@@ -52,14 +52,14 @@ def plan(work: Work) -> Planned | NotPlanned:
     if work.job.is_stepwise(work.level):
         return _route(work, brief)
     try:
-        return _approved(work, brief)
+        return _plan_until_approved(work, brief)
     except InvalidPlan as error:
         fault = f"No sound plan was made. {clip(str(error), 500)} Reword the task, or give a plan."
         return NotPlanned(Reason(ReasonCode.INVALID_PLAN, fault))
 
 
-def _approved(work: Work, brief: Briefing) -> Planned | NotPlanned:
-    draft = _ready_made(work, brief) or _affordable(work, brief, 0, "", [])
+def _plan_until_approved(work: Work, brief: Briefing) -> Planned | NotPlanned:
+    draft = _given_or_cached(work, brief) or _draft_within_budget(work, brief, number=0)
     for number in count(1):
         ruling = _review(work, number, draft.plan)
         if ruling.decision == Choice.APPROVE:
@@ -67,11 +67,11 @@ def _approved(work: Work, brief: Briefing) -> Planned | NotPlanned:
         if ruling.decision == Choice.DENY:
             return NotPlanned(ruling.denial("the plan"))
         wish = f"A person sent it back. {ruling.feedback or 'Try another way.'}"
-        draft = _affordable(work, brief, number, draft.text, [wish])
+        draft = _draft_within_budget(work, brief, number, draft.text, [wish])
     return Planned(draft.plan, _cache_key(work, brief), draft.cached_from)
 
 
-def _ready_made(work: Work, brief: Briefing) -> Draft | None:
+def _given_or_cached(work: Work, brief: Briefing) -> Draft | None:
     if work.job.has_given_plan(work.level):
         return Draft(check_plan(SUBTASKS.validate_python(work.request["plan"]), work.team))
     if not (key := _cache_key(work, brief)):
@@ -92,9 +92,11 @@ def _cache_key(work: Work, brief: Briefing) -> str | None:
     return plan_cache.key_of(work.job, work.request) if wanted else None
 
 
-def _affordable(work: Work, brief: Briefing, number: int, last: str, faults: list[str]) -> Draft:
+def _draft_within_budget(
+    work: Work, brief: Briefing, number: int, last: str = "", wishes: Sequence[str] = ()
+) -> Draft:
     """One that cannot fit goes back once. After that, as much of it runs as the money allows."""
-    draft = _valid(work, brief, f"plan {number}", last, faults)
+    draft = _draft_until_valid(work, brief, f"plan {number}", last, wishes)
     price = estimate(work, f"price {number}", draft.plan)
     if price.fits or len(draft.plan) < 2:
         return draft
@@ -105,7 +107,9 @@ def _affordable(work: Work, brief: Briefing, number: int, last: str, faults: lis
     if work.recall(f"no cheaper plan {number}"):  # an approval may have brought more money since
         return draft
     try:
-        return _valid(work, brief, f"cheaper plan {number}", draft.text, [*faults, fault], tries=1)
+        return _draft_until_valid(
+            work, brief, f"cheaper plan {number}", draft.text, [*wishes, fault], tries=1
+        )
     except InvalidPlan:
         return draft
     except StepFailed as failure:
@@ -115,12 +119,12 @@ def _affordable(work: Work, brief: Briefing, number: int, last: str, faults: lis
         return draft
 
 
-def _valid(
+def _draft_until_valid(
     work: Work,
     brief: Briefing,
     name: str,
     last: str,
-    wishes: list[str],
+    wishes: Sequence[str],
     tries: int = 1 + MOST_REPAIRS,
 ) -> Draft:
     done, faults = accepted_ids(work.level, brief.subtasks), list[str]()
@@ -138,7 +142,7 @@ def _valid(
 
 
 def _request(work: Work, brief: Briefing, last_plan: str, faults: list[str]) -> Request:
-    agents, so_far = agents_on_offer(work, brief), parts(brief.subtasks, work.level.parent)
+    agents, so_far = agents_on_offer(work, brief), answer_parts(brief.subtasks, work.level.parent)
     return supervisor_request(
         work,
         brief,

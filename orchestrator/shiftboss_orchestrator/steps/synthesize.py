@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shiftboss.engine.graph import Subtask, digest_of, parts
+from shiftboss.engine.graph import Subtask, answer_parts, digest_of
 from shiftboss.engine.outcomes import Merged, NotMerged
 from shiftboss.engine.typed_results import bare
 from shiftboss.engine.verdicts import Verdict, apply_rules
@@ -20,7 +20,7 @@ from shiftboss_orchestrator.steps.validate import Case, judge
 
 def synthesize(work: Work) -> Merged | NotMerged:
     brief = briefing(work)
-    subtasks, schema = parts(brief.subtasks, work.level.parent), _schema(work, brief)
+    subtasks, schema = answer_parts(brief.subtasks, work.level.parent), _schema(work, brief)
     retries = max(1, work.team.supervisor.retry_policy.max_retries_per_subtask)
     only, text, feedback = _already_merged(work, subtasks), "", None
     for number in range(1 + retries):

@@ -1,20 +1,24 @@
-"""The Lua scripts, as typed methods."""
+"""The ledger in Redis: holding a call's worst case, and settling it. The rules are in lua/."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Any
 
 from redis.commands.core import Script
 from redis.exceptions import NoScriptError
 
+from shiftboss.budget.caps import scopes_of
+from shiftboss.budget.permits import Permits
+from shiftboss.states import CallState
+from shiftboss.store.calls import Call
 from shiftboss.store.redis_client import connect
 from shiftboss.util.batching import Batcher
 from shiftboss.util.money import Cost
 from shiftboss.util.quick_json import decode, encode
 
 ACCOUNT, HOLD = "account:", "hold:"
-Ending = Literal["answered", "refused", "unused"]
+ALL_OTHERS = None  # as a reserve's `defer_to`
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,18 @@ class Hold:
     lost: bool = False  # already counted as spent, and kept in case its usage comes late
 
 
+def hold_of(call: Call) -> Hold:
+    scopes = scopes_of(call.job_id, call.round, call.agent, call.held_at, call.tenant, call.batch)
+    return Hold(call.id, call.cost, scopes, call.lease, call.held_at, call.state == CallState.LOST)
+
+
 @dataclass(frozen=True)
 class SubtaskReserve:
     """What a subtask will need after this call, for its verdict and its part in the synthesis."""
 
     subtask: str
     amount: Cost
-    defer_to: Sequence[str] | None = ()  # whose reserves this call must leave alone; None for all
+    defer_to: Sequence[str] | None = ()  # the subtasks whose reserves this call must leave alone
 
 
 @dataclass(frozen=True)
@@ -190,33 +199,3 @@ def _stored(hold: Hold) -> bytes:
 def _account(stored: str | bytes) -> Account:
     amounts = decode(stored)
     return Account(Cost(*amounts[:2]), Cost(*amounts[2:]))
-
-
-class Permits:
-    """A limit is forgotten ten minutes after the last refusal."""
-
-    def __init__(self, script: Script, fleet_id: str) -> None:
-        self._script, self._redis = script, script.registered_client
-        self._key = f"permits:{fleet_id}:"
-
-    def set_limit(self, provider: str, limit: int) -> None:
-        self._run(provider, "set_limit", limit)
-
-    def take(self, provider: str, lease: str) -> bool:
-        return self._run(provider, "take", lease)
-
-    def give_back(self, provider: str, lease: str, ending: Ending) -> bool:
-        """After a refusal, returns whether the limit was cut."""
-        return self._run(provider, ending, lease)
-
-    def holders(self, provider: str) -> set[str] | None:
-        """The leases that have a permit, or None if there is no limit."""
-        fields = set(map(str, self._redis.hkeys(self._key + provider)))
-        return fields - {"state"} if fields else None
-
-    def revoke(self, provider: str, leases: Collection[str]) -> None:
-        if leases:
-            self._redis.hdel(self._key + provider, *leases)
-
-    def _run(self, provider: str, operation: str, argument: str | int) -> bool:
-        return bool(self._script([self._key + provider], [operation, argument]))

@@ -5,24 +5,18 @@ from collections import defaultdict
 
 from sqlalchemy import Connection
 
-from shiftboss.budget.caps import job_scope, scopes_of, shared_scope
-from shiftboss.budget.ledger import Account, Hold, Ledger, Unopened
+from shiftboss.budget.caps import job_scope, shared_scope
+from shiftboss.budget.ledger import Account, Hold, Ledger, Unopened, hold_of
 from shiftboss.engine.series import Recovery
 from shiftboss.states import CallState
 from shiftboss.store import backlog, calls, fleet, jobs, recovery, spending, totals
-from shiftboss.store.calls import Call
 from shiftboss.store.database import Database, now, patiently
-from shiftboss.util.crash_points import reach
+from shiftboss.util.crash_points import crash_point
 from shiftboss.util.money import Cost, Period
 from shiftboss.util.names import EVERYTHING, parts, target
 
 log = logging.getLogger(__name__)
 LATE_USAGE_SECONDS = 86_400  # after this long, a lost call stays in the ledger at its hold
-
-
-def hold_of(call: Call) -> Hold:
-    scopes = scopes_of(call.job_id, call.round, call.agent, call.held_at, call.tenant, call.batch)
-    return Hold(call.id, call.cost, scopes, call.lease, call.held_at, call.state == CallState.LOST)
 
 
 def rebuild_if_stale(db: Database, ledger: Ledger, *, seconds: float) -> bool:
@@ -46,7 +40,7 @@ def rebuild_if_stale(db: Database, ledger: Ledger, *, seconds: float) -> bool:
             fleet.end_rebuild(conn, epoch)
 
     try:
-        reach("after_epoch_before_load")
+        crash_point("after_epoch_before_load")
         with db.snapshot() as conn:
             accounts, holds = books(conn)
         ledger.load(epoch, accounts, holds)
@@ -84,7 +78,7 @@ def books(conn: Connection) -> tuple[dict[str, Account], list[Hold]]:
     return {scope: Account(spent[scope], held[scope]) for scope in {*spent, *held}}, holds
 
 
-def open_batch(db: Database, ledger: Ledger, account: Unopened) -> Cost:
+def open_batch_account(db: Database, ledger: Ledger, account: Unopened) -> Cost:
     """A batch with no account has no hold, so SQL knows all that it has spent."""
     with db.read() as conn:
         spent = _spent_by_batch(conn, account.scope)

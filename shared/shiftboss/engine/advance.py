@@ -11,7 +11,7 @@ from shiftboss.engine import progress
 from shiftboss.engine.agent_stats import Mark, cheapest, stand_ins
 from shiftboss.engine.changes import Changes
 from shiftboss.engine.graph import Level, Node
-from shiftboss.engine.job import UNTOLD, JobState, Part, Step
+from shiftboss.engine.job import UNTOLD, JobState, LiveStep, Part, Step
 from shiftboss.engine.outcomes import (
     AWAITING,
     NEEDED,
@@ -34,7 +34,7 @@ from shiftboss.engine.outcomes import (
     StepFailed,
     StepReport,
 )
-from shiftboss.engine.resume import Resumption, missing_agents
+from shiftboss.engine.resume import Resumer, missing_agents
 from shiftboss.engine.series import Total
 from shiftboss.engine.verdicts import Accept, Candidate, GiveUp, Retry, best, decide, retries_after
 from shiftboss.states import (
@@ -91,7 +91,7 @@ def _start(changes: Changes, level: Level) -> None:
     if gone := sorted(missing_agents(level, changes.job.graph)):
         message = f"The plan needs {', '.join(gone)}, which the team no longer has. Put it back."
         progress.end_job(changes, reason=Reason(ReasonCode.INVALID_PLAN, message))
-    elif is_new or not Resumption(changes).level(level):
+    elif is_new or not Resumer(changes).level(level):
         plan = progress.supervisor_step(changes, level, StepKind.PLAN)
         # Work on a started job goes before a new job's plan of the same priority.
         changes.add_step(replace(plan, priority=plan.priority + is_new))
@@ -134,9 +134,14 @@ def _wait_if_idle(changes: Changes) -> None:
     row = changes.row
     if row.status != JobStatus.RUNNING or not row.pending_approvals:
         return
-    live = changes.job.live_steps
-    if all((step.state, step.blocked_on) == (StepState.PARKED, Blocker.APPROVAL) for step in live):
+    if not (changes.to_send or changes.callbacks) and all(
+        map(_asks_people, changes.job.live_steps)
+    ):
         changes.set_status(JobStatus.WAITING, NEEDED)
+
+
+def _asks_people(step: LiveStep) -> bool:
+    return (step.state, step.blocked_on) == (StepState.PARKED, Blocker.APPROVAL)
 
 
 # From its steps
@@ -188,7 +193,7 @@ def _take_failure(changes: Changes, level: Level, step: Step, failure: StepFaile
     elif step.kind == StepKind.PLAN:
         progress.stop_planning(changes, level, reason)
     elif step.kind == StepKind.SYNTHESIZE or step.subtask_id is None:
-        progress.close_level(changes, level, reason)
+        progress.close_unmerged(changes, level, reason)
     elif step.candidate and progress.join(changes, level, step, None):
         facts = {"candidate": step.candidate, "reason": vars(reason)}
         changes.event("candidate_failed", step.subtask_id, **facts)
@@ -218,7 +223,7 @@ def _take_result(changes: Changes, level: Level, step: Step, result: Result) -> 
             short = Reason(ReasonCode(why["code"]), why["message"]) if why else None
             progress.end_job(changes, merged=text, reason=short)
         case NotMerged(reason):
-            progress.close_level(changes, level, reason)
+            progress.close_unmerged(changes, level, reason)
         case _:
             assert_never(result)
 
@@ -228,7 +233,7 @@ def _take_plan(changes: Changes, level: Level, planned: Planned) -> None:
     if level.team.supervisor.plan_cache and level.parent is None:
         changes.change_job(plan_key=planned.cache_key)  # a second plan takes the first out
     if not planned.plan:
-        progress.wrap_up(changes, level)
+        progress.merge_or_close(changes, level)
         return
     graph = changes.job.graph
     revision = 1 + max((node.revision for node in level.all_of(graph)), default=0)
@@ -313,7 +318,7 @@ def _take_review(changes: Changes, level: Level, subtask: Node, reviewed: Review
         changes.change_subtask(id, output=ruling.output, vouched=True, score=None)
         progress.accept(changes, level, id, waiting, ruling.output, reviewed.files)
     else:
-        resumption = Resumption(changes, under=id, feedback=ruling.feedback)
-        if not resumption.subtask(level, subtask):
-            resumption.move(subtask, SubtaskStatus.RUNNING)
+        resumer = Resumer(changes, under=id, feedback=ruling.feedback)
+        if not resumer.subtask(level, subtask):
+            resumer.move(subtask, SubtaskStatus.RUNNING)
             progress.start_attempt(changes, level, id)

@@ -113,7 +113,7 @@ class Controls(BaseModel):
     overruns: dict[str, Overrun] = {}
     reasoning: dict[str, dict[str, int]] = {}  # tokens of learnt room, by model and effort
 
-    def ease(self) -> bool:
+    def wake_blocked_steps(self) -> bool:
         self.eased_at = self.revision + 1
         return True
 
@@ -133,7 +133,7 @@ class Controls(BaseModel):
         if self.causes.pop(name, None) is None:
             return False
         self.paused.discard(name)
-        return self.ease()
+        return self.wake_blocked_steps()
 
     def pause_on(self, name: str) -> Holdup:
         remedy = f"{command('unpause', name)} carries on."
@@ -189,7 +189,7 @@ class Controls(BaseModel):
         return breaker is not None
 
     def recover(self, model: str) -> bool:
-        return self.breakers.pop(model, None) is not None and self.ease()
+        return self.breakers.pop(model, None) is not None and self.wake_blocked_steps()
 
     def reasoning_room(self, model: str, effort: str | None) -> int:
         return self.reasoning.get(model, {}).get(effort or "", 0)

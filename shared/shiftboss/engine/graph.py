@@ -69,6 +69,7 @@ class GraphSummary(NamedTuple):
     """Sums over a graph. They stand in the job's row, and spare most steps the reading of it."""
 
     subtasks: int = 0
+    nested: int = 0  # beneath another
     kept: int = 0  # not replaced by a later plan, as all of the following are
     pending: int = 0
     unfinished: int = 0
@@ -81,10 +82,11 @@ class GraphSummary(NamedTuple):
 
 
 def _share_of(node: Node) -> GraphSummary:
+    nested = int(parent_of(node.id) is not None)
     if node.replaced:
-        return GraphSummary(subtasks=1)
+        return GraphSummary(1, nested)
     pending, unfinished = node.status == SubtaskStatus.PENDING, not node.status.final
-    return GraphSummary(1, 1, pending, unfinished, node.output_bytes if node.accepted else 0)
+    return GraphSummary(1, nested, 1, pending, unfinished, node.output_bytes * node.accepted)
 
 
 Graph = Sequence[Node]
@@ -135,7 +137,7 @@ def lineage(id: str | None) -> list[str]:
     return [id, *lineage(parent_of(id))] if id else []
 
 
-def parts(graph: Sequence[N], parent: str | None = None) -> list[N]:
+def answer_parts(graph: Sequence[N], parent: str | None = None) -> list[N]:
     """What an answer is made of.
 
     A team that fell short still gives what it has accepted, unless its result was rejected above.
@@ -145,7 +147,7 @@ def parts(graph: Sequence[N], parent: str | None = None) -> list[N]:
         if parent_of(each.id) == parent:
             found += [] if each.replaced else [each]
             if not (each.accepted or each.judged):
-                found += [p for p in parts(graph, each.id) if p.accepted]
+                found += [p for p in answer_parts(graph, each.id) if p.accepted]
     return found
 
 

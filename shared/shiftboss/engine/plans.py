@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from shiftboss.api_types import PlannedSubtask, size_error
-from shiftboss.engine.graph import Level, Subtask, parts
+from shiftboss.engine.graph import Level, Subtask, answer_parts
 from shiftboss.settings.team import Agent, Team
 from shiftboss.states import Reason, ReasonCode
 from shiftboss.util.json_reading import respelled, spelled_as
@@ -122,7 +122,7 @@ def same_words(instruction: str) -> str:
 
 def accepted_ids(level: Level, graph: Sequence[Subtask]) -> dict[str, str]:
     """What a new plan may build on: each full id, by the id that the planner knows."""
-    done = (each for each in parts(graph, level.parent) if each.accepted)
+    done = (each for each in answer_parts(graph, level.parent) if each.accepted)
     return {level.local_id(each.id): each.id for each in done}
 
 

@@ -1,7 +1,6 @@
 """How a job moves through its graph: starting subtasks, joining their attempts, and ending."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -12,20 +11,19 @@ from shiftboss.engine.graph import (
     Ending,
     Level,
     Node,
+    answer_parts,
     conclude,
     digest_of,
     first_reason,
     is_bound,
     next_moves,
-    parts,
 )
 from shiftboss.engine.job import Part, Step
 from shiftboss.engine.series import Total
-from shiftboss.engine.typed_results import read_typed
 from shiftboss.engine.verdicts import Candidate
 from shiftboss.settings.team import Agent
 from shiftboss.states import JobStatus, Reason, ReasonCode, StepKind, SubtaskStatus
-from shiftboss.util.json_schema import Misfit
+from shiftboss.util.json_reading import load
 from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue, queue_agent
 
 STATUS_DURING = {
@@ -40,9 +38,7 @@ STATUS_DURING = {
 def move_on(changes: Changes, level: Level) -> None:
     """Start the subtasks that can start and skip those that never can. Then plan on, or merge."""
     summary = changes.row.graph_summary
-    # A resumed job may have unfinished subtasks of a nested team that the settings no longer name.
-    has_one_level = not (level.root.nested or changes.row.round)
-    if has_one_level and summary.unfinished and not summary.pending:
+    if summary.unfinished and not (summary.pending or summary.nested or level.parent):
         return  # a large plan is mostly so, and its graph need not be read
     members = level.members(changes.job.graph)
     moves = next_moves(members)
@@ -58,7 +54,7 @@ def move_on(changes: Changes, level: Level) -> None:
     if goes_on and not is_bound(members):
         changes.add_step(_level_step(changes, level, StepKind.PLAN))
     else:
-        wrap_up(changes, level)
+        merge_or_close(changes, level)
 
 
 def _may_replan(changes: Changes, level: Level) -> bool:
@@ -81,7 +77,13 @@ def supervisor_step(
 ) -> Step:
     job = changes.row
     return Step(
-        job.id, kind, SUPERVISOR_QUEUE, job.priority, subtask_id, attempt, _on(level) | input
+        job.id,
+        kind,
+        SUPERVISOR_QUEUE,
+        job.priority,
+        subtask_id,
+        attempt,
+        _level_input(level) | input,
     )
 
 
@@ -94,7 +96,7 @@ def _attempt_of(changes: Changes, level: Level) -> int | None:
     return changes.job.node(level.parent).attempts + 1 if level.parent else None
 
 
-def _on(level: Level) -> dict[str, Any]:
+def _level_input(level: Level) -> dict[str, Any]:
     return {"teams": list(level.path)} if level.path else {}
 
 
@@ -135,7 +137,7 @@ def start_attempt(
         steps = [supervisor_step(changes, beneath, StepKind.PLAN, id, attempt)]
     else:
         count = level.team.by_name[node.agent].candidates
-        shared = _on(level) | ({"model": model} if model else {})
+        shared = _level_input(level) | ({"model": model} if model else {})
         inputs = [shared | {"candidate": n + 1} for n in range(count)] if count > 1 else [shared]
         steps = [
             Step(job.id, StepKind.ATTEMPT, queue, job.priority, id, attempt, x) for x in inputs
@@ -160,22 +162,24 @@ def join(changes: Changes, level: Level, step: Step, candidate: Candidate | None
     False if all have ended, and none has handed anything in.
     """
     assert step.subtask_id
-    id, waiting = step.subtask_id, list[Mapping[str, Any]]([vars(candidate)] if candidate else [])
+    id, handed_in = step.subtask_id, list[Mapping[str, Any]]([vars(candidate)] if candidate else [])
     if step.candidate:
-        waiting += changes.job.node(id).handed_in or ()
+        handed_in += changes.job.node(id).handed_in or ()
         if any(other.subtask_id == id for other in changes.job.live_steps):
-            changes.change_subtask(id, handed_in=waiting)
+            changes.change_subtask(id, handed_in=handed_in)
             return True
-        if waiting:
+        if handed_in:
             changes.take_stopped(lambda other: other.is_under(id))
-    if waiting:
+    if handed_in:
         moved = {"attempts": step.attempt, "handed_in": None}
         changes.move(id, SubtaskStatus.RUNNING, SubtaskStatus.VALIDATING, **moved)
         add = changes.add_callback if step.kind == StepKind.ATTEMPT else changes.add_step
         add(
-            supervisor_step(changes, level, StepKind.VALIDATE, id, step.attempt, candidates=waiting)
+            supervisor_step(
+                changes, level, StepKind.VALIDATE, id, step.attempt, candidates=handed_in
+            )
         )
-    return bool(waiting)
+    return bool(handed_in)
 
 
 # A subtask's end
@@ -239,14 +243,14 @@ def stop_planning(changes: Changes, level: Level, reason: Reason) -> None:
     """If it was a new plan for failed subtasks, their own reason says more."""
     failed = any(node.status == SubtaskStatus.FAILED for node in level.members(changes.job.graph))
     explained = failed and reason.code not in BINDING and not changes.row.is_stepwise(level)
-    wrap_up(changes, level, None if explained else reason)
+    merge_or_close(changes, level, None if explained else reason)
 
 
-def wrap_up(changes: Changes, level: Level, reason: Reason | None = None) -> None:
+def merge_or_close(changes: Changes, level: Level, reason: Reason | None = None) -> None:
     """No more work will be done on this level. `reason` is why it stops short, if it does."""
     if not reason and _escalate_late(changes, level):
         return
-    done = parts(changes.job.graph, level.parent)
+    done = answer_parts(changes.job.graph, level.parent)
     accepted = sum(node.accepted for node in done)
     whole = accepted == len(done) > 0 and not reason
     if level.parent:
@@ -259,7 +263,7 @@ def wrap_up(changes: Changes, level: Level, reason: Reason | None = None) -> Non
         why = {"reason": asdict(reason)} if reason else {}
         changes.add_step(_level_step(changes, level, StepKind.SYNTHESIZE, **why))
     else:
-        close_level(changes, level, reason)
+        close_unmerged(changes, level, reason)
 
 
 def _escalate_late(changes: Changes, level: Level) -> bool:
@@ -279,7 +283,7 @@ def _escalate_late(changes: Changes, level: Level) -> bool:
     return True
 
 
-def close_level(changes: Changes, level: Level, reason: Reason | None) -> None:
+def close_unmerged(changes: Changes, level: Level, reason: Reason | None) -> None:
     """With no merged answer. The job ends, or the subtask that this team had taken on fails."""
     if level.parent is None:
         end_job(changes, reason=reason)
@@ -299,14 +303,14 @@ def end_job(
     cancelled: bool = False,
 ) -> None:
     """However it ends, the user gets what was accepted, and a synthesis that was paid for."""
-    job, done = changes.job, parts(changes.job.graph)
+    job, done = changes.job, answer_parts(changes.job.graph)
     rejected = reason is not None and reason.code == ReasonCode.SYNTHESIS_FAILED
     if merged is None and digest_of(done) == job.row.merged_from and not rejected:
         merged = job.need(Part.MERGED)
     if merged and not reason and all(node.accepted for node in done):
         ending = Ending(JobStatus.SUCCEEDED, None, merged)
     else:
-        ending = conclude(parts(job.subtasks), merged=merged, reason=reason)
+        ending = conclude(answer_parts(job.subtasks), merged=merged, reason=reason)
     if merged and ending.reason:
         changes.keep_synthesis(merged, made_of=digest_of(done))
     status, reason = (JobStatus.CANCELLED, None) if cancelled else (ending.status, ending.reason)
@@ -315,11 +319,5 @@ def end_job(
     if job.row.pending_approvals:  # if the job is resumed, its steps ask again
         changes.withdraws_approvals = True
         changes.change_job(pending_approvals=0)
-    changes.set_status(status, reason, answer=ending.answer, output=_typed(changes, merged))
-
-
-def _typed(changes: Changes, merged: str | None) -> Any:
-    with suppress(Misfit):
-        if merged and changes.row.typed:
-            return read_typed(merged, changes.job.need(Part.OUTPUT_SCHEMA))
-    return None
+    output = load(merged) if merged and job.row.typed else None  # its step has checked it
+    changes.set_status(status, reason, answer=ending.answer, output=output)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from shiftboss.engine.changes import Changes
-from shiftboss.engine.graph import Graph, Level, Node, digest_of, parts
+from shiftboss.engine.graph import Graph, Level, Node, answer_parts, digest_of
 from shiftboss.engine.job import Part, Step
 from shiftboss.engine.progress import STATUS_DURING, move_on
 from shiftboss.engine.typed_results import bare
@@ -15,7 +15,7 @@ from shiftboss.util.names import agent_queue
 AFRESH = {"retries": 0, "moved": False, "reason": None}
 
 
-class Resumption:
+class Resumer:
     """Takes the job's stopped steps, or those of one subtask. The ones not put back are dropped."""
 
     def __init__(
@@ -83,7 +83,7 @@ class Resumption:
             if not name.startswith("answer"):
                 continue
             if apply_rules(reply["text"], cut_off=reply["cut_off"], schema=schema).passed:
-                made_of = digest_of(parts(self._graph))
+                made_of = digest_of(answer_parts(self._graph))
                 self._changes.keep_synthesis(bare(reply["text"], schema), made_of=made_of)
                 return
 

@@ -1,4 +1,4 @@
-"""One model call, from start to end: choose, fit, hold, record, send, save, settle."""
+"""One model call: choose the model, fit the prompt, hold the cost, record the call, and send it."""
 
 import hashlib
 import logging
@@ -9,26 +9,26 @@ from shiftboss.budget.caps import FLOOR_TOKENS
 from shiftboss.engine.controls import Overrun
 from shiftboss.engine.outcomes import Park, StepFailed
 from shiftboss.errors import ConfigError
-from shiftboss.llm.availability import after_failure, after_reply, change_controls, chosen_model
-from shiftboss.llm.caller import Caller
-from shiftboss.llm.context import Fitted, fit_context, with_summaries
-from shiftboss.llm.hold import Hold, take_hold
-from shiftboss.llm.kinds import REASONING_ROOM
+from shiftboss.llm.availability import change_controls, chosen_model
+from shiftboss.llm.caller import CallingStep
+from shiftboss.llm.context import Fitted, fit_context
+from shiftboss.llm.hold import HeldCall, take_hold
 from shiftboss.llm.models import HostedModel
 from shiftboss.llm.rate_limits import keep_pace, permitted
+from shiftboss.llm.reasoning import learn_room, room_in
+from shiftboss.llm.retries import after_failure, after_reply
+from shiftboss.llm.summaries import with_summaries
 from shiftboss.llm.tracing import trace_model_call
 from shiftboss.llm.types import Failure, Payload, Reply, Request, Usage
-from shiftboss.settings.team import Effort
 from shiftboss.states import Reason, ReasonCode
 from shiftboss.store.calls import Call
-from shiftboss.util.crash_points import reach
+from shiftboss.util.crash_points import crash_point
 from shiftboss.util.money import dollars, to_usd
 from shiftboss.util.quick_json import encode
 from shiftboss.util.text import clip
 
 log = logging.getLogger(__name__)
 
-MOST_REASONING_TOKENS = 100_000  # the room is never widened past this
 REFUSALS = "refusals"  # in the journal: the reasons, by a digest of the request
 
 
@@ -39,30 +39,34 @@ class Limits(NamedTuple):
     too_long: int = 0  # the server refused it
 
 
-def call_model(work: Caller, name: str, request: Request) -> Reply:
-    """The reply that the step's journal has under this name, bought now if it has none."""
+def call_model(work: CallingStep, name: str, request: Request) -> Reply:
+    """The reply that the step's journal has under this name, bought now if it has none.
+
+    The call's hold is still open when this returns. The step's next `Work.commit` saves the reply
+    and then settles the hold.
+    """
     if saved := work.recall(name):
         return Reply.from_journal(saved)
     try:
         request = with_summaries(work, request, call_model)
         reply = None
         while reply is None:
-            work.checkpoint()
+            work.save_last_call()
             if work.services.draining.is_set():
                 raise Park(0)
-            reach("after_claim_before_hold")
+            crash_point("after_claim_before_hold")
             reply = _buy(work, name, request)
         return reply
     except ConfigError as error:
         raise StepFailed(Reason(ReasonCode.PROVIDER_ERROR, str(error))) from None
 
 
-def _buy(work: Caller, name: str, request: Request) -> Reply | None:
+def _buy(work: CallingStep, name: str, request: Request) -> Reply | None:
     """None if the output limit proved too short or too long, and another is worth a try."""
     limits = Limits(*work.recall(f"limits of {name}") or ())
     refusals: dict[str, str] = work.recall(REFUSALS) or {}
-    work.recall(name)  # what follows is new, even if all before it was replayed
-    with ExitStack() as in_flight:
+    work.stop_replaying()
+    with ExitStack() as in_flight:  # it keeps the permit until the reply has come
         with chosen_model(work, request) as choice:
             model = work.services.models.get(choice.model)
             fitted = _fit(work, request, model, limits)
@@ -73,11 +77,12 @@ def _buy(work: Caller, name: str, request: Request) -> Reply | None:
             least = FLOOR_TOKENS + model.least_room(request.reasoning_effort, work.controls)
             hold = take_hold(work, request, model, fitted, max(least, 2 * limits.too_short))
         _note_compromises(work, fitted, hold)
-        outcome = permit.outcome = _send(work, request, model, fitted, hold)
+        outcome = _send(work, request, model, fitted, hold)
+        permit.outcome = outcome
 
     if isinstance(outcome, Failure):
         work.note("provider_error", model=model.name, message=outcome.message)
-        if not (outcome.limit_too_long and _room_in(hold, request)):
+        if not (outcome.limit_too_long and room_in(hold, request)):
             raise after_failure(work, request, choice, outcome, at_the_limit=permit.cut_back)
         work.remember(f"limits of {name}", limits._replace(too_long=hold.output_limit))
         return None
@@ -86,7 +91,7 @@ def _buy(work: Caller, name: str, request: Request) -> Reply | None:
         reason = _refusal(outcome)
         work.remember(REFUSALS, refusals | {_digest(model, fitted): reason.message})
         raise StepFailed(reason)
-    lost = _learn_room(work, request, model, hold, outcome)
+    lost = learn_room(work, request, model, hold, outcome)
     if lost and _fit(work, request, model, limits).output_tokens > hold.output_limit:
         work.remember(f"limits of {name}", limits._replace(too_short=hold.output_limit))
         work.note("reasoning_cut_off", model=model.name, tokens=hold.output_limit)
@@ -95,8 +100,8 @@ def _buy(work: Caller, name: str, request: Request) -> Reply | None:
     return outcome
 
 
-def _fit(work: Caller, request: Request, model: HostedModel, limits: Limits) -> Fitted:
-    limit = request.max_tokens + model.room(request.reasoning_effort, work.controls)
+def _fit(work: CallingStep, request: Request, model: HostedModel, limits: Limits) -> Fitted:
+    limit = request.max_tokens + model.reasoning_room(request.reasoning_effort, work.controls)
     if limits.too_long:  # the room gives way, and the visible output does not
         limit = max(request.max_tokens, min(limit, limits.too_long * 2 // 3))
     context = model.price.context_tokens
@@ -109,7 +114,7 @@ def _fit(work: Caller, request: Request, model: HostedModel, limits: Limits) -> 
     raise StepFailed(Reason(ReasonCode.PROVIDER_ERROR, message))
 
 
-def _note_compromises(work: Caller, fitted: Fitted, hold: Hold) -> None:
+def _note_compromises(work: CallingStep, fitted: Fitted, hold: HeldCall) -> None:
     if fitted.longest_material is not None:
         work.note("inputs_shortened", model=hold.call.model, characters=fitted.longest_material)
     if hold.output_limit < fitted.output_tokens:
@@ -117,33 +122,28 @@ def _note_compromises(work: Caller, fitted: Fitted, hold: Hold) -> None:
 
 
 def _send(
-    work: Caller, request: Request, model: HostedModel, fitted: Fitted, hold: Hold
+    work: CallingStep, request: Request, model: HostedModel, fitted: Fitted, hold: HeldCall
 ) -> Reply | Failure:
-    """The charge is saved and settled with whatever the step commits next."""
     payload = Payload(
         model=model.name,
         messages=fitted.messages,
         max_output_tokens=hold.output_limit,
-        reasoning_tokens=_room_in(hold, request),
+        reasoning_tokens=room_in(hold, request),
         temperature=request.temperature,
         reasoning_effort=request.reasoning_effort,
         schema=request.schema,
         tools=request.tools,
         may_call_tools=request.may_call_tools,
     )
-    reach("after_record_before_call")
+    crash_point("after_record_before_call")
     outcome, call = model.send(payload, hold.call, work.controls, seconds=request.seconds)
-    work.owe(call, hold.caps)
-    reach("after_reply_before_save")
+    work.settle_with_next_commit(call, hold.caps)
+    crash_point("after_reply_before_save")
     trace_model_call(model.server.name, payload, outcome, call)
     log.debug("A call to %s took %.2f s, and is %s.", model.name, call.seconds, call.state)
     if outcome.usage:
         _check_overrun(work, model, hold, outcome.usage, call)
     return outcome
-
-
-def _room_in(hold: Hold, request: Request) -> int:
-    return max(0, hold.output_limit - request.max_tokens)
 
 
 def _digest(model: HostedModel, fitted: Fitted) -> str:
@@ -156,38 +156,9 @@ def _refusal(reply: Reply) -> Reason:
     return Reason(ReasonCode.REFUSED, f"{cause}. Reword the task, or use another model.")
 
 
-def _learn_room(
-    work: Caller, request: Request, model: HostedModel, hold: Hold, reply: Reply
-) -> bool:
-    """Widens the fleet's room for this model's reasoning, if this reply needed or nearly filled it.
-
-    Returns whether the reply was lost to reasoning.
-    """
-    effort, thought = request.reasoning_effort, reply.usage.reasoning_tokens if reply.usage else 0
-    if not reply.usage and reply.cut_off and not reply.text:
-        thought = hold.output_limit
-    # A whole reply that is billed at its limit says nothing about what it needed.
-    padded = not reply.cut_off and reply.usage and reply.usage.output_tokens >= hold.output_limit
-    if padded or not (thought and model.profile.can_reason):
-        return False
-    lost, room = (
-        reply.cut_off and thought > _room_in(hold, request),
-        model.room(effort, work.controls),
-    )
-    if lost and thought > room:
-        _widen(work, model, effort, max(4 * thought, REASONING_ROOM["medium"]))
-    elif 4 * thought > 3 * room and model.settings.reasoning_tokens is None:
-        _widen(work, model, effort, 2 ** (2 * thought).bit_length())  # in steps, so seldom
-    return lost
-
-
-def _widen(work: Caller, model: HostedModel, effort: Effort | None, tokens: int) -> None:
-    tokens = min(tokens, MOST_REASONING_TOKENS)
-    if tokens > model.room(effort, work.controls):
-        change_controls(work, lambda controls: controls.widen_reasoning(model.name, effort, tokens))
-
-
-def _check_overrun(work: Caller, model: HostedModel, hold: Hold, usage: Usage, call: Call) -> None:
+def _check_overrun(
+    work: CallingStep, model: HostedModel, hold: HeldCall, usage: Usage, call: Call
+) -> None:
     held = hold.call
     in_tokens = (
         usage.input_tokens <= held.input_tokens and usage.output_tokens <= held.output_tokens

@@ -7,17 +7,17 @@ from functools import partial
 
 from shiftboss.budget.alerts import alert_exhausted
 from shiftboss.budget.caps import Cap, Exhausted, OwnCap, Quote, batch_caps, largest_fit, own_caps
-from shiftboss.budget.ledger import Held, Refused, SubtaskReserve, Unopened
-from shiftboss.budget.rebuilding import hold_of, open_batch
+from shiftboss.budget.ledger import ALL_OTHERS, Held, Refused, SubtaskReserve, Unopened, hold_of
+from shiftboss.budget.rebuilding import open_batch_account
 from shiftboss.engine.outcomes import Park, StepFailed
-from shiftboss.llm.caller import Caller
+from shiftboss.llm.caller import CallingStep
 from shiftboss.llm.context import Fitted, most_tokens
 from shiftboss.llm.models import HostedModel
 from shiftboss.llm.types import Request
 from shiftboss.states import CallState
 from shiftboss.store.calls import Call
 from shiftboss.store.database import patiently
-from shiftboss.util.crash_points import reach
+from shiftboss.util.crash_points import crash_point
 from shiftboss.util.ids import inner_id
 from shiftboss.util.money import Cost
 from shiftboss.util.names import EVERYTHING, target
@@ -26,7 +26,7 @@ RECHECK_SHARED_CAP_SECONDS = 60  # late usage can give a little back
 
 
 @dataclass(frozen=True)
-class Hold:
+class HeldCall:
     """Leave to send one request."""
 
     call: Call
@@ -36,27 +36,28 @@ class Hold:
 
 
 def take_hold(
-    work: Caller, request: Request, model: HostedModel, fitted: Fitted, least: int
-) -> Hold:
+    work: CallingStep, request: Request, model: HostedModel, fitted: Fitted, least: int
+) -> HeldCall:
     """Hold and record, with an output limit as low as `least` if need be; or else park, or fail."""
     time = work.now
     input_tokens = most_tokens(fitted.messages, request.schema, request.tools)
     caps = _caps(work, request.agent, time)
     quote = partial(_quote, work, request, model, input_tokens)
-    limit, rivals = fitted.output_tokens, request.reserves and request.reserves.defer_to
-    defer_to: Sequence[str] | None = None if rivals else ()  # all, until that proves too many
+    limit, find_rivals = fitted.output_tokens, request.reserves and request.reserves.find_rivals
+    # It first leaves room for all other subtasks, so that the graph is read only after a refusal.
+    defer_to: Sequence[str] | None = ALL_OTHERS if find_rivals else ()
     while True:
         needs = quote(limit)
         call = _new_call(work, request, model, input_tokens, needs.worst, time)
         ceilings = {cap.scope: needs.ceiling(cap) for cap in caps}
-        reserve = _reserve(work, request, limit, defer_to)
+        reserve = _subtask_reserve(work, request, limit, defer_to)
         match work.services.ledger.hold(hold_of(call), ceilings, reserve):
             case Held(epoch):
-                reach("after_hold_before_record")
+                crash_point("after_hold_before_record")
                 _record(work, call, epoch)
-                return Hold(call, input_tokens, limit, caps)
-            case Refused() if rivals and defer_to is None:
-                defer_to = rivals()
+                return HeldCall(call, input_tokens, limit, caps)
+            case Refused() if find_rivals and defer_to is ALL_OTHERS:
+                defer_to = find_rivals()
             case Refused(spent):
                 fit = largest_fit(quote, limit, caps, spent, least)
                 if isinstance(fit, Exhausted):
@@ -65,12 +66,14 @@ def take_hold(
                     raise Park  # only calls in flight are in the way
                 limit = fit
             case Unopened() as account:
-                patiently(partial(open_batch, work.services.db, work.services.ledger, account))
+                patiently(
+                    partial(open_batch_account, work.services.db, work.services.ledger, account)
+                )
             case _:
                 raise Park  # a supervisor is about to rebuild the ledger
 
 
-def _caps(work: Caller, agent: str, time: float) -> list[Cap]:
+def _caps(work: CallingStep, agent: str, time: float) -> list[Cap]:
     job, budget = work.job, work.budget
     carried = {name: Cost(*amount) for name, amount in job.carried.items()}
     own = own_caps(
@@ -87,25 +90,32 @@ def _caps(work: Caller, agent: str, time: float) -> list[Cap]:
 
 
 def _quote(
-    work: Caller, request: Request, model: HostedModel, input_tokens: int, limit: int
+    work: CallingStep, request: Request, model: HostedModel, input_tokens: int, limit: int
 ) -> Quote:
     worst = model.worst_case(input_tokens, limit + model.past_the_limit, work.controls)
     if reserves := request.reserves:
-        return Quote(worst, reserves.synthesis + reserves.own(min(limit, request.max_tokens)))
+        return Quote(
+            worst, reserves.synthesis + reserves.for_subtask(min(limit, request.max_tokens))
+        )
     return Quote(worst, Cost())
 
 
-def _reserve(
-    work: Caller, request: Request, limit: int, defer_to: Sequence[str] | None
+def _subtask_reserve(
+    work: CallingStep, request: Request, limit: int, defer_to: Sequence[str] | None
 ) -> SubtaskReserve | None:
     if request.reserves and work.step.subtask_id:
-        amount = request.reserves.own(min(limit, request.max_tokens))
+        amount = request.reserves.for_subtask(min(limit, request.max_tokens))
         return SubtaskReserve(work.step.subtask_id, amount, defer_to)
     return None
 
 
 def _new_call(
-    work: Caller, request: Request, model: HostedModel, input_tokens: int, worst: Cost, time: float
+    work: CallingStep,
+    request: Request,
+    model: HostedModel,
+    input_tokens: int,
+    worst: Cost,
+    time: float,
 ) -> Call:
     job = work.job
     most_input, _ = model.most_billed(input_tokens, 0, work.controls)
@@ -130,15 +140,15 @@ def _new_call(
     )
 
 
-def _record(work: Caller, call: Call, epoch: int) -> None:
+def _record(work: CallingStep, call: Call, epoch: int) -> None:
     if not work.services.writer.record(
         work.lease, call, epoch=epoch, revision=work.controls.revision
     ):
-        work.owe(call.freed(), [])
+        work.settle_with_next_commit(call.freed(), [])
         raise Park  # something has changed under this step, so it must look again
 
 
-def _out_of_money(work: Caller, exhausted: Exhausted, time: float) -> StepFailed | Park:
+def _out_of_money(work: CallingStep, exhausted: Exhausted, time: float) -> StepFailed | Park:
     cap = exhausted.cap
     services = work.services
     patiently(partial(alert_exhausted, services.db, services.settings, cap, work.job.id))

@@ -44,14 +44,14 @@ class HostedModel:
     profile: Profile
     health: Health = field(default_factory=Health)
 
-    def room(self, effort: Effort | None, controls: Controls) -> int:
+    def reasoning_room(self, effort: Effort | None, controls: Controls) -> int:
         """Tokens for reasoning: as the settings or the effort have it, or more if learnt."""
         return max(self._usual_room(effort), controls.reasoning_room(self.name, effort))
 
     def least_room(self, effort: Effort | None, controls: Controls) -> int:
         """What a call keeps of it near a cap. One hard job, long ago, must not raise this."""
         ordinary = max(self._usual_room(effort), REASONING_ROOM["medium"])
-        return min(self.room(effort, controls), ordinary) // 4
+        return min(self.reasoning_room(effort, controls), ordinary) // 4
 
     def _usual_room(self, effort: Effort | None) -> int:
         written = self.settings.reasoning_tokens

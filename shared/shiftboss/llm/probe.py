@@ -7,10 +7,9 @@ from functools import partial
 
 from redis import RedisError
 
-from shiftboss.budget.ledger import Held
-from shiftboss.budget.rebuilding import hold_of
+from shiftboss.budget.ledger import Held, hold_of
 from shiftboss.engine.controls import Controls
-from shiftboss.llm.caller import Caller, CallServices
+from shiftboss.llm.caller import CallingStep, CallServices
 from shiftboss.llm.context import most_tokens
 from shiftboss.llm.models import HostedModel
 from shiftboss.llm.types import PROBE_PROMPT, ErrorKind, Failure, Payload, Reply
@@ -31,7 +30,9 @@ PROBING_TENANT = "shiftboss-probes"
 MOST_FORMS = 4  # of a probe that a server refuses at no cost, while it teaches us its quirks
 
 
-def check_model(work: Caller, model: str, *, since: float, tries: int) -> Failure | Holdup | None:
+def check_model(
+    work: CallingStep, model: str, *, since: float, tries: int
+) -> Failure | Holdup | None:
     """None if the model has answered a request sent after `since`, on the monotonic clock.
 
     If it has answered none, it is probed. Then this is the error of the last of `tries` probes, or
@@ -46,21 +47,21 @@ def check_model(work: Caller, model: str, *, since: float, tries: int) -> Failur
             return health.failure
         outcome = _ask(work, model, PROBE_TOKENS, tries)
         if isinstance(outcome, Failure) and outcome.fault == ErrorKind.BAD_REQUEST:
-            room = hosted.room(None, work.controls)  # some servers refuse so low a limit
+            room = hosted.reasoning_room(None, work.controls)  # some servers refuse so low a limit
             outcome = _ask(work, model, ROOMY_PROBE_TOKENS + room, 1)
         if isinstance(outcome, Failure):
             health.failure, health.failed_at = outcome, time.monotonic()
         return None if isinstance(outcome, Reply) else outcome
 
 
-def _ask(work: Caller, model: str, limit: int, tries: int) -> Reply | Failure | Holdup:
+def _ask(work: CallingStep, model: str, limit: int, tries: int) -> Reply | Failure | Holdup:
     payload = Payload(model, [{"role": "user", "content": PROBE_PROMPT}], limit)
     send = partial(probe, work.services, payload, seconds=PROBE_SECONDS, asker=work.lease.token)
     for _ in range(tries + MOST_FORMS):
         outcome = patiently(send)
         if not isinstance(outcome, Failure) or outcome.retry_after:
             break
-        if outcome.retry_after is None:  # with 0, it only needs another form
+        if not outcome.needs_another_form:
             tries -= 1
         if not tries:
             break

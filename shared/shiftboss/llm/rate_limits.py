@@ -9,10 +9,10 @@ from functools import partial
 
 from redis import RedisError
 
-from shiftboss.budget.ledger import Ending
+from shiftboss.budget.permits import Ending
 from shiftboss.engine.job import PLACE_IN_LINE
 from shiftboss.engine.outcomes import Park
-from shiftboss.llm.caller import Caller, CallServices
+from shiftboss.llm.caller import CallingStep, CallServices
 from shiftboss.llm.context import Fitted, likely_tokens
 from shiftboss.llm.models import HostedModel
 from shiftboss.llm.types import ErrorKind, Failure, Reply
@@ -25,7 +25,7 @@ LONGEST_STANDBY_SECONDS, POLL_SECONDS = 5, 0.04
 PARKED_SECONDS = 2, 4
 
 
-def keep_pace(work: Caller, model: HostedModel, fitted: Fitted) -> None:
+def keep_pace(work: CallingStep, model: HostedModel, fitted: Fitted) -> None:
     """Return if `rpm` and `tpm` let the call go now; otherwise park until its turn.
 
     A call counts with its whole output limit, as it does in providers' own limiters.
@@ -54,7 +54,7 @@ class Permit:
 
 
 @contextmanager
-def permitted(work: Caller, model: HostedModel) -> Iterator[Permit]:
+def permitted(work: CallingStep, model: HostedModel) -> Iterator[Permit]:
     """Wraps a call, which parks if the fleet has as many in flight as the provider will take.
 
     A provider's models share one limit, since its refusal does not say which calls it counts.

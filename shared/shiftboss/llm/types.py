@@ -33,8 +33,8 @@ class Reserves:
     """What a subtask's call must leave in the job's budget, so that its output gets used."""
 
     synthesis: Cost  # as things stand
-    own: Callable[[int], Cost]  # for this subtask's next calls, by the size of this call's output
-    defer_to: Callable[[], Sequence[str]] | None = None  # finds the subtasks whose own come first
+    for_subtask: Callable[[int], Cost]  # for its next calls, by the size of this call's output
+    find_rivals: Callable[[], Sequence[str]] | None = None  # subtasks whose reserves come first
 
 
 @dataclass(frozen=True)
@@ -133,5 +133,10 @@ class Failure:
     maybe_billed: bool = False
     timed_out: bool = False  # here or at a gateway, after the model had begun
     limit_too_long: bool = False  # for the model, or beside this prompt
-    retry_after: float | None = None  # seconds; 0 if the fault says nothing about the provider
+    retry_after: float | None = None  # seconds
     usage: Usage | None = None
+
+    @property
+    def needs_another_form(self) -> bool:
+        """The server refused how the request was written, and the next is written otherwise."""
+        return self.retry_after == 0

@@ -34,7 +34,7 @@ def compare_terms(conn: Connection, *, lease_seconds: float, drop_silent: bool =
         known = [] if drop_silent else [name for x in controls.parties for name in x.processes]
         parties = disagreeing(fleet.terms_by_process(conn, grace_seconds=lease_seconds, also=known))
         changed, controls.parties = parties != controls.parties, parties
-        return changed and controls.ease()
+        return changed and controls.wake_blocked_steps()
 
     fleet.change_controls_on(conn, change)
 

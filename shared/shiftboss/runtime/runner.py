@@ -28,7 +28,7 @@ from shiftboss.store.steps import Lease
 from shiftboss.telemetry.setup import start_tracing
 from shiftboss.telemetry.spans import traced
 from shiftboss.util.child_process import read_from_parent
-from shiftboss.util.crash_points import reach
+from shiftboss.util.crash_points import crash_point
 from shiftboss.util.ids import inner_id
 from shiftboss.util.logs import about_step, log_to_stderr
 
@@ -47,7 +47,7 @@ def run_step(
     services: Services, heartbeat: Heartbeat, handler: Handler, job_id: str, name: str
 ) -> bool:
     """Returns whether the chord that brought this step should now send its callback."""
-    reach("after_message_before_claim")
+    crash_point("after_message_before_claim")
     lease = Lease(job_id, name, inner_id())
     with about_step(job_id, name), heartbeat.renewing(lease), suppress(Superseded):
         work = Work.claim(services, lease)
@@ -58,18 +58,18 @@ def run_step(
         else:
             _perform_in_child(work, handler)
         if work.callbacks:
-            reach("after_attempt_before_callback")
+            crash_point("after_attempt_before_callback")
             return True
     return False
 
 
 def perform(work: Work, handler: Handler) -> None:
     with traced(work.step) as run:
-        run.outcome, run.error = _perform(work, handler)
+        run.outcome, run.error = _run_handler(work, handler)
     log.debug("The step %s.", run.outcome)
 
 
-def _perform(work: Work, handler: Handler) -> tuple[str, str | None]:
+def _run_handler(work: Work, handler: Handler) -> tuple[str, str | None]:
     """How the step ended, and its error's code."""
     try:
         if work.job.status != JobStatus.RUNNING:

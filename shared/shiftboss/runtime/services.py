@@ -1,4 +1,4 @@
-"""What one process needs in order to run steps. It holds no state that outlives a step."""
+"""What one process needs in order to run steps. None of it has to survive the process."""
 
 import threading
 from collections.abc import Hashable

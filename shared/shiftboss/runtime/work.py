@@ -27,7 +27,7 @@ from shiftboss.engine.outcomes import (
 )
 from shiftboss.runtime.failing_batches import pause_if_failing
 from shiftboss.runtime.services import Services
-from shiftboss.states import Choice, JobStatus
+from shiftboss.states import CallState, Choice, JobStatus
 from shiftboss.store import jobs, subtasks
 from shiftboss.store.calls import Call
 from shiftboss.store.database import DatabaseDown, patiently
@@ -35,7 +35,7 @@ from shiftboss.store.steps import Lease
 from shiftboss.store.writer import Claimed
 from shiftboss.telemetry.jobs import report_endings
 from shiftboss.telemetry.spans import trace_events
-from shiftboss.util.crash_points import reach
+from shiftboss.util.crash_points import crash_point
 from shiftboss.util.money import Cost
 
 T = TypeVar("T")
@@ -119,9 +119,15 @@ class Work:
     # The journal
 
     def recall(self, name: str) -> Any:
-        """What an earlier run of this step put in the journal under this name, or None."""
+        """What an earlier run of this step put in the journal under this name, or None.
+
+        If there is one, the step is replaying, and the events that it notes are on record already.
+        """
         self._replaying = name in self._journal
         return self._journal.get(name)
+
+    def stop_replaying(self) -> None:
+        self._replaying = False
 
     def remember(self, name: str, value: Any) -> None:
         self._journal[name] = value
@@ -130,7 +136,7 @@ class Work:
         return self._journal.pop(name, None)
 
     def note(self, type: str, **data: Any) -> None:
-        """Add an event. One that follows a replayed entry is on record already."""
+        """Add an event to the next commit, unless the step is replaying."""
         if not self._replaying:
             self._events.append((type, data))
 
@@ -149,15 +155,16 @@ class Work:
     # Committing
 
     @property
-    def owed(self) -> Cost:
+    def unsaved_cost(self) -> Cost:
         """What the last call cost, if it is not saved yet."""
         return self._unsaved[0].cost if self._unsaved else Cost()
 
-    def owe(self, call: Call, caps: list[Cap]) -> None:
-        """Have a call that has ended saved and settled with the next commit."""
+    def settle_with_next_commit(self, call: Call, caps: list[Cap]) -> None:
+        if call.state != CallState.FREED:
+            self.step = replace(self.step, naps=0)
         self._unsaved = (call, caps)
 
-    def checkpoint(self) -> None:
+    def save_last_call(self) -> None:
         """Save the last reply now, before anything slow or costly follows it."""
         if self._unsaved:
             self.commit()
@@ -167,14 +174,14 @@ class Work:
         step = replace(self.step, journal=self._journal, provider_errors=self.provider_errors)
         report = StepReport(step, self.level.root, result, self._events, self.controls.revision)
         call, caps = self._unsaved or (None, [])
-        changes = self.services.writer.finish(self.lease, report, call)
+        changes = self.services.writer.report(self.lease, report, call)
         self._events, self._unsaved = [], None
         if call:
-            reach("after_save_before_settle")
+            crash_point("after_save_before_settle")
             self._settle(call, caps)
         if changes is None or changes.superseded:
             raise Superseded
-        reach("after_settle_before_send")
+        crash_point("after_settle_before_send")
         self.callbacks += changes.callbacks
         self.services.broker.send(changes.to_send, now=changes.job.now)
         self._tell_others(changes)

@@ -76,7 +76,7 @@ class FleetWorker:
         signals.worker_shutdown.connect(self._on_shutdown)
         self._leaving.start()
         # This process may bring other caps or keys, so let blocked steps look again.
-        patiently(lambda: change_controls(self._services.db, Controls.ease))
+        patiently(lambda: change_controls(self._services.db, Controls.wake_blocked_steps))
 
     def _run_step(self, job_id: str, step: str) -> bool:
         handler = self._handlers[StepKind(step.partition(":")[0])]
@@ -120,6 +120,7 @@ class FleetWorker:
                 break
         if self._heartbeat.idle:
             self._stopped.wait(1.5)  # Celery puts back a message that it had just taken
+        self._services.writer.close()  # a step that it has locked could not be given back
         self._services.broker.send(self._heartbeat.stop(), now=time.time())
         stop_tracing()
         if self._worker.pidlock:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, insert, select, true
+from sqlalchemy import Connection, func, insert, select
 
 from shiftboss.api_types import JobRequest
 from shiftboss.engine.job import JobRow
@@ -20,7 +20,7 @@ from shiftboss.util.names import DEFAULT
 PRIORITIES = {"high": 0, "normal": 1, "low": 2}
 
 
-class Taken(NamedTuple):
+class Submitted(NamedTuple):
     id: str
     status: JobStatus
     is_new: bool  # rather than found by its idempotency key
@@ -31,7 +31,7 @@ def add_jobs(
     requests: Sequence[JobRequest],
     tenant: str = DEFAULT,
     batch: str | None = None,
-) -> list[Taken]:
+) -> list[Submitted]:
     """The unique index decides between concurrent submits: the loser waits, then finds the job."""
     at = now(conn)
     rows = [_row(request, tenant, batch, at) for request in requests]
@@ -42,7 +42,7 @@ def add_jobs(
         conn.execute(insert(events), [queued | {"job_id": id} for id in new])
     known = by_key(conn, tenant, [row["idempotency_key"] for row in rows if row["id"] not in new])
     return [
-        Taken(row["id"], JobStatus.QUEUED, True)
+        Submitted(row["id"], JobStatus.QUEUED, True)
         if row["id"] in new
         else _same(row, known, new, place=f"jobs.{index}: " if batch else "")
         for index, row in enumerate(rows)
@@ -97,7 +97,7 @@ def _row(request: JobRequest, tenant: str, batch: str | None, at: float) -> dict
     }
 
 
-def _same(row: dict[str, Any], known: dict[str, Any], new: set[str], *, place: str) -> Taken:
+def _same(row: dict[str, Any], known: dict[str, Any], new: set[str], *, place: str) -> Submitted:
     first = known[row["idempotency_key"]]
     if first.request != row["request"]:
         other = "an earlier job of this request" if first.id in new else f"job {first.id}"
@@ -105,11 +105,11 @@ def _same(row: dict[str, Any], known: dict[str, Any], new: set[str], *, place: s
             f"{place}The idempotency key {first.idempotency_key!r} was first used for "
             f"{other}, whose request was different. Use a new key for a new request."
         )
-    return Taken(first.id, first.status, False)
+    return Submitted(first.id, first.status, False)
 
 
 QUEUED = jobs.c.lane.is_not(None)
-RAN_ITS_COURSE = (JobStatus.SUCCEEDED, JobStatus.PARTIAL)
+
 
 # Each lane is found by one step through the index, from the lane before it.
 _lanes = select(func.min(jobs.c.lane).label("key")).where(QUEUED).cte("lanes", recursive=True)
@@ -131,35 +131,9 @@ def front(conn: Connection, lane: Lane, count: int, *, only: str | None) -> list
     """A resumed job waits until the steps that were running when it ended have come to rest."""
     query = (
         select(*JOB_COLUMNS)
-        .where(
-            jobs.c.lane >= lane.key, jobs.c.lane <= lane.key
-        )  # with =, PostgreSQL may scan by number
+        # With =, PostgreSQL may scan by number.
+        .where(jobs.c.lane >= lane.key, jobs.c.lane <= lane.key)
         .where(among(only), (jobs.c.round == 0) | AT_REST)
         .order_by(jobs.c.lane, jobs.c.number)
     )
     return [job_from(row) for row in conn.execute(query.limit(count))]
-
-
-def recently_finished(conn: Connection, count: int) -> Sequence[str]:
-    """Jobs that show what a job costs."""
-    recent = select(jobs.c.id).where(
-        jobs.c.finished_at.is_not(None), jobs.c.status.in_(RAN_ITS_COURSE)
-    )
-    return conn.scalars(recent.order_by(jobs.c.finished_at.desc()).limit(count)).all()
-
-
-def finished_ahead(
-    conn: Connection, count: int, *, before: int, tenant: str, batch: str | None = None
-) -> Sequence[str]:
-    """The same, among the jobs of a tenant or a batch that stood just ahead of number `before`."""
-    ahead = (
-        select(jobs.c.id, jobs.c.status)
-        .where(jobs.c.tenant == tenant, jobs.c.number < before)
-        .where(jobs.c.batch == batch if batch else true())
-        .order_by(jobs.c.number.desc())
-        .limit(40 * count)
-        .subquery()
-    )
-    return conn.scalars(
-        select(ahead.c.id).where(ahead.c.status.in_(RAN_ITS_COURSE)).limit(count)
-    ).all()

@@ -33,6 +33,7 @@ from sqlalchemy.sql.dml import UpdateBase
 from sqlalchemy.types import TypeEngine
 
 from shiftboss.util.quick_json import encode
+from shiftboss.util.text import UNSTORABLE, storable
 
 Row = Mapping[str, Any]
 _numbers = count()
@@ -69,6 +70,7 @@ class Shape:
     name: str
     statement: UpdateBase
     documents: Sequence[str]  # its JSON columns
+    texts: Sequence[str]
 
 
 class Writes:
@@ -90,8 +92,12 @@ class Writes:
         self._add(_shape(self._dialect, "delete", table, frozenset(), *key), key)
 
     def _add(self, shape: Shape, row: Row) -> None:
-        texts = {x: encode(row[x]).decode() for x in shape.documents if row[x] is not None}
-        self._rows[shape].append({**row, **texts} if texts else row)
+        """Through JSON, SQLite would store half a surrogate pair, and then fail to read it."""
+        written = {x: encode(row[x]).decode() for x in shape.documents if row[x] is not None}
+        written |= {
+            x: storable(row[x]) for x in shape.texts if row[x] and UNSTORABLE.search(row[x])
+        }
+        self._rows[shape].append({**row, **written} if written else row)
 
     def send(self) -> None:
         """PostgreSQL takes them all in one statement. SQLite has no round trips to save."""
@@ -138,7 +144,8 @@ def _shape(
         statement = update(table).where(same(table, rows, key)).values(values)
     else:
         statement = delete(table).where(tuple_(*(table.c[x] for x in key)).in_(select(rows)))
-    return Shape(name, statement, [x for x in columns if isinstance(table.c[x].type, JSON)])
+    documents, texts = ([x for x in columns if type(table.c[x].type) is of] for of in (JSON, Text))
+    return Shape(name, statement, documents, texts)
 
 
 def same(table: Table, rows: Subquery, key: Iterable[str]) -> ColumnElement[bool]:

@@ -8,7 +8,17 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Double, Table, create_engine, event, exc, make_url, select
+from sqlalchemy import (
+    Boolean,
+    Connection,
+    Double,
+    Table,
+    create_engine,
+    event,
+    exc,
+    make_url,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.ext.compiler import compiles
@@ -22,6 +32,7 @@ from shiftboss.util.text import clip
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+FLEET_LOCK = 0x5B056  # any number that PostgreSQL's other users are unlikely to pick
 POSTGRESQL_TIMEOUTS = {  # so that a server that vanishes without a word is noticed within 30 s
     "connect_timeout": 4,
     "keepalives_idle": network.IDLE_SECONDS,
@@ -92,6 +103,29 @@ def _now_on_postgresql(*_: Any, **__: Any) -> str:
 @compiles(Now, "sqlite")
 def _now_on_sqlite(*_: Any, **__: Any) -> str:
     return "((julianday('now') - 2440587.5) * 86400)"
+
+
+class InTurn(FunctionElement[bool]):
+    """True once the transaction has the lock that makes changes to the fleet's row take turns.
+
+    On a row, PostgreSQL lets new share locks pass an update that waits, so busy writers could put
+    off a pause for ever. Its advisory locks are granted in order.
+    """
+
+    type = Boolean()
+    inherit_cache = True
+    function = "pg_advisory_xact_lock"
+
+
+class InSharedTurn(InTurn):
+    inherit_cache = True
+    function = "pg_advisory_xact_lock_shared"
+
+
+@compiles(InTurn)
+def _in_turn(lock: InTurn, compiler: Any, **__: Any) -> str:
+    is_sqlite = compiler.dialect.name == "sqlite"
+    return "1" if is_sqlite else f"({lock.function}({FLEET_LOCK}) IS NOT NULL)"
 
 
 def now(conn: Connection) -> float:

@@ -14,6 +14,7 @@ from shiftboss.store.database import Now
 from shiftboss.store.tables import jobs, steps
 
 JOB_COLUMNS = [jobs.c[field.name] for field in fields(JobRow)]
+RAN_ITS_COURSE = (JobStatus.SUCCEEDED, JobStatus.PARTIAL)
 RUNNING = select(*JOB_COLUMNS).where(jobs.c.status == JobStatus.RUNNING)
 # As a subquery the clock is read once, so PostgreSQL can bound its index scan by it.
 OVERDUE = select(jobs.c.id).where(jobs.c.deadline_at < select(Now()).scalar_subquery()).limit(500)
@@ -68,3 +69,28 @@ def request_of(conn: Connection, id: str) -> dict[str, Any]:
 
 def output_schema_of(conn: Connection, id: str) -> dict[str, Any]:
     return dict(request_of(conn, id)["output_schema"])
+
+
+def recently_finished(conn: Connection, count: int) -> Sequence[str]:
+    """Jobs that show what a job costs."""
+    recent = select(jobs.c.id).where(
+        jobs.c.finished_at.is_not(None), jobs.c.status.in_(RAN_ITS_COURSE)
+    )
+    return conn.scalars(recent.order_by(jobs.c.finished_at.desc()).limit(count)).all()
+
+
+def finished_ahead(
+    conn: Connection, count: int, *, before: int, tenant: str, batch: str | None = None
+) -> Sequence[str]:
+    """The same, among the jobs of a tenant or a batch that stood just ahead of number `before`."""
+    ahead = (
+        select(jobs.c.id, jobs.c.status)
+        .where(jobs.c.tenant == tenant, jobs.c.number < before)
+        .where(jobs.c.batch == batch if batch else true())
+        .order_by(jobs.c.number.desc())
+        .limit(40 * count)
+        .subquery()
+    )
+    return conn.scalars(
+        select(ahead.c.id).where(ahead.c.status.in_(RAN_ITS_COURSE)).limit(count)
+    ).all()

@@ -20,7 +20,7 @@ from shiftboss.store import outbox
 from shiftboss.store.batches import CAP
 from shiftboss.store.bulk import Writes, as_parameters, given, same
 from shiftboss.store.calls import Call
-from shiftboss.store.database import Database, DatabaseDown, Now, patiently
+from shiftboss.store.database import Database, DatabaseDown, InSharedTurn, Now, patiently
 from shiftboss.store.jobs import job_from
 from shiftboss.store.steps import STEP_COLUMNS, Lease
 from shiftboss.store.subtasks import SUBTASK_COLUMNS, node_from, subtask_from
@@ -44,17 +44,17 @@ class Claimed(NamedTuple):
 
 
 @dataclass(eq=False)
-class Request:
+class WriterRequest:
     lease: Lease
     tries: int = field(init=False, default=0)  # at its job's lock
 
 
 @dataclass(eq=False)
-class Claim(Request): ...
+class Claim(WriterRequest): ...
 
 
 @dataclass(eq=False)
-class Record(Request):
+class Record(WriterRequest):
     call: Call
     epoch: int
     revision: int
@@ -62,8 +62,8 @@ class Record(Request):
 
 
 @dataclass(eq=False)
-class Finish(Request):
-    report: StepReport
+class Report(WriterRequest):
+    step_report: StepReport
     call: Call | None
     in_doubt: Changes | None = None  # their commit was sent, and not answered
 
@@ -90,30 +90,31 @@ class Writer:
         """
         return bool(self._ask(Record(lease, call, epoch, revision)))
 
-    def finish(self, lease: Lease, report: StepReport, call: Call | None = None) -> Changes | None:
+    def report(self, lease: Lease, report: StepReport, call: Call | None = None) -> Changes | None:
         """None if the lease is gone. The step's last call is saved all the same."""
-        changes: Changes | None = self._ask(Finish(lease, report, call))
+        changes: Changes | None = self._ask(Report(lease, report, call))
         return changes
 
     def close(self) -> None:
+        """It finishes what it has been asked, and answers nothing that comes later."""
         self._batcher.close()
 
-    def _ask(self, request: Request) -> Any:
+    def _ask(self, request: WriterRequest) -> Any:
         return patiently(partial(self._batcher.ask, request))
 
-    def _write(self, requests: Sequence[Request]) -> list[Any]:
+    def _write(self, requests: Sequence[WriterRequest]) -> list[Any]:
         try:
             with self._db.transaction() as conn:
-                answers = Batch(conn, self._lease_seconds, self._alerts).run(requests)
+                answers = Transaction(conn, self._lease_seconds, self._alerts).run(requests)
             return [answers.get(request, LATER) for request in requests]
         except Exception as error:
             return [error] if len(requests) == 1 else self._write_singly(requests)
 
-    def _write_singly(self, requests: Sequence[Request]) -> list[Any]:
-        """So that one bad row fails alone. In an outage they all fail, and will be asked again."""
+    def _write_singly(self, requests: Sequence[WriterRequest]) -> list[Any]:
+        """So that one bad row fails alone. After two outages in a row, the rest are not tried."""
         answers: list[Any] = []
         for request in requests:
-            is_down = answers and isinstance(answers[-1], DatabaseDown)
+            is_down = sum(isinstance(each, DatabaseDown) for each in answers[-2:]) == 2
             answers += answers[-1:] if is_down else self._write([request])
         return answers
 
@@ -131,7 +132,11 @@ LOCK_FREE_JOBS = (
 )
 # A change to the ledger's epoch or the controls either waits for the calls that are being
 # recorded, and then sees them, or comes first and refuses them.
-LOCK_FLEET = select(fleet.c.epoch, fleet.c.revision, Now().label("now")).with_for_update(read=True)
+LOCK_FLEET = (
+    select(fleet.c.epoch, fleet.c.revision, Now().label("now"))
+    .where(InSharedTurn())
+    .with_for_update(read=True)
+)
 TEXTS = ("input", "journal", "instruction", "output", "feedback")
 
 
@@ -156,21 +161,21 @@ def _lock_steps(dialect: str) -> Select[*tuple[Any, ...]]:
     )
 
 
-class Batch:
+class Transaction:
     """One transaction: lock the jobs, lock the steps, decide each request, and write."""
 
     def __init__(self, conn: Connection, lease_seconds: float, alerts: bool) -> None:
         self._conn, self._lease_seconds, self._alerts = conn, lease_seconds, alerts
         self._writes = Writes(conn)
-        self._answers: dict[Request, Any] = {}
+        self._answers: dict[WriterRequest, Any] = {}
         self._job_rows: dict[str, Any] = {}
         self._jobs: dict[str, JobState] = {}
         self._steps: dict[tuple[str, str], Any] = {}
 
-    def run(self, requests: Sequence[Request]) -> dict[Request, Any]:
+    def run(self, requests: Sequence[WriterRequest]) -> dict[WriterRequest, Any]:
         """The answers, which hold once the transaction has committed."""
         requests = self._lock(requests)
-        changes = self._finish([each for each in requests if isinstance(each, Finish)])
+        changes = self._report([each for each in requests if isinstance(each, Report)])
         self._claim([each for each in requests if isinstance(each, Claim)])
         self._record([each for each in requests if isinstance(each, Record)])
         write_changes(self._conn, changes, self._writes)
@@ -178,19 +183,19 @@ class Batch:
             outbox.add_escalations(self._conn, each)
         return self._answers
 
-    def _lock(self, requests: Sequence[Request]) -> list[Request]:
+    def _lock(self, requests: Sequence[WriterRequest]) -> list[WriterRequest]:
         """Returns those that can be answered now."""
         conn, ids = self._conn, list({each.lease.job_id for each in requests})
         self._job_rows = {row.id: row for row in conn.execute(LOCK_FREE_JOBS, {"ids": ids})}
         self._jobs = {id: JobState(job_from(row), row.now) for id, row in self._job_rows.items()}
-        unlocked = [each for each in requests if each.lease.job_id not in self._jobs]
-        for each in unlocked:
+        skipped = [each for each in requests if each.lease.job_id not in self._jobs]
+        for each in skipped:
             each.tries += 1
-        deleted = {each.lease.job_id for each in unlocked if each.tries > QUICK_TRIES}
+        deleted = {each.lease.job_id for each in skipped if each.tries > QUICK_TRIES}
         if deleted:
             deleted -= set(conn.scalars(select(jobs.c.id).where(AMONG), {"ids": list(deleted)}))
-        settled = self._jobs.keys() | deleted
-        ready = [each for each in requests if each.lease.job_id in settled]
+        answerable = self._jobs.keys() | deleted
+        ready = [each for each in requests if each.lease.job_id in answerable]
         claimed = {each.lease.key for each in ready if isinstance(each, Claim)}
         keys = {each.lease.key for each in ready}
         if wanted := [{"job_id": id, "name": x, "texts": (id, x) in claimed} for id, x in keys]:
@@ -203,8 +208,8 @@ class Batch:
         row = self._steps.get(lease.key)
         return row if row is not None and row.lease == lease.token else None
 
-    def _finish(self, requests: Sequence[Finish]) -> list[Changes]:
-        valid: list[Finish] = []
+    def _report(self, requests: Sequence[Report]) -> list[Changes]:
+        valid: list[Report] = []
         for each in requests:
             if each.call:  # money that was spent is recorded, whoever has the step by now
                 self._writes.update(calls, call_rows.outcome_of(each.call), id=each.call.id)
@@ -218,7 +223,7 @@ class Batch:
                     self._jobs[row.job_id].nodes[row.subtask_id] = node_from(
                         row[len(STEP_COLUMNS) :]
                     )
-        reports = [(self._jobs[each.lease.job_id], each.report) for each in valid]
+        reports = [(self._jobs[each.lease.job_id], each.step_report) for each in valid]
         every = advance_all(self._conn, reports)
         for each, changes in zip(valid, every, strict=True):
             self._answers[each] = each.in_doubt = changes

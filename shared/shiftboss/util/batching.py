@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 R = TypeVar("R")
 Waiting = tuple[R, SimpleQueue[Any]]  # a request, and where its answer goes
 LARGEST_BATCH = 200
+CLOSING_SECONDS = 1
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.001, 0.05
 LATER = object()  # in place of an answer: put the request in the next batch
 
@@ -23,7 +24,8 @@ class Batcher(Generic[R]):
     def __init__(self, name: str, serve: Callable[[Sequence[R]], Sequence[Any]]) -> None:
         self._serve = serve
         self._inbox: SimpleQueue[Waiting[R] | None] = SimpleQueue()
-        threading.Thread(target=self._run, name=name, daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
 
     def ask(self, request: R) -> Any:
         reply: SimpleQueue[Any] = SimpleQueue()
@@ -33,14 +35,20 @@ class Batcher(Generic[R]):
         return answer
 
     def close(self) -> None:
+        """It serves those that have asked by now, and no later caller."""
         self._inbox.put(None)
+        self._thread.join(CLOSING_SECONDS)
 
     def _run(self) -> None:
         left: list[Waiting[R]] = []
         pause = FIRST_RETRY_SECONDS
-        while None not in (new := self._take(timeout=pause if left else None)):
+        is_open = True
+        while is_open:
+            new = self._take(timeout=pause if left else None)
             pause = FIRST_RETRY_SECONDS if new else min(2 * pause, LONGEST_RETRY_SECONDS)
-            left, new = self._answer([*left, *filter(None, new)]), []
+            is_open, left = None not in new, [*left, *filter(None, new)]
+            del new  # or the last requests would stay in memory while the thread is idle
+            left = left and self._answer(left)
 
     def _take(self, *, timeout: float | None) -> list[Waiting[R] | None]:
         new = []

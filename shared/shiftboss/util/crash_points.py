@@ -26,6 +26,6 @@ Point = Literal[
 armed: dict[Point, Callable[[], None]] = {}
 
 
-def reach(point: Point) -> None:
+def crash_point(point: Point) -> None:
     if action := armed.get(point):
         action()

@@ -60,4 +60,4 @@ def _clear(controls: Controls):
     for each in controls.paused, controls.caps, controls.breakers, controls.overruns:
         each.clear()
     controls.throttled.clear()
-    return controls.ease()
+    return controls.wake_blocked_steps()

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from shiftboss.llm.availability import MOST_TRIES
+from shiftboss.llm.retries import MOST_TRIES
 from shiftboss.store import keys
 from shiftboss.store.fleet import read_state
 from tests.acceptance.faults.checks import (

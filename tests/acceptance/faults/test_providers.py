@@ -2,7 +2,7 @@
 
 import pytest
 
-from shiftboss.llm.availability import MOST_TRIES
+from shiftboss.llm.retries import MOST_TRIES
 from shiftboss.store.fleet import read_state
 from shiftboss.testing import ScriptedReply
 from tests.acceptance.faults.checks import (

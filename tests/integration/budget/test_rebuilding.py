@@ -86,8 +86,8 @@ class Bench:
         return work, take_hold(work, REQUEST, model, FITTED, least=256).call
 
     def end_call(self, work, call):
-        work.owe(confirmed(call), [])
-        work.checkpoint()
+        work.settle_with_next_commit(confirmed(call), [])
+        work.save_last_call()
 
     def expire_leases(self):
         self.set_clock(self._time + LEASE_SECONDS + 1)
@@ -318,8 +318,8 @@ def test_accounts_of_an_ended_job_are_dropped_once_its_last_call_is_settled(benc
 def test_new_day_starts_at_zero_and_an_open_hold_settles_in_the_old_day(bench, wiped):
     *ended, overnight = (bench.start_call() for _ in range(3))
     for work, call in ended:
-        work.owe(replace(call, state=CallState.UNCONFIRMED), [])
-        work.checkpoint()
+        work.settle_with_next_commit(replace(call, state=CallState.UNCONFIRMED), [])
+        work.save_last_call()
     with pytest.raises(Park):
         bench.start_call()
 
@@ -356,8 +356,8 @@ def spent_in(bench, time):
 
 def test_used_up_day_makes_work_wait_for_the_budget(bench):
     for work, call in [bench.start_call() for _ in range(3)]:
-        work.owe(replace(call, state=CallState.UNCONFIRMED), [])
-        work.checkpoint()
+        work.settle_with_next_commit(replace(call, state=CallState.UNCONFIRMED), [])
+        work.save_last_call()
 
     with pytest.raises(Park) as parked:
         bench.start_call()

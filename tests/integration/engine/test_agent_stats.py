@@ -56,7 +56,7 @@ def bench(shared_bench):
 
 def all_clear(controls):
     controls.paused, controls.breakers = set(), {}
-    return controls.ease()
+    return controls.wake_blocked_steps()
 
 
 def serve(bench, but=None):

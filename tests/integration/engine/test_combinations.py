@@ -136,13 +136,13 @@ def test_person_cannot_accept_what_does_not_fit_the_agents_schema(bench):
 
 
 def test_code_waits_for_a_free_sandbox_and_is_not_rejected(bench, monkeypatch):
-    class Taken(threading.Semaphore):
+    class Submitted(threading.Semaphore):
         def acquire(self, timeout):
             return False
 
     run = begin(bench, "coding", "coder", says=["def f(): return 1"])
     with monkeypatch.context() as patch:
-        patch.setattr(sandbox, "_slots", Taken())
+        patch.setattr(sandbox, "_slots", Submitted())
         run.deliver("attempt:t1:1")
     assert run.events("attempt") == []
 

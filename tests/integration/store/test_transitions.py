@@ -100,7 +100,7 @@ def test_one_of_many_claims_wins_and_only_its_token_can_change_the_step(hand):
     loser = next(lease for lease in leases if lease != winner.lease)
     before = rows(hand)
     report = StepReport(winner.step, winner.team, Attempted(Candidate("Mine.")))
-    assert hand.services.writer.finish(loser, report) is None
+    assert hand.services.writer.report(loser, report) is None
     assert rows(hand) == before
     assert Work.claim(hand.services, winner.lease), "a claim whose reply was lost can be repeated"
 

@@ -98,7 +98,7 @@ class Store:
         with self.db.read() as conn:
             step = replace(read_step(conn, *lease.key), journal=journal or {})
         report = StepReport(step, TEAM, result, events)
-        return partial(self.writer.finish, lease, report, call)
+        return partial(self.writer.report, lease, report, call)
 
     def recording(self, lease, **changes):
         with self.db.read() as conn:

@@ -51,7 +51,7 @@ def test_a_pause_of_the_fleet_covers_everything_and_is_named_first():
 def test_easing_wakes_the_steps_that_were_parked_under_the_present_revision():
     controls = Controls(revision=7)
 
-    assert controls.ease()
+    assert controls.wake_blocked_steps()
     assert controls.eased_at == 8
 
 

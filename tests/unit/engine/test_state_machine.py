@@ -213,6 +213,7 @@ class JobMachine(RuleBasedStateMachine):
         kept = [each for each in graph if not each.replaced]
         assert self.job.row.graph_summary == GraphSummary(
             subtasks=len(graph),
+            nested=sum("/" in each.id for each in graph),
             kept=len(kept),
             pending=sum(each.status == "pending" for each in kept),
             unfinished=sum(not each.status.final for each in kept),

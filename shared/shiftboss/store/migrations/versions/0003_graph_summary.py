@@ -13,6 +13,7 @@ UPDATE jobs SET
     graph_summary = (
         SELECT {array}(
             count(*),
+            count(*) FILTER (WHERE subtasks.id != replace(subtasks.id, '/', '')),
             count(*) FILTER (WHERE NOT replaced),
             count(*) FILTER (WHERE NOT replaced AND subtasks.status = 'pending'),
             count(*) FILTER (
