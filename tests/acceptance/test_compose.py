@@ -139,7 +139,7 @@ def test_roles_can_be_scaled_and_get_time_to_drain(services):
 
 def test_trace_back_ends_variables_reach_every_role(services):
     """None is set here, since Compose would send traces of its own to an OTEL_ address."""
-    presets = (ROOT / "shared/shiftboss/tracing/setup.py").read_text()
+    presets = (ROOT / "shared/shiftboss/telemetry/setup.py").read_text()
     names = set(re.findall(r"\b(?:OTEL|LANGSMITH|LANGFUSE|PHOENIX)_\w+", presets))
     written = YAML(typ="safe").load(ROOT / "docker-compose.yml")["x-environment"]
     assert "LANGSMITH_API_KEY" in names

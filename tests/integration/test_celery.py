@@ -71,14 +71,14 @@ def test_each_subtasks_attempts_are_a_chord_whose_callback_validates_them(broker
     for each in sent:
         callback, job = each["chord"], each["args"][0]
         assert (each["task"], callback["task"]) == ("shiftboss.attempt", "shiftboss.validate")
-        assert (each["root_id"], each["parent_id"], callback["options"]["root_id"]) == (job,) * 3
+        assert (each["root_id"], each["parent_id"]) == (job, job)
     assert take("supervisor", 1) == []
 
 
 def test_callback_is_sent_only_by_the_attempt_that_made_its_step_ready(broker, take):
     broker.send([attempt("t1")], now=5)
     [sent] = take("agent.a", 1)
-    request = type("Request", (), {"chord": sent["chord"]})
+    request = type("Request", (), {"id": sent["id"], "chord": sent["chord"]})
 
     for result in False, RuntimeError("It crashed."), True:
         assert take("supervisor", 1) == []
@@ -86,6 +86,7 @@ def test_callback_is_sent_only_by_the_attempt_that_made_its_step_ready(broker, t
 
     [callback] = take("supervisor", 1)
     assert (callback["args"], callback["root_id"]) == (["job", "validate:t1:1"], "job")
+    assert callback["parent_id"] == sent["id"]
 
 
 def test_each_priority_has_a_list_of_its_own_and_a_queues_length_counts_all(broker, take):

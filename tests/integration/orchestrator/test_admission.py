@@ -81,7 +81,7 @@ def test_more_lost_messages_than_one_statement_holds_are_all_sent_again(hand):
         changes = Changes(lock_job(conn, id))
         for number in range(11_000):
             changes.add_step(Step(id, StepKind.ATTEMPT, "agent.writer", 1, f"t{number}", 1))
-        write_changes(conn, [changes], Writes())
+        write_changes(conn, [changes], Writes(conn))
 
     with hand.db.write() as conn:
         assert len(recovery.mark_resent(conn, recovery.unclaimed(conn, only=None))) == 11_001

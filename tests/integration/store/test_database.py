@@ -235,9 +235,9 @@ def test_transaction_that_timed_out_while_its_process_was_frozen_is_an_outage(po
 def test_text_is_not_garbled_in_a_database_of_another_encoding(postgres):
     with closing(Database(postgres.new_database("ENCODING LATIN1 TEMPLATE template0"))) as db:
         schema.prepare(db, create=True)
-        writes = Writes()
-        writes.insert(tables.configs, {"version": "café", "team": "thé"})
         with db.write() as conn:
-            writes.send(conn)
+            writes = Writes(conn)
+            writes.insert(tables.configs, {"version": "café", "team": "thé"})
+            writes.send()
             found = conn.execute(text("SELECT version, length(version), team FROM configs"))
             assert found.all() == [("café", 4, "thé")]

@@ -195,7 +195,7 @@ def test_stored_summary_is_the_sums_of_the_stored_graph_after_every_step(hand):
             graph = subtasks.read_subtasks(conn, id)
         pending = sum(each.status == "pending" for each in graph)
         outputs = [each.output.encode() for each in graph if each.accepted]
-        assert summary == (4, 4, pending, 4 - len(outputs), len(b"".join(outputs)))
+        assert summary == (4, 0, 4, pending, 4 - len(outputs), len(b"".join(outputs)))
 
     assert len(outputs) == 4
     assert list(hand.ready(neighbour)) == [ATTEMPT]

@@ -9,27 +9,30 @@ from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
-from sqlalchemy import delete, event, exc, select, update
+from sqlalchemy import delete, event, exc, select, text, update
 
 from shiftboss.api_types import JobRequest
+from shiftboss.engine.controls import Controls
 from shiftboss.engine.outcomes import (
     Admitted,
     Attempted,
     Cancelled,
     Judged,
+    Park,
     Planned,
     StepFailed,
     StepReport,
 )
 from shiftboss.engine.verdicts import Candidate
-from shiftboss.states import CallState, Reason, ReasonCode
+from shiftboss.states import Blocker, CallState, Holdup, Reason, ReasonCode
 from shiftboss.store import fleet, schema, tables, transitions
 from shiftboss.store.backlog import add_jobs
 from shiftboss.store.calls import Call, calls_of_job
 from shiftboss.store.database import Database, DatabaseDown
 from shiftboss.store.steps import Lease, read_step
-from shiftboss.store.writer import Writer
+from shiftboss.store.writer import LOCK_FLEET, Writer
 from shiftboss.util.ids import new_id
+from shiftboss.util.text import storable
 from tests.support.memory_job import PASS, subtask, team
 from tests.support.relay import Relay
 from tests.support.servers import PostgresServer
@@ -227,7 +230,7 @@ def test_siblings_in_one_batch_start_their_dependant_once_and_leave_no_gap_in_th
     assert store.states(lease) == {"attempt:last:1": "ready"}
     [job] = store.rows(tables.jobs, lease)
     assert [row.seq for row in store.rows(tables.events, lease)] == [*range(1, job.last_event + 1)]
-    assert job.graph_summary == [4, 4, 0, 1, 15]
+    assert job.graph_summary == [4, 0, 4, 0, 1, 15]
 
 
 @pytest.mark.parametrize("fault", ["row", "outcome"])
@@ -352,13 +355,6 @@ def test_text_stays_text(store, text):
     assert store.writer.claim(replace(lease, step="attempt:t1:1")).subtask.instruction == text
 
 
-def test_nul_in_a_text_column_is_refused_rather_than_ending_the_text(on_postgres):
-    [lease] = on_postgres.claimed()
-
-    with pytest.raises(exc.DataError):
-        on_postgres.recording(lease, model="a\0b")()
-
-
 # Faults of the database
 
 
@@ -414,3 +410,31 @@ def test_requests_wait_out_a_crash(tmp_path):
         assert asking[0].result(PATIENCE).to_send
         assert asking[1].result(PATIENCE)
         assert (store.told(planning).count("plan"), len(store.calls(calling))) == (1, 1)
+
+
+def test_text_that_a_database_cannot_hold_is_stored_readably_and_whole(store):
+    [lease] = store.claimed()
+    holdup = Holdup(Blocker.PROVIDER, "half \ud83d of a pair, a \0, and the rest")
+
+    assert store.finishing(lease, Park(9, holdup))()
+
+    [row] = store.rows(tables.steps, lease)
+    assert row.why == storable(holdup.message) and row.why.endswith("and the rest")
+
+
+def test_writers_that_come_later_wait_for_a_change_to_the_controls(on_postgres):
+    store, [lease] = on_postgres, on_postgres.claimed()
+    recording = store.recording(lease)
+
+    def waiting_for_locks():
+        with store.db.read() as conn:
+            return conn.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+
+    with store.db.transaction() as earlier_writer:
+        earlier_writer.execute(LOCK_FLEET)
+        change = Asking(partial(fleet.change_controls, store.db, Controls.wake_blocked_steps))
+        wait_for(lambda: waiting_for_locks() == 1, "the change to wait")
+        record = Asking(recording)
+        wait_for(lambda: waiting_for_locks() == 2 or record.done(), "the record to wait")
+
+    assert (change.result(PATIENCE), record.result(PATIENCE)) == (True, False)

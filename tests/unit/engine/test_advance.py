@@ -147,6 +147,17 @@ def test_only_the_last_verdict_of_a_wide_plan_reads_its_graph():
     assert read == [[]] * 11 + [[Part.GRAPH]]
 
 
+def test_wide_plan_that_was_resumed_still_reads_no_graph_for_an_early_verdict():
+    job = started(*(subtask(f"t{n}") for n in range(3)))
+    for outcome in Cancelled(), Resumed(), Admitted(team()):
+        job.take(outcome)
+
+    job.hand_in("attempt:t0:1")
+    job.judge("validate:t0:1", PASS)
+
+    assert (job.statuses["t0"], job.parts_read) == ("accepted", [])
+
+
 # Outcomes that come too late
 
 

@@ -263,7 +263,7 @@ def test_job_that_waits_for_a_person_is_cancelled_and_stays_unanswered(load, rea
         with fleet.db.transaction() as conn:
             changes = Changes(lock_job(conn, id))
             changes.set_status(JobStatus.WAITING)
-            write_changes(conn, [changes], Writes())
+            write_changes(conn, [changes], Writes(conn))
 
         for _ in range(2):
             run = Run(tasks, [fleet], lambda *_: None)
