@@ -1,4 +1,4 @@
-"""What a command checks before it starts any work. A running fleet waits out the same faults."""
+"""What a command checks before it starts any work. A running fleet waits out the same problems."""
 
 import errno
 import logging
@@ -54,10 +54,10 @@ def check_models(settings: Settings, models: Collection[str]) -> None:
             for name in {settings.provider_name(model) for model in every}
         }
     for each in choices:
-        faults = [checks[settings.provider_name(model)].exception() for model in each]
-        for fault in faults:
-            if fault and (all(faults) or not isinstance(fault, Unavailable)):
-                raise fault
+        errors = [checks[settings.provider_name(model)].exception() for model in each]
+        for error in errors:
+            if error and (all(errors) or not isinstance(error, Unavailable)):
+                raise error
     for model in every:
         check = checks[settings.provider_name(model)]
         if not check.exception() and (notice := shutdown_notice(model, check.result() or {})):

@@ -119,22 +119,22 @@ def budget_report(conn: Connection, settings: Settings, period: Period) -> Budge
 
 
 def fleet_status(
-    conn: Connection, settings: Settings, *, redis_fault: str | None, database_fault: str | None
+    conn: Connection, settings: Settings, *, redis_error: str | None, database_error: str | None
 ) -> FleetStatus:
     controls, served = fleet.read_state(conn).controls, fleet.slots_by_queue(conn)
     queues = [SUPERVISOR_QUEUE, *map(agent_queue, settings.agent_names)]
     down = [breaker for breaker in controls.breakers.values() if breaker.down]
-    standing = [
+    fleet_wide = [
         *map(controls.pause_on, sorted(controls.paused)),
         *(Holdup(Blocker.PROVIDER, breaker.message) for breaker in down),
         *(Holdup(Blocker.WORKER, message) for message in disagreements(controls.parties)),
         *(holdups.unserved(queue) for queue in queues if queue not in served),
     ]
     held = holdups.tally(conn)
-    held.update(dict.fromkeys(standing, 0))
-    if database_fault:
+    held.update(dict.fromkeys(fleet_wide, 0))
+    if database_error:
         unfinished = (jobs.count_jobs(conn, each) for each in (JobStatus.QUEUED, JobStatus.RUNNING))
-        held[Holdup(Blocker.DATABASE, database_fault)] = sum(unfinished)
+        held[Holdup(Blocker.DATABASE, database_error)] = sum(unfinished)
     overruns = [
         f"{model} has billed past its limits, so its holds are larger. "
         f"`shiftboss unpause --model {model}` forgets that."
@@ -145,5 +145,5 @@ def fleet_status(
         running=jobs.count_jobs(conn, JobStatus.RUNNING),
         waiting=jobs.count_jobs(conn, JobStatus.WAITING),
         holdups=views.list_holdups(held),
-        warnings=[redis_fault, *overruns] if redis_fault else overruns,
+        warnings=[redis_error, *overruns] if redis_error else overruns,
     )

@@ -47,7 +47,7 @@ class Sweeper:
             self._end_overdue(job_id)
 
     def sweep(self) -> None:
-        """Recovery from faults."""
+        """Recovery from crashes and outages."""
         self._note_contact()
         with self._db.write() as conn:
             state = fleet.read_state(conn)

@@ -71,12 +71,12 @@ def _storable_json(value: Any, depth: int = 0) -> Any:
     return value
 
 
-def _sound_schema(schema: Any) -> Any:
+def _valid_schema(schema: Any) -> Any:
     _storable_json(schema)
     try:
         return schema_for_output(schema)
-    except ValueError as fault:
-        raise ValueError(f"it {fault}") from None
+    except ValueError as error:
+        raise ValueError(f"it {error}") from None
 
 
 Storable = Annotated[str, AfterValidator(storable)]
@@ -108,8 +108,8 @@ def size_error(entries: Any) -> str | None:
 
 
 def _readable_plan(plan: Any) -> Any:
-    if fault := size_error(plan):
-        raise ValueError(f"it {fault}")
+    if error := size_error(plan):
+        raise ValueError(f"it {error}")
     return _storable_json(plan)
 
 
@@ -138,7 +138,7 @@ Moment = Annotated[datetime, BeforeValidator(_moment)]  # UTC, unless it says ot
 Label = Annotated[str, Field(max_length=200), AfterValidator(_plain_text)]
 IdempotencyKey = Annotated[str, Field(max_length=255), AfterValidator(_plain_text)]
 Usd = Annotated[float, Field(ge=0, le=10_000_000, strict=True)]
-OutputSchema = Annotated[dict[str, Any], BeforeValidator(_sound_schema)]
+OutputSchema = Annotated[dict[str, Any], BeforeValidator(_valid_schema)]
 Priority = Literal["high", "normal", "low"]
 
 

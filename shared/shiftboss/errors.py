@@ -66,7 +66,7 @@ class NotFound(ShiftbossError):
 
 
 class Conflict(ShiftbossError):
-    """The request is sound, but the job's state does not allow it."""
+    """The request is valid, but the job's state does not allow it."""
 
     code = "conflict"
     http_status = 409

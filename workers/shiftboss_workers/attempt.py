@@ -86,8 +86,8 @@ def _schema_for(work: Work, agent: Agent) -> Json | None:
 def _facts(agent: Agent, answer: Reply, found: Findings) -> Json:
     """For the attempt's event."""
     facts = {"agent": agent.name, "model": answer.model, "version": agent.version}
-    sound = apply_rules(answer.text, cut_off=answer.cut_off, schema=agent.output_schema).passed
-    more = {"malformed": not sound, "files": list(found.files)}
+    valid = apply_rules(answer.text, cut_off=answer.cut_off, schema=agent.output_schema).passed
+    more = {"malformed": not valid, "files": list(found.files)}
     return {**facts, **{name: value for name, value in more.items() if value}}
 
 

@@ -75,12 +75,12 @@ def _read_schema(file: Path) -> Any:
     from pydantic import TypeAdapter, ValidationError
 
     from shiftboss import api_types
-    from shiftboss.util.json_schema import schema_fault
+    from shiftboss.util.json_schema import schema_error
     from shiftboss.util.text import decode_text
 
     try:
         schema = json.loads(decode_text(file.read_bytes()))
-        if not (problem := schema_fault(schema)):
+        if not (problem := schema_error(schema)):
             TypeAdapter(api_types.OutputSchema).validate_python(schema)
     except ValidationError as error:
         problem = error.errors()[0]["msg"].removeprefix("Value error, it ")

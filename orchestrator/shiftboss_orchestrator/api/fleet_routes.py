@@ -52,7 +52,7 @@ def get_status(deps: Deps) -> FleetStatus:
     database_error = deps.database_error(ask_others=not redis_error)
     with deps.db.snapshot() as conn:
         return fleet_control.fleet_status(
-            conn, deps.settings, redis_fault=redis_error, database_fault=database_error
+            conn, deps.settings, redis_error=redis_error, database_error=database_error
         )
 
 
@@ -158,14 +158,14 @@ def _trial(conn: Connection, name: str, agent: Agent) -> Trial | None:
     )
 
 
-def _record(version: str, standing: AgentStats) -> Record:
-    count = len(standing.marks)
+def _record(version: str, stats: AgentStats) -> Record:
+    count = len(stats.marks)
     return Record(
         version=version,
         attempts=count,
-        acceptance_rate=standing.accepted / count if count else None,
-        mean_usd=to_usd(round(standing.micro_usd / count)) if count else None,
-        p50_seconds=standing.median_seconds,
+        acceptance_rate=stats.accepted / count if count else None,
+        mean_usd=to_usd(round(stats.micro_usd / count)) if count else None,
+        p50_seconds=stats.median_seconds,
     )
 
 

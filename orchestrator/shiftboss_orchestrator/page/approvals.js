@@ -61,7 +61,7 @@ function approvalCard(approval, job) {
     caps.element,
   );
   const outcome = h("p.outcome", { role: "status" });
-  const fault = h("p.fault", { role: "alert" });
+  const errorLine = h("p.fault", { role: "alert" });
   const buttons = new Map(approval.choices.map((choice) => [choice, button(choice)]));
   const takesOutput = kind === "subtask" || kind === "escalation";
   const form = h(
@@ -76,7 +76,7 @@ function approvalCard(approval, job) {
         ],
     h("div.buttons.choices", [...buttons.values()]),
     outcome,
-    fault,
+    errorLine,
   );
   let open = true;
 
@@ -97,10 +97,10 @@ function approvalCard(approval, job) {
     if (!form.checkValidity()) capsBox.open = true; // a closed one would hide the reason
     if (!form.reportValidity()) return;
     buttons.forEach((each) => enable(each, false));
-    show(fault);
+    show(errorLine);
     const given = (box) => (box.value.trim() ? box.value : undefined);
     const body = { decision, feedback: given(feedback), output: given(output), budget: caps.read() };
-    const tell = (error) => show(fault, withCommands(error.message));
+    const tell = (error) => show(errorLine, withCommands(error.message));
     await post(pathOf(approval.id), body).then(close, tell);
     buttons.forEach((each) => enable(each, open));
   }

@@ -94,14 +94,14 @@ function eventStream(id, signal, changed) {
  * A job that had already succeeded has no use for either.
  */
 function controls(id, take) {
-  const fault = h("p.fault", { role: "alert" });
+  const errorLine = h("p.fault", { role: "alert" });
   const button = (text, act) => {
     const onclick = (event) => isEnabled(event.currentTarget) && act();
     return h("button", { type: "button", "aria-disabled": "true", onclick }, text);
   };
   const cancel = button("Cancel", () => {
-    show(fault);
-    post(`${jobPath(id)}/cancel`).then(take, (error) => show(fault, error.message));
+    show(errorLine);
+    post(`${jobPath(id)}/cancel`).then(take, (error) => show(errorLine, error.message));
   });
   const resume = button("Resume", () => {
     const caps = capFieldsOf(id);
@@ -110,7 +110,7 @@ function controls(id, take) {
     dialog("Resume this job", [hint, caps.element], "Resume job", act, "Not now");
   });
   const why = quiet();
-  const element = h("div.controls", { hidden: true }, h("div.buttons", cancel, resume), why, fault);
+  const element = h("div.controls", { hidden: true }, h("div.buttons", cancel, resume), why, errorLine);
   return {
     element,
     show(job) {

@@ -65,16 +65,16 @@ export const select = (name, options, chosen) =>
 /** A form that runs `act` once at a time, and shows why it failed. */
 export function form(fields, verb, act, ...otherButtons) {
   const button = h("button.primary", verb);
-  const fault = h("p.fault", { role: "alert" });
+  const errorLine = h("p.fault", { role: "alert" });
   async function onsubmit(event) {
     event.preventDefault();
     if (!isEnabled(button)) return;
     enable(button, false);
-    show(fault);
-    await act().catch((error) => show(fault, withCommands(error.message)));
+    show(errorLine);
+    await act().catch((error) => show(errorLine, withCommands(error.message)));
     enable(button, true);
   }
-  return h("form.stack", { onsubmit }, fields, h("div.buttons", button, otherButtons), fault);
+  return h("form.stack", { onsubmit }, fields, h("div.buttons", button, otherButtons), errorLine);
 }
 
 export function dialog(title, fields, verb, act, wayOut) {

@@ -54,8 +54,10 @@ def plan(work: Work) -> Planned | NotPlanned:
     try:
         return _plan_until_approved(work, brief)
     except InvalidPlan as error:
-        fault = f"No sound plan was made. {clip(str(error), 500)} Reword the task, or give a plan."
-        return NotPlanned(Reason(ReasonCode.INVALID_PLAN, fault))
+        message = (
+            f"No sound plan was made. {clip(str(error), 500)} Reword the task, or give a plan."
+        )
+        return NotPlanned(Reason(ReasonCode.INVALID_PLAN, message))
 
 
 def _plan_until_approved(work: Work, brief: Briefing) -> Planned | NotPlanned:
@@ -102,13 +104,13 @@ def _draft_within_budget(
         return draft
     most = max(1, int(len(draft.plan) * price.affordable_share))
     fewer = f"at most {most} subtask{'s' * (most > 1)}"
-    fault = f"It would cost {price}. Plan {fewer}, or choose cheaper specialists."
+    wish = f"It would cost {price}. Plan {fewer}, or choose cheaper specialists."
     work.note("plan_too_dear", reply=draft.text, **price.to_event())
     if work.recall(f"no cheaper plan {number}"):  # an approval may have brought more money since
         return draft
     try:
         return _draft_until_valid(
-            work, brief, f"cheaper plan {number}", draft.text, [*wishes, fault], tries=1
+            work, brief, f"cheaper plan {number}", draft.text, [*wishes, wish], tries=1
         )
     except InvalidPlan:
         return draft
@@ -127,21 +129,21 @@ def _draft_until_valid(
     wishes: Sequence[str],
     tries: int = 1 + MOST_REPAIRS,
 ) -> Draft:
-    done, faults = accepted_ids(work.level, brief.subtasks), list[str]()
+    done, errors = accepted_ids(work.level, brief.subtasks), list[str]()
     for number in range(tries):
         reply = call_model(
-            work, f"{name}.{number}", _request(work, brief, last, [*wishes, *faults])
+            work, f"{name}.{number}", _request(work, brief, last, [*wishes, *errors])
         )
         try:
             written = check_plan(read_plan(reply.text, cut_off=reply.cut_off), work.team, done)
             return Draft(merge_plan(written, work.level, brief.subtasks), reply.text)
         except InvalidPlan as error:
-            last, faults = reply.text, error.faults
-            work.note("plan_rejected", reply=last, faults=faults)
-    raise InvalidPlan(faults)
+            last, errors = reply.text, error.errors
+            work.note("plan_rejected", reply=last, faults=errors)
+    raise InvalidPlan(errors)
 
 
-def _request(work: Work, brief: Briefing, last_plan: str, faults: list[str]) -> Request:
+def _request(work: Work, brief: Briefing, last_plan: str, errors: list[str]) -> Request:
     agents, so_far = agents_on_offer(work, brief), answer_parts(brief.subtasks, work.level.parent)
     return supervisor_request(
         work,
@@ -151,7 +153,7 @@ def _request(work: Work, brief: Briefing, last_plan: str, faults: list[str]) -> 
         agents=agents,
         earlier=[replace(each, id=work.level.local_id(each.id)) for each in so_far],
         last_plan=last_plan,
-        faults=faults,
+        errors=errors,
     )
 
 
@@ -194,23 +196,23 @@ def _route(work: Work, brief: Briefing) -> Planned | NotPlanned:
 
 def _next_turn(work: Work, brief: Briefing, draft: int, wishes: list[str]) -> list[PlannedSubtask]:
     """Empty once the supervisor says FINISH."""
-    turns, faults = work.level.all_of(brief.subtasks), list[str]()
+    turns, errors = work.level.all_of(brief.subtasks), list[str]()
     for number in count(1):
         reply = call_model(
-            work, f"route {draft}.{number}", _route_request(work, brief, [*wishes, *faults])
+            work, f"route {draft}.{number}", _route_request(work, brief, [*wishes, *errors])
         )
         try:
             turn = read_turn("" if reply.cut_off else reply.text, work.level, turns)
             break
         except BadTurn as error:
-            work.note("plan_rejected", reply=reply.text, faults=[error.fault])
+            work.note("plan_rejected", reply=reply.text, faults=[error.feedback])
             if number == MOST_ROUTE_ASKS or error.final:
                 raise
-            faults = [error.fault]
+            errors = [error.feedback]
     return [turn] if turn else []
 
 
-def _route_request(work: Work, brief: Briefing, faults: Sequence[str]) -> Request:
+def _route_request(work: Work, brief: Briefing, errors: Sequence[str]) -> Request:
     agents = agents_on_offer(work, brief)
     return supervisor_request(
         work,
@@ -219,7 +221,7 @@ def _route_request(work: Work, brief: Briefing, faults: Sequence[str]) -> Reques
         Schema("route", route_schema([agent.name for agent in agents])),
         agents=agents,
         turns=work.level.all_of(brief.subtasks),
-        faults=faults,
+        errors=errors,
         latest=LATEST_CHARACTERS,
         earlier=EARLIER_CHARACTERS,
     )

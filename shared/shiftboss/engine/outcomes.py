@@ -92,9 +92,8 @@ class Park(Exception):
 
     seconds: float | None = None  # None is a nap: short, and longer each time in a row
     holdup: Holdup | None = None  # if set, a change to the controls also wakes the step
-    approval_requests: Sequence[
-        ApprovalRequest
-    ] = ()  # if there are any, only people's decisions wake it
+    # If there are any, only people's decisions wake it.
+    approval_requests: Sequence[ApprovalRequest] = ()
 
 
 @dataclass

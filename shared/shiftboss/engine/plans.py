@@ -17,7 +17,7 @@ from shiftboss.states import Reason, ReasonCode
 from shiftboss.util.json_reading import respelled, spelled_as
 from shiftboss.util.text import clip, find_object, storable, strict_object
 
-MOST_FAULTS = 10
+MOST_ERRORS = 10
 SUBTASK_ID = re.compile(r"\w[\w .-]{0,63}")
 
 
@@ -29,9 +29,9 @@ STEM_LETTERS = 5
 
 
 class InvalidPlan(Exception):
-    def __init__(self, faults: list[str]) -> None:
-        self.faults = faults[:MOST_FAULTS]
-        super().__init__(" ".join(self.faults))
+    def __init__(self, errors: list[str]) -> None:
+        self.errors = errors[:MOST_ERRORS]
+        super().__init__(" ".join(self.errors))
 
 
 def plan_schema(agents: Collection[str]) -> dict[str, Any]:
@@ -51,13 +51,13 @@ def read_plan(reply: str, *, cut_off: bool) -> Plan:
     found = find_object(reply, "subtasks")
     if found is None:
         raise InvalidPlan(['The reply is not a JSON object with "subtasks". Write exactly one.'])
-    if fault := size_error(entries := _respelled(found["subtasks"])):
-        raise InvalidPlan([f"The plan {fault}."])
+    if excess := size_error(entries := _respelled(found["subtasks"])):
+        raise InvalidPlan([f"The plan {excess}."])
     try:
         return SUBTASKS.validate_python(entries)
     except ValidationError as error:
         places = ((".".join(map(str, ("subtasks", *e["loc"]))), e["msg"]) for e in error.errors())
-        raise InvalidPlan([f"{place}: {fault}." for place, fault in places]) from None
+        raise InvalidPlan([f"{place}: {why}." for place, why in places]) from None
 
 
 def _respelled(entries: Any) -> Any:
@@ -69,7 +69,7 @@ def _respelled(entries: Any) -> Any:
 
 
 def check_plan(plan: Plan, team: Team, done: Collection[str] = ()) -> Plan:
-    """Raise InvalidPlan with the first faults, each worded so that its author can mend it.
+    """Raise InvalidPlan with the first errors, each worded so that its author can mend it.
 
     `done` are the ids of accepted subtasks, on which a new plan may build.
     """
@@ -79,37 +79,37 @@ def check_plan(plan: Plan, team: Team, done: Collection[str] = ()) -> Plan:
     if len(plan) > max_subtasks:
         raise InvalidPlan([f"The plan has {len(plan)} subtasks. Use at most {max_subtasks}."])
     ids = Counter(subtask.id for subtask in plan)
-    faults = [f"The id {_shown(id)} is used {n} times." for id, n in ids.items() if n > 1]
+    errors = [f"The id {_shown(id)} is used {n} times." for id, n in ids.items() if n > 1]
     known = {*ids, *done}
     for subtask in plan:
-        faults += _faults_of(subtask, agents, known)
+        errors += _errors_of(subtask, agents, known)
     try:
         needs = {s.id: set(s.depends_on) - ({s.id} if s.id in done else set()) for s in plan}
         TopologicalSorter({id: sorted(each) for id, each in needs.items()}).prepare()
     except CycleError as cycle:
-        faults.append(f"The dependencies form a cycle: {_listed(cycle.args[1], ' -> ')}.")
-    if faults:
-        raise InvalidPlan(faults)
+        errors.append(f"The dependencies form a cycle: {_listed(cycle.args[1], ' -> ')}.")
+    if errors:
+        raise InvalidPlan(errors)
     return plan
 
 
-def _faults_of(subtask: PlannedSubtask, agents: Collection[str], ids: Collection[str]) -> list[str]:
-    faults = []
+def _errors_of(subtask: PlannedSubtask, agents: Collection[str], ids: Collection[str]) -> list[str]:
+    errors = []
     if not SUBTASK_ID.fullmatch(subtask.id):
-        faults.append("needs a short id of letters and digits, such as t1")
+        errors.append("needs a short id of letters and digits, such as t1")
     if subtask.agent not in agents:
         valid = ", ".join(agents)
-        faults.append(f"names the unknown agent {_shown(subtask.agent)}. Choose from: {valid}")
+        errors.append(f"names the unknown agent {_shown(subtask.agent)}. Choose from: {valid}")
     if not subtask.instruction.strip():
-        faults.append("has no instruction")
+        errors.append("has no instruction")
     if missing := [id for id in subtask.depends_on if id not in ids]:
-        faults.append(f"depends on {_listed(missing, ', ')}, which the plan does not have")
-    return [f"Subtask {_shown(subtask.id)} {fault}." for fault in faults]
+        errors.append(f"depends on {_listed(missing, ', ')}, which the plan does not have")
+    return [f"Subtask {_shown(subtask.id)} {error}." for error in errors]
 
 
 def _listed(ids: Sequence[str], between: str) -> str:
-    more = [f"{len(ids) - MOST_FAULTS:,} more"] if len(ids) > MOST_FAULTS else []
-    return between.join([*map(_shown, ids[:MOST_FAULTS]), *more])
+    more = [f"{len(ids) - MOST_ERRORS:,} more"] if len(ids) > MOST_ERRORS else []
+    return between.join([*map(_shown, ids[:MOST_ERRORS]), *more])
 
 
 def _shown(name: str) -> str:
@@ -165,10 +165,10 @@ def _done_as(planned: PlannedSubtask, level: Level, alike: Sequence[Subtask]) ->
 
 
 class BadTurn(Exception):
-    def __init__(self, fault: str, reason: Reason | None = None, *, final: bool = False) -> None:
-        self.fault = fault  # for the supervisor's model
+    def __init__(self, feedback: str, reason: Reason | None = None, *, final: bool = False) -> None:
+        self.feedback = feedback  # for the supervisor's model
         self.reason = reason or Reason(
-            ReasonCode.INVALID_PLAN, f"No sound turn was chosen. {fault} Reword the task."
+            ReasonCode.INVALID_PLAN, f"No sound turn was chosen. {feedback} Reword the task."
         )
         self.final = final  # asking again would not help
 

@@ -65,8 +65,8 @@ def check_holds(text: str, schema: Json) -> None:
 def _bare(text: str, schema: str) -> str:
     try:
         written = dump(_read(text, Checker(json.loads(schema))))
-    except Unreadable as fault:
-        raise Misfit(f"It is not JSON: {fault}.") from None
+    except Unreadable as error:
+        raise Misfit(f"It is not JSON: {error}.") from None
     if UNSTORABLE.search(written) or _NUL.search(written):
         raise Misfit("It is not JSON: it holds a NUL or half a surrogate pair.")
     return written
@@ -77,21 +77,21 @@ def _read(text: str, checker: Checker) -> Any:
         with suppress(Unreadable):
             return _fitted(parse(whole), checker)
     found = scan(text)
-    # "Use {} if there is none" must not win over a value that has a fault.
+    # "Use {} if there is none" must not win over a value that does not fit.
     values = [each for each in found.values if each.value] or found.values
-    fitting, faults = [], []
+    fitting, misfits = [], []
     for each in values:
         value, errors = _mended(each.value, checker)
         if errors:
-            faults.append((len(each.source), errors))
+            misfits.append((len(each.source), errors))
         else:
             fitting.append(replace(each, value=value))
     if fitting:
         return found.only(fitting)
     if found.broken:
-        raise Unreadable(found.broken[-1].fault)
-    if faults:
-        raise misfit(max(faults, key=lambda fault: fault[0])[1])
+        raise Unreadable(found.broken[-1].error)
+    if misfits:
+        raise misfit(max(misfits, key=lambda each: each[0])[1])
     lines = [line.strip() for line in text.splitlines() if line.strip() and "```" not in line]
     if members := _labelled(lines, checker.schema):
         return _fitted(members, checker)

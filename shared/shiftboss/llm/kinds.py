@@ -104,11 +104,11 @@ class Kind:
     errors: tuple[ErrorRule, ...] = ()
 
     # Money
-    service_tier: str | None = None  # named in each request, lest the account choose a dearer one
+    service_tier: str | None = None  # named in each request, lest the account choose a costlier one
     cache_write: Fraction = Fraction(1)  # times the input price, if no price for it is known
     list_markup: Fraction = Fraction(1)  # the most that a region adds, without the reply saying so
     hold_markup: Fraction = Fraction(1)  # the same, where the reply does say so
-    price_ceiling: bool = False  # it takes one, and bars dearer routes
+    price_ceiling: bool = False  # it takes one, and bars costlier routes
     reports_cost: bool = False  # and that figure is the bill
     unbounded_reasoning: bool = False  # the output limit does not count reasoning
 

@@ -50,7 +50,7 @@ def read_stopped(conn: Connection, job_id: str) -> dict[str, Step]:
 
 
 def unlocked(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-    """Matching steps that no transition is changing, so that a bulk update never waits."""
+    """Matching steps that no other transaction is changing, so that a bulk update never waits."""
     key = (steps.c.job_id, steps.c.name)
     return tuple_(*key).in_(select(*key).where(*conditions).with_for_update(skip_locked=True))
 

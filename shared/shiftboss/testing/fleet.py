@@ -123,8 +123,8 @@ def _wait_until_ready(reader: threading.Thread, lines: list[str]) -> str:
                     if http.get(f"{address[1]}/readyz").is_success:
                         return address[1]
             reader.join(0.05)
-    fault = f"was not ready after {START_SECONDS} s" if reader.is_alive() else "did not start"
-    raise Unavailable("\n".join([f"The embedded fleet {fault}. Its log:", *lines[-100:]]))
+    problem = f"was not ready after {START_SECONDS} s" if reader.is_alive() else "did not start"
+    raise Unavailable("\n".join([f"The embedded fleet {problem}. Its log:", *lines[-100:]]))
 
 
 def load_without_secrets(file: Path) -> Settings:

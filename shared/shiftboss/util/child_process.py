@@ -16,5 +16,5 @@ def read_from_parent(*, when_parent_dies: Callable[[], object]) -> str:
         os.read(sys.stdin.fileno(), 1)
         when_parent_dies()
 
-    threading.Thread(target=watch, name="lifeline", daemon=True).start()
+    threading.Thread(target=watch, name="parent-watch", daemon=True).start()
     return order

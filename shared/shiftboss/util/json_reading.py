@@ -68,7 +68,7 @@ class Found:
 
 @dataclass(frozen=True)
 class Broken:
-    fault: str
+    error: str
     source: str
     start: int
 
@@ -87,7 +87,7 @@ class Scan:
         keys = set(last.value) if isinstance(last.value, dict) else {"["}
         for each in self.broken:  # a later one of the same kind may be a correction
             if each.start > last.start and not keys.isdisjoint(_KEY_OR_ARRAY.findall(each.source)):
-                raise Unreadable(each.fault)
+                raise Unreadable(each.error)
         return last.value
 
 
@@ -100,15 +100,15 @@ def scan(text: str) -> Scan:
         try:
             value = parser.value()
             if _MORE_MEMBERS.match(text, parser.position):
-                raise parser.fault("a bracket closes too early")
-        except Unreadable as fault:
+                raise parser.error("a bracket closes too early")
+        except Unreadable as error:
             position = parser.position
             if _LIKE_JSON.search(text[start : position + 1]):
                 end = _end_of_brackets(text, start)
                 if end is None or _MORE_MEMBERS.match(text, end):
                     raise
                 position = max(position, end)
-                found.broken.append(Broken(str(fault), text[start:position], start))
+                found.broken.append(Broken(str(error), text[start:position], start))
             continue
         position = parser.position
         if not _is_punctuation(text, start, position):
@@ -124,7 +124,7 @@ def parse(text: str) -> Any:
     parser = _Parser(text, 0)
     value = parser.value()
     if text[parser.position :].strip():  # even a comment: `12 // 4` is not 12
-        raise parser.fault("there is more after the value")
+        raise parser.error("there is more after the value")
     return value
 
 
@@ -202,7 +202,7 @@ class _Parser:
 
     def value(self, depth: int = 0) -> Any:
         if depth > DEEPEST:
-            raise self.fault("it is nested too deeply")
+            raise self.error("it is nested too deeply")
         if self._take("{"):
             return self._object(depth + 1)
         if self._take("["):
@@ -217,9 +217,9 @@ class _Parser:
             return _CONSTANTS[word[0].lower()]
         if word and word[0].lstrip("-") in ("NaN", "Infinity"):
             raise Unreadable(f"{word[0]} is not a number that JSON can hold")
-        raise self.fault("a value is expected")
+        raise self.error("a value is expected")
 
-    def fault(self, what: str) -> Unreadable:
+    def error(self, what: str) -> Unreadable:
         rest = self.text[self.position : self.position + 20]
         return Unreadable(f"{what} at {rest!r}" if rest else "it ends too early")
 
@@ -228,7 +228,7 @@ class _Parser:
         while not self._take("}"):
             key = self._key()
             if not self._take(":\uff1a"):
-                raise self.fault("a colon is expected")
+                raise self.error("a colon is expected")
             value = self.value(depth)
             if key in members and comparable(members[key]) != comparable(value):
                 raise Unreadable(f"the key {key[:40]!r} has two values")
@@ -248,14 +248,14 @@ class _Parser:
             return string
         if word := self._match(_WORD):
             return word[0]
-        raise self.fault("a key is expected")
+        raise self.error("a key is expected")
 
     def _comma(self, closing: str) -> None:
         """A line break does as well."""
         start = self.position
         parted = self._take(",\uff0c") or "\n" in self.text[start : self.position]
         if not parted and self._peek() != closing:
-            raise self.fault(f"a comma or {closing} is expected")
+            raise self.error(f"a comma or {closing} is expected")
 
     def _string(self) -> str | None:
         found = self._match(_STRING)

@@ -1,4 +1,4 @@
-"""Users' JSON Schemas: whether one is sound, and whether a value fits it.
+"""Users' JSON Schemas: whether one is valid, and whether a value fits it.
 
 A schema may come from any tenant, so it fetches nothing, and its patterns run against a clock.
 jsonschema is slow to import, so it is imported when the first schema is met.
@@ -22,53 +22,60 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 FIT_SECONDS = 2  # of this thread's processor time, for one reply
-MOST_FAULTS = 5
+MOST_ERRORS = 5
 LONGEST_SCHEMA = 100_000  # characters
 # What jsonschema and referencing raise on a schema that they cannot follow.
-_UNSOUND = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_LIBRARY_ERRORS = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 class Misfit(Exception):
     """The message says what is wrong, in words that a model can act on."""
 
 
-class _Unsound(Exception):
+class _InvalidSchema(Exception):
     """The message goes on from "The schema", and gives the remedy."""
 
 
-def schema_fault(schema: Any) -> str | None:
+def schema_error(schema: Any) -> str | None:
     if not isinstance(schema, dict | bool):
         return "is not a JSON Schema. Write an object, as in {type: object}"
     try:
         written = json.dumps(schema)
         if len(written) > LONGEST_SCHEMA:
             return f"is too long. Keep it under {LONGEST_SCHEMA:,} characters"
-        return _fault_in(written) if isinstance(schema, dict) else None
-    except _UNSOUND as error:
-        return _unsound(error)
+        return _error_in(written) if isinstance(schema, dict) else None
+    except _LIBRARY_ERRORS as error:
+        return _not_valid(error)
 
 
 @lru_cache(maxsize=64)  # a batch's jobs mostly share their schema
-def _fault_in(schema: str) -> str | None:
+def _error_in(schema: str) -> str | None:
     try:
-        _check_sound(_exact(json.loads(schema)))
-    except _Unsound as fault:
-        return str(fault)
-    except _UNSOUND as error:
-        return _unsound(error)
+        _check_valid(_exact(json.loads(schema)))
+    except _InvalidSchema as error:
+        return str(error)
+    except _LIBRARY_ERRORS as error:
+        return _not_valid(error)
     return None
 
 
-def _unsound(error: Exception) -> str:
+def _not_valid(error: Exception) -> str:
     return f"is not a sound JSON Schema: {clip(str(error), 200)}. Correct it"
 
 
 def schema_for_output(schema: Any) -> Json:
-    """A sound schema as an object, which is what providers take. Raises ValueError otherwise."""
+    """A valid schema as an object, which is what providers take. Raises ValueError otherwise."""
     if schema is False:
         raise ValueError("is false, which no output fits. Write an object, or leave it out")
-    if fault := schema_fault(schema):
-        raise ValueError(fault)
+    if error := schema_error(schema):
+        raise ValueError(error)
     return {} if schema is True else dict(schema)
 
 
@@ -78,8 +85,8 @@ def check_fit(value: Any, schema: Json | bool) -> None:
 
 
 def misfit(errors: "list[ValidationError]") -> Misfit:
-    faults = (f"At {e.json_path}: {clip(e.message, 200)}." for e in errors[:MOST_FAULTS])
-    return Misfit(" ".join(faults))
+    sentences = (f"At {e.json_path}: {clip(e.message, 200)}." for e in errors[:MOST_ERRORS])
+    return Misfit(" ".join(sentences))
 
 
 def search(pattern: str, text: str) -> Any:
@@ -96,11 +103,11 @@ class Checker:
         from shiftboss.util.json_schema_drafts import LATEST
 
         self.schema = _exact(schema)
-        with suppress(*_UNSOUND):  # `errors` will say so
+        with suppress(*_LIBRARY_ERRORS):  # `errors` will say so
             list(_subschemas(self.schema, LATEST))
         self.deadline = time.thread_time() + FIT_SECONDS
 
-    def errors(self, value: Any, most: int = MOST_FAULTS) -> "list[ValidationError]":
+    def errors(self, value: Any, most: int = MOST_ERRORS) -> "list[ValidationError]":
         """The value's numbers must be exact, as `reading` gives them."""
         from jsonschema.exceptions import UnknownType
         from referencing.exceptions import Unresolvable
@@ -109,7 +116,7 @@ class Checker:
 
         try:
             return errors_in(value, self.schema, deadline=self.deadline, most=most)
-        except (TimeoutError, UnknownType, Unresolvable, *_UNSOUND) as error:
+        except (TimeoutError, UnknownType, Unresolvable, *_LIBRARY_ERRORS) as error:
             raise Misfit(f"The schema could not be applied ({type(error).__name__}).") from None
 
 
@@ -147,14 +154,14 @@ def _specification(draft: Any) -> Any:
     return specification_with(draft.META_SCHEMA["$schema"])
 
 
-def _check_sound(schema: Json) -> None:
+def _check_valid(schema: Json) -> None:
     """Check the schema, and whatever else its references lead to."""
     from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
 
     from shiftboss.util.json_schema_drafts import LATEST, draft_named
 
     draft = draft_named(schema.get("$schema")) or LATEST
-    sound = _check_form(schema, draft)
+    checked = _check_form(schema, draft)
     leads_to: dict[int, list[int]] = {}  # by id: the parts that a part applies to the same value
     root = _specification(draft).create_resource(schema)
     uri = root.id() or ""
@@ -166,7 +173,7 @@ def _check_sound(schema: Json) -> None:
         draft = draft_named(part.get("$schema")) or draft
         leads_to[id(part)] = list(map(id, _in_place(part, draft)))
         for keyword in {"$ref", "$dynamicRef"} & part.keys() & draft.VALIDATORS.keys():
-            target = _follow(part[keyword], draft, resolver, sound)
+            target = _follow(part[keyword], draft, resolver, checked)
             waiting.append((target.contents, draft, target.resolver))
             if keyword == "$ref":  # where the other leads depends on the way there
                 leads_to[id(part)].append(id(target.contents))
@@ -176,7 +183,7 @@ def _check_sound(schema: Json) -> None:
     try:
         TopologicalSorter(leads_to).prepare()
     except CycleError:
-        raise _Unsound(
+        raise _InvalidSchema(
             "has a $ref that leads back to itself, so no check could end. "
             "Refer back only from within properties or items"
         ) from None
@@ -196,23 +203,25 @@ def _in_place(part: Json, draft: Any) -> Iterator[Any]:
                 yield inner
 
 
-def _follow(reference: Any, draft: Any, resolver: Any, sound: set[int]) -> Any:
+def _follow(reference: Any, draft: Any, resolver: Any, checked: set[int]) -> Any:
     from referencing.exceptions import Unresolvable
 
     try:
         target = resolver.lookup(reference)
-        if id(target.contents) not in sound and not isinstance(target.contents, bool):
-            sound |= _check_form(target.contents, draft)
-    except (Unresolvable, _Unsound, *_UNSOUND):
+        if id(target.contents) not in checked and not isinstance(target.contents, bool):
+            checked |= _check_form(target.contents, draft)
+    except (Unresolvable, _InvalidSchema, *_LIBRARY_ERRORS):
         shown = clip(str(reference), 80)
-        raise _Unsound(f"refers to {shown}, which it does not hold. Put it under $defs") from None
+        raise _InvalidSchema(
+            f"refers to {shown}, which it does not hold. Put it under $defs"
+        ) from None
     return target
 
 
 def _check_form(schema: Any, outer_draft: Any) -> set[int]:
     """Check it against its draft's metaschema. Returns the ids of its subschemas."""
     if not isinstance(schema, dict):
-        raise _Unsound("is not a JSON Schema")
+        raise _InvalidSchema("is not a JSON Schema")
     checked = set()
     for part, draft in _subschemas(schema, outer_draft):
         if part is schema or "$schema" in part:
@@ -223,7 +232,9 @@ def _check_form(schema: Any, outer_draft: Any) -> set[int]:
                 compiled(pattern)
             except ValueError as error:
                 shown = clip(pattern, 80)
-                raise _Unsound(f"cannot use the pattern {shown}: {error}. Correct it") from None
+                raise _InvalidSchema(
+                    f"cannot use the pattern {shown}: {error}. Correct it"
+                ) from None
         checked.add(id(part))
     return checked
 
@@ -239,13 +250,13 @@ def _check_draft(schema: Json, draft: Any) -> None:
         return {} if apart else {key: own(each) for key, each in part.items()}
 
     if "$schema" in schema and not draft_named(schema["$schema"]):
-        raise _Unsound(
+        raise _InvalidSchema(
             f"has the unknown $schema {clip(str(schema['$schema']), 80)}. "
             f"Remove it, or give the address of one of these drafts: {', '.join(DRAFTS)}"
         )
     for error in errors_in(own(schema), draft.META_SCHEMA, deadline=math.inf, most=1):
         place = ".".join(map(str, error.absolute_path)) or "its top"
         remedy = "" if "$schema" in schema else ", or name its draft in $schema if it is an old one"
-        raise _Unsound(
+        raise _InvalidSchema(
             f"is not a sound JSON Schema at {place}: {clip(error.message, 200)}. Correct it{remedy}"
         )

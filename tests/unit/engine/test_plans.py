@@ -34,7 +34,7 @@ def step(id, *after, agent="writer", instruction="Write."):
 def faults_of(plan):
     with pytest.raises(InvalidPlan) as raised:
         check_plan(plan, TEAM)
-    return raised.value.faults
+    return raised.value.errors
 
 
 @pytest.mark.parametrize(
@@ -263,7 +263,7 @@ def test_finish_needs_no_instruction_and_may_follow_the_last_turn():
 def test_invalid_turn_is_refused_in_words_that_say_why(reply, words):
     error = refusal(reply)
 
-    assert words in error.fault
+    assert words in error.feedback
     assert (error.reason.code, error.final) == ("invalid_plan", False)
 
 

@@ -27,8 +27,8 @@ def part(status="accepted", *, id="t", instruction="", output="", feedback=None)
 def prompt(name, **changes):
     """With no changes, it holds nothing that a user or a model wrote."""
     values = {
-        "plan": {"supervisor": SUPERVISOR, "agents": [AGENT], "faults": [], "earlier": []},
-        "route": {"supervisor": SUPERVISOR, "agents": [AGENT], "faults": [], "turns": []},
+        "plan": {"supervisor": SUPERVISOR, "agents": [AGENT], "errors": [], "earlier": []},
+        "route": {"supervisor": SUPERVISOR, "agents": [AGENT], "errors": [], "turns": []},
         "attempt": {
             "agent": AGENT,
             "subtask": part(),
@@ -58,8 +58,8 @@ def text_of(messages):
 @pytest.mark.parametrize(
     ("name", "retry", "schema", "most"),
     [
-        ("plan", {"faults": ["."]}, Schema("plan", plan_schema(["a"])), 3000),
-        ("route", {"faults": ["."]}, Schema("route", route_schema(["a"])), 1500),
+        ("plan", {"errors": ["."]}, Schema("plan", plan_schema(["a"])), 3000),
+        ("route", {"errors": ["."]}, Schema("route", route_schema(["a"])), 1500),
         ("attempt", {"subtask": part(feedback="")}, None, 1500),
         ("verdict", {"again": True}, Schema("verdict", VERDICT_SCHEMA), 1500),
         ("synthesis", {"feedback": "", "last_answer": ""}, None, 1500),

@@ -7,7 +7,7 @@ import pytest
 
 from shiftboss.engine.typed_results import bare, read_typed
 from shiftboss.util import json_schema_drafts as drafts
-from shiftboss.util.json_schema import Misfit, check_fit, schema_fault, schema_for_output
+from shiftboss.util.json_schema import Misfit, check_fit, schema_error, schema_for_output
 from tests.support.memory import MB, taking_at_most
 
 DRAFT = "https://json-schema.org/draft/2020-12/schema"
@@ -23,7 +23,7 @@ def old(draft):
 
 def assert_tells_apart(schema, good, bad):
     """`good` and `bad` are JSON texts."""
-    assert schema_fault(schema) is None
+    assert schema_error(schema) is None
     assert bare(good, schema) == good
     with pytest.raises(Misfit, match=r"^At \$"):
         bare(bad, schema)
@@ -46,7 +46,7 @@ def assert_tells_apart(schema, good, bad):
     ],
 )
 def test_valid_schema_is_taken(schema):
-    assert schema_fault(schema) is None
+    assert schema_error(schema) is None
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_valid_schema_is_taken(schema):
     ],
 )
 def test_invalid_schema_is_refused_with_its_cause(schema, says):
-    assert says in schema_fault(schema)
+    assert says in schema_error(schema)
 
 
 @pytest.mark.parametrize("keyword", ["$ref", "$dynamicRef"])
@@ -83,7 +83,7 @@ def test_remote_reference_is_refused_and_never_fetched(keyword):
         listener.setblocking(False)
         schema = {"items": {keyword: f"http://127.0.0.1:{listener.getsockname()[1]}/s.json"}}
 
-        assert "which it does not hold" in schema_fault(schema)
+        assert "which it does not hold" in schema_error(schema)
         with pytest.raises(Misfit, match="could not be applied"):
             read_typed("[1]", schema)
         with pytest.raises(BlockingIOError):
@@ -137,7 +137,7 @@ def test_slow_pattern_is_given_up_wherever_it_stands(schema, monkeypatch):
     name = "a" * 60 + "b"
     value = {"not": {"inner": 1, name: 1}} if "$dynamicAnchor" in schema else {name: 1}
 
-    assert schema_fault(schema) is None
+    assert schema_error(schema) is None
     with pytest.raises(Misfit, match=r"could not be applied \(TimeoutError"):
         check_fit(value, schema)
 
@@ -273,11 +273,11 @@ def test_field_may_be_named_like_a_keyword():
     ],
 )
 def test_schema_that_no_clock_could_stop_is_refused(schema, says):
-    assert says in schema_fault(schema)
+    assert says in schema_error(schema)
 
 
 def test_long_list_of_short_alternatives_is_taken():
-    assert schema_fault({"pattern": f"^({'|'.join(map(str, range(1000)))})$"}) is None
+    assert schema_error({"pattern": f"^({'|'.join(map(str, range(1000)))})$"}) is None
 
 
 def test_errors_do_not_each_keep_a_copy_of_the_value():

@@ -13,7 +13,7 @@ from typing import Any
 from shiftboss.api_types import ToolContext
 from shiftboss.llm.types import Json
 from shiftboss.settings.schema import ToolSettings
-from shiftboss.util.json_schema import schema_fault
+from shiftboss.util.json_schema import schema_error
 from shiftboss.util.text import clip
 
 NO_TOOL = "none"
@@ -62,7 +62,7 @@ class Tool:
 
 def parameters_error(schema: Any) -> str | None:
     """Why this cannot be a tool's `parameters`, as the end of a sentence about the schema."""
-    if error := schema_fault(schema):
+    if error := schema_error(schema):
         return error
     kind = schema.get("type")
     if "object" not in (kind if isinstance(kind, list) else [kind]):
