@@ -27,7 +27,7 @@ from shiftboss.settings.schema import Settings
 from shiftboss.states import StepKind
 from shiftboss.telemetry.setup import start_tracing
 from shiftboss.util.logs import log_to_stderr
-from shiftboss.util.names import MOST_SLOTS, SUPERVISOR_QUEUE, agent_queue, queue_agent
+from shiftboss.util.names import MOST_SLOTS, SUPERVISOR_QUEUE, queue_agent
 
 MOST_AGENTS_IN_NAME = 3
 _until_exit = ExitStack()
@@ -56,7 +56,7 @@ class Loader(BaseLoader):  # type: ignore[misc]
         return {
             **connection_settings(self.settings.redis_url),
             **WORKER_SETTINGS,
-            "task_queues": {name: {} for name in all_queues(self.settings)},
+            "task_queues": {name: {} for name in self.settings.queues},
             "worker_concurrency": self.settings.fleet.concurrency,
         }
 
@@ -91,10 +91,6 @@ class JoinFleet(bootsteps.StartStopStep):  # type: ignore[misc]
         self._services.draining.set()
 
 
-def all_queues(settings: Settings) -> list[str]:
-    return [SUPERVISOR_QUEUE, *map(agent_queue, settings.agent_names)]
-
-
 def node_name(role: str, pid: int) -> str:
     return f"{role}-{pid}@{socket.gethostname()}"
 
@@ -124,8 +120,8 @@ def _prepare(worker: Any, settings: Settings, queues: Sequence[str], role: str) 
     """What the `shiftboss` command does before it starts a worker."""
     from shiftboss_ops.startup import ready_to_serve
 
-    if unknown := [name for name in queues if name not in all_queues(settings)]:
-        choices = ", ".join(all_queues(settings))
+    if unknown := [name for name in queues if name not in settings.queues]:
+        choices = ", ".join(settings.queues)
         raise InvalidRequest(f"-Q: there is no queue {unknown[0]!r}. Choose from: {choices}.")
     if not issubclass(worker.pool_cls, TaskPool) or worker.options.get("autoscale"):
         raise InvalidRequest(

@@ -31,7 +31,6 @@ from tornado.web import HTTPError, RequestHandler
 from shiftboss.celery import BROKER_ERRORS, ENABLE_EVENTS, Broker
 from shiftboss.errors import InvalidRequest
 from shiftboss.settings.schema import Settings
-from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.util.network import is_loopback, names_loopback
 
 LOGIN_VARIABLE = "SHIFTBOSS_FLOWER_AUTH"
@@ -158,7 +157,7 @@ class GuardedFlower(Flower):  # type: ignore[misc]
 
     def __init__(self, settings: Settings, login: str | None) -> None:
         self.broker = Broker(settings.redis_url)
-        self.queue_names = [SUPERVISOR_QUEUE, *map(agent_queue, settings.agent_names)]
+        self.queue_names = settings.queues
         self._login, self._inner_login = login, f"guard:{secrets.token_urlsafe()}"
         for name, value in (OPTIONS | {"basic_auth": [self._inner_login]}).items():
             setattr(options, name, value)

@@ -54,10 +54,10 @@ def run_task(settings: Settings, request: JobRequest, *, kept: bool = True) -> J
             try:
                 holdup = _follow(db, id, running, signals, progress)
             except BaseException:
-                _cancel(db, id)
+                job_control.cancel(db, id)
                 raise
             if signals.count:
-                _cancel(db, id)
+                job_control.cancel(db, id)
         return _report_ending(db, id, holdup, kept=kept)
 
 
@@ -154,7 +154,3 @@ def restart_dead_children(running: list[Child]) -> None:
 def _decide(db: Database, id: str, decision: Decision, by: str) -> None:
     with db.transaction() as conn:
         take_decision(conn, id, decision, by=by)
-
-
-def _cancel(db: Database, id: str) -> None:
-    job_control.cancel(db, id)

@@ -13,7 +13,7 @@ from shiftboss.store import batches, fleet, holdups, jobs, spending, views
 from shiftboss.store.database import Database
 from shiftboss.store.spending import Sum
 from shiftboss.util.money import Period, to_micro, to_usd
-from shiftboss.util.names import EVERYTHING, SUPERVISOR_QUEUE, agent_queue, parts, target
+from shiftboss.util.names import EVERYTHING, parts, target
 
 
 def pause(db: Database, settings: Settings, whom: Target) -> None:
@@ -122,13 +122,12 @@ def fleet_status(
     conn: Connection, settings: Settings, *, redis_error: str | None, database_error: str | None
 ) -> FleetStatus:
     controls, served = fleet.read_state(conn).controls, fleet.slots_by_queue(conn)
-    queues = [SUPERVISOR_QUEUE, *map(agent_queue, settings.agent_names)]
     down = [breaker for breaker in controls.breakers.values() if breaker.down]
     fleet_wide = [
         *map(controls.pause_on, sorted(controls.paused)),
         *(Holdup(Blocker.PROVIDER, breaker.message) for breaker in down),
         *(Holdup(Blocker.WORKER, message) for message in disagreements(controls.parties)),
-        *(holdups.unserved(queue) for queue in queues if queue not in served),
+        *(holdups.unserved(queue) for queue in settings.queues if queue not in served),
     ]
     held = holdups.tally(conn)
     held.update(dict.fromkeys(fleet_wide, 0))

@@ -34,8 +34,7 @@ def read_queues(conn: Connection, settings: Settings) -> list[Queue]:
     step_groups = demand.step_groups(conn, eased_at=state.controls.eased_at)
     wanted = _WantedSlots(conn, settings, state, step_groups).by_queue()
     workers = Counter(queue for process in processes for queue in process.queues)
-    named = [SUPERVISOR_QUEUE, *map(agent_queue, settings.agent_names)]
-    others = sorted({*workers, *(pile.queue for pile in step_groups)}.difference(named))
+    others = sorted({*workers, *(pile.queue for pile in step_groups)}.difference(settings.queues))
 
     def queue(name: str) -> Queue:
         ready = [
@@ -51,7 +50,7 @@ def read_queues(conn: Connection, settings: Settings) -> list[Queue]:
             wanted_slots=wanted[name],
         )
 
-    return [queue(name) for name in (*named, *others)]
+    return [queue(name) for name in (*settings.queues, *others)]
 
 
 class _WantedSlots:

@@ -32,7 +32,7 @@ from shiftboss.util.json_schema import schema_for_output
 from shiftboss.util.money import Period
 from shiftboss.util.names import MOST_SLOTS
 from shiftboss.util.quick_json import encode
-from shiftboss.util.text import UNSTORABLE, clip, storable
+from shiftboss.util.text import UNSTORABLE, clip, iso_time, storable
 
 LONGEST_TASK = 1_000_000  # characters
 DEEPEST_JSON = 64
@@ -336,11 +336,7 @@ def checked(model: type[M], fields: Mapping[str, Any]) -> M:
         raise InvalidRequest(explain(error.errors())) from None
 
 
-def _iso(time: datetime) -> str:
-    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-Time = Annotated[datetime, PlainSerializer(_iso, when_used="json")]
+Time = Annotated[datetime, PlainSerializer(iso_time, when_used="json")]
 
 
 class Subtask(BaseModel):

@@ -21,7 +21,6 @@ from shiftboss.api_types import DEEPEST_JSON, LARGEST_BODY, MOST_VALUES, explain
 from shiftboss.errors import InvalidRequest, ShiftbossError, TooLarge
 from shiftboss.settings.schema import Settings
 from shiftboss.store.database import DatabaseDown
-from shiftboss.util.names import SUPERVISOR_QUEUE, agent_queue
 from shiftboss.util.quick_json import has_more_values
 from shiftboss_orchestrator.api import fleet_routes, job_routes, page_routes
 from shiftboss_orchestrator.api.dependencies import Dependencies
@@ -53,8 +52,7 @@ def make_app(deps: Dependencies) -> FastAPI:
 
 
 def serve(settings: Settings, listener: socket.socket, *, whole_fleet: bool = False) -> None:
-    queues = [SUPERVISOR_QUEUE, *map(agent_queue, settings.agent_names)] if whole_fleet else []
-    deps = Dependencies(settings, expected_queues=queues)
+    deps = Dependencies(settings, expected_queues=settings.queues if whole_fleet else [])
 
     class Server(uvicorn.Server):
         def handle_exit(self, sig: int, frame: FrameType | None) -> None:

@@ -10,7 +10,7 @@ from shiftboss.budget.ledger import Account, Hold, Ledger, Unopened, hold_of
 from shiftboss.engine.series import Recovery
 from shiftboss.states import CallState
 from shiftboss.store import backlog, calls, fleet, jobs, recovery, spending, totals
-from shiftboss.store.database import Database, now, patiently
+from shiftboss.store.database import Database, now, patiently_on
 from shiftboss.util.crash_points import crash_point
 from shiftboss.util.money import Cost, Period
 from shiftboss.util.names import EVERYTHING, parts, target
@@ -34,11 +34,6 @@ def rebuild_if_stale(db: Database, ledger: Ledger, *, seconds: float) -> bool:
     with db.write() as conn:
         if not fleet.raise_epoch(conn, seen=current, to=epoch, seconds=seconds):
             return False
-
-    def end_rebuild() -> None:
-        with db.write() as conn:
-            fleet.end_rebuild(conn, epoch)
-
     try:
         crash_point("after_epoch_before_load")
         with db.snapshot() as conn:
@@ -48,7 +43,7 @@ def rebuild_if_stale(db: Database, ledger: Ledger, *, seconds: float) -> bool:
             with db.write() as conn:
                 totals.count_recoveries(conn, Recovery.LEDGER_REBUILD, 1)
     finally:
-        patiently(end_rebuild)
+        patiently_on(db.write, fleet.end_rebuild, epoch)
     log.log(logging.INFO if current else logging.DEBUG, "Rebuilt the ledger from the database.")
     return True
 

@@ -14,11 +14,9 @@ from shiftboss.llm.caller import CallingStep
 from shiftboss.llm.context import Fitted, most_tokens
 from shiftboss.llm.models import HostedModel
 from shiftboss.llm.types import Request
-from shiftboss.states import CallState
 from shiftboss.store.calls import Call
 from shiftboss.store.database import patiently
 from shiftboss.util.crash_points import crash_point
-from shiftboss.util.ids import inner_id
 from shiftboss.util.money import Cost
 from shiftboss.util.names import EVERYTHING, target
 
@@ -118,9 +116,10 @@ def _new_call(
     time: float,
 ) -> Call:
     job = work.job
-    most_input, _ = model.most_billed(input_tokens, 0, work.controls)
-    return Call(
-        id=inner_id(),
+    return model.open_call(
+        input_tokens,
+        worst,
+        work.controls,
         job_id=job.id,
         round=job.round,
         lease=work.lease.token,
@@ -129,13 +128,8 @@ def _new_call(
         batch=job.batch,
         role=request.role,
         agent=request.agent,
-        model=model.name,
         subtask_id=work.step.subtask_id,
         attempt=work.step.attempt,
-        state=CallState.OPEN,
-        input_tokens=most_input,
-        output_tokens=worst.tokens - most_input,
-        micro_usd=worst.micro_usd,
         held_at=time,
     )
 

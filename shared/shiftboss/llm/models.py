@@ -6,6 +6,7 @@ import threading
 import time
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any
 
 from shiftboss.engine.controls import Controls, Overrun
 from shiftboss.errors import ConfigError
@@ -18,6 +19,7 @@ from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Effort
 from shiftboss.states import CallState
 from shiftboss.store.calls import Call
+from shiftboss.util.ids import inner_id
 from shiftboss.util.money import Cost
 
 LONGEST_REASONING = 128_000  # tokens that are held where the output limit does not count them
@@ -77,6 +79,19 @@ class HostedModel:
         factor = controls.overruns.get(self.name, NO_OVERRUN).price_factor
         return Cost(math.ceil(self.highest_cost(*tokens, controls) * factor), sum(tokens))
 
+    def open_call(self, input_tokens: int, worst: Cost, controls: Controls, **columns: Any) -> Call:
+        """A new call's row, at its worst case. `columns` say whose it is, and when it was held."""
+        most_input, _ = self.most_billed(input_tokens, 0, controls)
+        return Call(
+            id=inner_id(),
+            model=self.name,
+            state=CallState.OPEN,
+            input_tokens=most_input,
+            output_tokens=worst.tokens - most_input,
+            micro_usd=worst.micro_usd,
+            **columns,
+        )
+
     def highest_cost(self, input_tokens: int, output_tokens: int, controls: Controls) -> int:
         return max(each.worst(input_tokens, output_tokens) for each in self._prices(controls))
 
@@ -105,9 +120,8 @@ class HostedModel:
             )
         if isinstance(outcome, Reply):
             self.health.answered_at = max(self.health.answered_at, started)
-            return replace(
-                outcome, model=self.name, seconds=seconds, micro_usd=call.micro_usd
-            ), call
+            reply = replace(outcome, model=self.name, seconds=seconds, micro_usd=call.micro_usd)
+            return reply, call
         call = replace(call, fault=outcome.fault.value)
         return outcome, call if outcome.maybe_billed else call.freed()
 

@@ -111,7 +111,7 @@ class Price:
         }
 
     def charge(self, usage: Usage, seconds: float = 0) -> int:
-        """Micro-dollars for a call that has just ended, by the costlier of its start and its end."""
+        """Micro-dollars for a call that just ended, at the higher price of its start and end."""
         if self.takes_reported_cost and usage.micro_usd is not None:
             return usage.micro_usd
         markup = self.service_tiers.get(usage.service_tier, _ONE) * (

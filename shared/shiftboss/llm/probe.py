@@ -14,11 +14,10 @@ from shiftboss.llm.context import most_tokens
 from shiftboss.llm.models import HostedModel
 from shiftboss.llm.types import PROBE_PROMPT, ErrorKind, Failure, Payload, Reply
 from shiftboss.settings.team import SUPERVISOR
-from shiftboss.states import Blocker, CallState, Holdup
+from shiftboss.states import Blocker, Holdup
 from shiftboss.store import calls, fleet
 from shiftboss.store.calls import Call
-from shiftboss.store.database import patiently
-from shiftboss.util.ids import inner_id
+from shiftboss.store.database import patiently, patiently_on
 from shiftboss.util.names import DEFAULT, EVERYTHING, target
 
 NO_JOB = ""
@@ -82,10 +81,11 @@ def probe(
         return pause
     model = services.models.get(payload.model)
     size = most_tokens(payload.messages, payload.schema, payload.tools)
-    most_input, _ = model.most_billed(size, 0, state.controls)
     worst = model.worst_case(size, payload.max_output_tokens + model.past_the_limit, state.controls)
-    call = Call(
-        id=inner_id(),
+    call = model.open_call(
+        size,
+        worst,
+        state.controls,
         job_id=NO_JOB,
         round=0,
         lease=asker,
@@ -94,13 +94,8 @@ def probe(
         batch=None,
         role="probe",
         agent=SUPERVISOR,
-        model=model.name,
         subtask_id=None,
         attempt=None,
-        state=CallState.OPEN,
-        input_tokens=most_input,
-        output_tokens=worst.tokens - most_input,
-        micro_usd=worst.micro_usd,
         held_at=state.now,
     )
     targets = EVERYTHING, target(agent=call.agent), target(tenant=call.tenant)
@@ -116,7 +111,9 @@ def probe(
         outcome, charged = model.send(payload, charged, state.controls, seconds=seconds)
         return outcome
     finally:
-        patiently(lambda: _settle(services, charged))
+        patiently_on(services.db.write, calls.save, charged)
+        with suppress(RedisError):  # the sweeper settles it from the saved row
+            services.ledger.settle(charged.id, charged.cost)
 
 
 def _if_unanswered(model: HostedModel, held: Call, payload: Payload, controls: Controls) -> Call:
@@ -126,10 +123,3 @@ def _if_unanswered(model: HostedModel, held: Call, payload: Payload, controls: C
     output = min(held.output_tokens, payload.max_output_tokens + ROOMY_PROBE_TOKENS)
     cost = model.highest_cost(held.input_tokens, output, controls)
     return replace(held.unconfirmed(), output_tokens=output, micro_usd=cost)
-
-
-def _settle(services: CallServices, call: Call) -> None:
-    with services.db.write() as conn:
-        calls.save(conn, call)
-    with suppress(RedisError):  # the sweeper settles it from the saved row
-        services.ledger.settle(call.id, call.cost)

@@ -24,7 +24,7 @@ from shiftboss.llm.rate_limits import rate_limited
 from shiftboss.llm.types import ErrorKind, Failure, Request
 from shiftboss.states import Blocker, Holdup, Reason, ReasonCode
 from shiftboss.store import calls
-from shiftboss.store.database import patiently
+from shiftboss.store.database import patiently_on
 
 MOST_TRIES = 12
 TRIES_PER_TIMEOUT = 4  # each one is paid for, and a request that is too slow stays so
@@ -149,12 +149,11 @@ def _cut_back(work: CallingStep, model: str) -> bool:
     provider_of = work.services.settings.provider_name
 
     def in_flight() -> dict[str, int]:
-        with work.services.db.read() as conn:
-            counts = calls.open_by_model(conn)
+        counts = patiently_on(work.services.db.read, calls.open_by_model)
         return {name: n for name, n in counts.items() if provider_of(name) == provider_of(model)}
 
     work.save_last_call()
-    crowded = patiently(in_flight)  # with no call in flight, a refusal is an outage
+    crowded = in_flight()  # with no call in flight, a refusal is an outage
     found = check_model(work, model, since=time.monotonic(), tries=1 if crowded else 2)
     if not isinstance(found, Failure):
         return False
@@ -163,7 +162,7 @@ def _cut_back(work: CallingStep, model: str) -> bool:
     elif found.fault == ErrorKind.BUSY:
         known = work.services.settings.models_in_use | {model}
         models = {name for name in known if provider_of(name) == provider_of(model)}
-        limit = sum((patiently(in_flight) or crowded).values())
+        limit = sum((in_flight() or crowded).values())
         work.services.ledger.permits.set_limit(provider_of(model), limit)
         change_controls(work, lambda controls: controls.throttle(models))
     return True

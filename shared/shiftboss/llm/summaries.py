@@ -13,7 +13,7 @@ from shiftboss.llm.reserves import BYTES_PER_OUTPUT_TOKEN, worst_case
 from shiftboss.llm.types import Reply, Request, Reserves
 from shiftboss.states import ReasonCode
 from shiftboss.store import summaries
-from shiftboss.store.database import patiently
+from shiftboss.store.database import patiently_on
 from shiftboss.util.money import Cost
 
 CallModel = Callable[[CallingStep, str, Request], Reply]
@@ -102,12 +102,7 @@ def _summarise(
 
 def _keep(work: CallingStep, model: str, text: str, key: str, summary: str) -> None:
     """An empty one too, so that no later step pays for another."""
-
-    def add() -> None:
-        with work.services.db.write() as conn:
-            summaries.add(conn, work.job.id, key, summary)
-
     if summary:
         work.note("input_summarised", model=model, characters=len(text), summary=summary)
     work.commit()
-    patiently(add)
+    patiently_on(work.services.db.write, summaries.add, work.job.id, key, summary)

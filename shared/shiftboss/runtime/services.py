@@ -14,7 +14,7 @@ from shiftboss.runtime.large_requests import LargeRequests
 from shiftboss.settings.schema import Settings
 from shiftboss.settings.team import Team
 from shiftboss.store import fleet
-from shiftboss.store.database import Database, patiently
+from shiftboss.store.database import Database, patiently_on
 from shiftboss.store.writer import Writer
 from shiftboss.util.money import Period
 
@@ -30,7 +30,7 @@ class Services:
             lease_seconds=self.lease_seconds,
             on_broken=DatabaseAlarm(settings.redis_url).report,
         )
-        state = patiently(self._read_state)
+        state = patiently_on(self.db.read, fleet.read_state)
         alerts = settings.observability.alert_on_escalation and bool(settings.webhooks.alert_url)
         self.writer = Writer(self.db, lease_seconds=self.lease_seconds, alerts=alerts)
         self.ledger = Ledger(settings.redis_url, state.id)
@@ -53,7 +53,8 @@ class Services:
         """The controls, no older than this revision. Treat them as read-only."""
         controls = self._controls
         if controls.revision < revision:
-            controls = self._controls = self._read_state().controls
+            with self.db.read() as conn:
+                controls = self._controls = fleet.read_state(conn).controls
         return controls
 
     def shared_caps(
@@ -66,10 +67,6 @@ class Services:
                 self._caps.clear()
             caps = self._caps[key] = shared_caps(self.settings.budget, controls, time, targets)
         return caps
-
-    def _read_state(self) -> fleet.FleetState:
-        with self.db.read() as conn:
-            return fleet.read_state(conn)
 
     def _load_team(self, version: str) -> Team:
         with self.db.read() as conn:

@@ -30,7 +30,7 @@ from shiftboss.runtime.services import Services
 from shiftboss.states import CallState, Choice, JobStatus
 from shiftboss.store import jobs, subtasks
 from shiftboss.store.calls import Call
-from shiftboss.store.database import DatabaseDown, patiently
+from shiftboss.store.database import DatabaseDown, patiently, patiently_on
 from shiftboss.store.steps import Lease
 from shiftboss.store.writer import Claimed
 from shiftboss.telemetry.jobs import report_endings
@@ -109,12 +109,7 @@ class Work:
 
     def read(self, query: Callable[..., T], *arguments: Any) -> T:
         """Run one of the store's queries about this job."""
-
-        def try_once() -> T:
-            with self.services.db.read() as conn:
-                return query(conn, self.job.id, *arguments)
-
-        return patiently(try_once)
+        return patiently_on(self.services.db.read, query, self.job.id, *arguments)
 
     # The journal
 

@@ -22,7 +22,7 @@ from shiftboss.settings.team import (
     Validation,
 )
 from shiftboss.util.money import Period, to_micro
-from shiftboss.util.names import EVERYTHING, target
+from shiftboss.util.names import EVERYTHING, SUPERVISOR_QUEUE, agent_queue, target
 
 
 def sqlite_url(file: Path) -> str:
@@ -175,6 +175,10 @@ class Settings(Section):
     def agent_names(self) -> list[str]:
         """Of the agents that have a queue. One that stands for a team has none."""
         return list(self.specialists)
+
+    @property
+    def queues(self) -> list[str]:
+        return [SUPERVISOR_QUEUE, *map(agent_queue, self.agent_names)]
 
     @cached_property
     def specialists(self) -> dict[str, Agent]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import (
     Boolean,
@@ -31,6 +31,7 @@ from shiftboss.util.text import clip
 
 log = logging.getLogger(__name__)
 
+P = ParamSpec("P")
 T = TypeVar("T")
 FLEET_LOCK = 0x5B056  # any number that PostgreSQL's other users are unlikely to pick
 POSTGRESQL_TIMEOUTS = {  # so that a server that vanishes without a word is noticed within 30 s
@@ -132,9 +133,9 @@ def now(conn: Connection) -> float:
     return conn.execute(select(Now())).scalar_one()
 
 
-def in_parts(items: Collection[T], size: int = 500) -> Iterator[list[T]]:
+def in_parts(items: Collection[T]) -> Iterator[list[T]]:
     """For IN lists, whose length both databases limit."""
-    every = list(items)
+    every, size = list(items), 500
     return (every[start : start + size] for start in range(0, len(every), size))
 
 
@@ -259,6 +260,21 @@ def patiently(action: Callable[[], T]) -> T:
             log.debug("%s", error)
             time.sleep(pause)
             pause = min(2 * pause, 1)
+
+
+def patiently_on(
+    connect: Callable[[], AbstractContextManager[Connection]],
+    query: Callable[Concatenate[Connection, P], T],
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> T:
+    """The same for a query, which gets a connection from `connect` for each try."""
+
+    def try_once() -> T:
+        with connect() as conn:
+            return query(conn, *args, **kwargs)
+
+    return patiently(try_once)
 
 
 def as_outage(error: exc.DBAPIError | exc.TimeoutError, database: str) -> DatabaseDown | None:

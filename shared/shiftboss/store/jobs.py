@@ -67,10 +67,6 @@ def request_of(conn: Connection, id: str) -> dict[str, Any]:
     return dict(conn.execute(select(jobs.c.request).where(jobs.c.id == id)).scalar_one())
 
 
-def output_schema_of(conn: Connection, id: str) -> dict[str, Any]:
-    return dict(request_of(conn, id)["output_schema"])
-
-
 def recently_finished(conn: Connection, count: int) -> Sequence[str]:
     """Jobs that show what a job costs."""
     recent = select(jobs.c.id).where(

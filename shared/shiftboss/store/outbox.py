@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, selec
 from shiftboss.engine.changes import Changes
 from shiftboss.store.database import Now, upsert
 from shiftboss.store.tables import outbox
+from shiftboss.util.text import iso_time
 
 FIRST_DUE = (
     select(outbox.c.id, outbox.c.url, outbox.c.due_at)
@@ -54,8 +55,8 @@ def add(
 ) -> None:
     """A `url` of None is webhooks.alert_url. A second add with the same `once` does nothing."""
     id = uuid.uuid4().hex if once is None else hashlib.sha256(once.encode()).hexdigest()[:32]
-    moment = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds")
-    body = {"type": type, "timestamp": moment.replace("+00:00", "Z"), "data": dict(data)}
+    moment = iso_time(datetime.fromtimestamp(now, UTC))
+    body = {"type": type, "timestamp": moment, "data": dict(data)}
     insert = upsert(conn, outbox).values(
         id=f"msg_{id}",
         job_id=job_id,

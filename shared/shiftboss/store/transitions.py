@@ -23,13 +23,13 @@ from shiftboss.store import (
 )
 from shiftboss.store.bulk import Writes
 from shiftboss.store.database import Now
-from shiftboss.store.jobs import JOB_COLUMNS, job_from, merged_of, no_such_job, output_schema_of
+from shiftboss.store.jobs import JOB_COLUMNS, job_from, merged_of, no_such_job, request_of
 from shiftboss.store.views import read_job
 
 LOCK = select(*JOB_COLUMNS, Now().label("now")).order_by(tables.jobs.c.id)
 READERS = {
     Part.MERGED: merged_of,
-    Part.OUTPUT_SCHEMA: output_schema_of,
+    Part.OUTPUT_SCHEMA: lambda conn, id: request_of(conn, id)["output_schema"],
     Part.ARTIFACTS: artifacts.names,
     Part.SPENDING: spending.carried,
 }

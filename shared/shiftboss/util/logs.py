@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
+from shiftboss.util.text import iso_time
+
 # Other libraries log URLs and request bodies below this level.
 LIBRARY_LEVEL = logging.ERROR
 OUR_PACKAGES = ("shiftboss", "shiftboss_orchestrator", "shiftboss_workers", "shiftboss_ops")
@@ -47,9 +49,8 @@ class _Readable(logging.Formatter):
 
 class _Json(_Readable):
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         line = {
-            "time": time.replace("+00:00", "Z"),
+            "time": iso_time(datetime.fromtimestamp(record.created, UTC)),
             "level": record.levelname,
             "role": self._role,
             "pid": record.process,

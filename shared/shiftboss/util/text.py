@@ -4,6 +4,7 @@ import codecs
 import re
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from shiftboss.util.json_reading import Found, Unreadable, dump, load, scan
@@ -37,6 +38,11 @@ def shorten(text: str, longest: int) -> str:
         return text
     head, tail = text[: longest - longest // 4], text[len(text) - longest // 4 :]
     return f"{head}\n[… {len(text) - longest:,} characters left out …]\n{tail}"
+
+
+def iso_time(time: datetime) -> str:
+    """As the API, webhooks and JSON logs write it."""
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def code_in(text: str, language: str) -> str:

@@ -6,15 +6,7 @@ import json
 import sys
 import threading
 from collections import UserString
-from collections.abc import (
-    Callable,
-    Iterable,
-    Iterator,
-    Mapping,
-    Sequence,
-    Set,
-    ValuesView,
-)
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from enum import Enum
@@ -35,11 +27,7 @@ from shiftboss.errors import ConfigError
 from shiftboss.llm.types import Json
 from shiftboss.util.json_schema import Misfit, check_fit
 from shiftboss.util.text import clip, storable
-from shiftboss_workers.tools.threads import (
-    Owner,
-    TimedOut,
-    call_with_timeout,
-)
+from shiftboss_workers.tools.threads import Owner, TimedOut, call_with_timeout
 from shiftboss_workers.tools.tool import (
     Invocation,
     OutcomeUnknown,
