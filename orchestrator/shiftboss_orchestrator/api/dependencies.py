@@ -19,7 +19,8 @@ from shiftboss.store.database import Database, DatabaseDown
 from shiftboss.store.redis_client import check_redis
 from shiftboss.store.schema import check_writable
 
-POLL_SECONDS = 0.05
+POLL_SECONDS, CROWDED_POLL_SECONDS = 0.015, 0.05
+FEW_WAITING = 8  # jobs; a look at more takes long enough to be made less often
 THREADS_PER_TENANT = 4  # that validate jobs, so that no tenant takes those that every route needs
 Condition = Callable[[JobRow], bool]
 
@@ -107,7 +108,7 @@ class Watcher:
                     for met, condition in self._waiting.get(id, {}).items():
                         if id not in found or condition(found[id]):
                             met.set()
-            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(POLL_SECONDS if len(ids) <= FEW_WAITING else CROWDED_POLL_SECONDS)
 
     def _look(self, ids: Collection[str]) -> dict[str, JobRow]:
         with self._db.read() as conn:

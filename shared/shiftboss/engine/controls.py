@@ -51,7 +51,7 @@ def disagreeing(by_process: Mapping[str, Terms]) -> list[Party]:
 
 def disagreements(parties: Iterable[Party]) -> list[str]:
     return [
-        f"{one} and {other} disagree about {_some(found)}. The strictest cap and the highest_cost "
+        f"{one} and {other} disagree about {_some(found)}. The strictest cap and the highest "
         "price hold until all run with the same settings."
         for one, other in combinations(parties, 2)
         if (found := one.terms.differences(other.terms))

@@ -42,6 +42,7 @@ def test_a_worker_with_lower_prices_and_no_caps_passes_no_cap_of_the_fleet(new_f
         assert f"worker-{odd.pid}@" in said
         assert "the cap per day for the fleet ($0.50 against none)" in said
         assert "the price of sim-judge" in said
+        assert "The strictest cap and the highest price hold" in said
 
     fleet.start("worker")
     fleet.stop(odd)
