@@ -83,7 +83,9 @@ class Admission:
                     fronts[lane] = deque(backlog.front(conn, lane, MOST_PER_TURN, only=self._only))
             if not fronts[lane]:
                 return Wait()
-            return money.earmark(fronts[lane][0]) or fronts[lane].popleft()
+            if wait := money.earmark(fronts[lane][0]):
+                return wait
+            return fronts[lane].popleft()
 
         open_lanes = dict(lanes)
         while open_lanes and len(chosen) < MOST_PER_TURN:
@@ -267,6 +269,7 @@ class Money:
         return next((self._full[cap] for cap in self._caps_of(lane) if cap in self._full), None)
 
     def earmark(self, job: JobRow) -> Wait | None:
+        """Count on the job's cost under each of its caps, or else say why it must wait."""
         caps = self._caps_of(job.lane)
         if not caps:
             return None

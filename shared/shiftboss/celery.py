@@ -190,7 +190,9 @@ class Broker:
             chord(list(map(child, attempts)), signature(_callback_of(attempts[0])), app=self.app)
             for attempts in headers.values()
         ]
-        if canvases := [*canvases, group(chords, app=self.app)] if chords else canvases:
+        if chords:
+            canvases.append(group(chords, app=self.app))
+        if canvases:
             self.app.publish(*canvases)
 
     def oldest_messages(self, keys: Collection[tuple[str, int]]) -> dict[tuple[str, int], float]:

@@ -18,7 +18,7 @@ from shiftboss.util.money import Cost
 from shiftboss.util.quick_json import decode, encode
 
 ACCOUNT, HOLD = "account:", "hold:"
-ALL_OTHERS = None  # as a reserve's `defer_to`
+ALL_OTHERS, NOBODY = None, ()  # as a reserve's `defer_to`
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class SubtaskReserve:
 
     subtask: str
     amount: Cost
-    defer_to: Sequence[str] | None = ()  # the subtasks whose reserves this call must leave alone
+    defer_to: Sequence[str] | None = (
+        NOBODY  # the subtasks whose reserves this call must leave alone
+    )
 
 
 @dataclass(frozen=True)

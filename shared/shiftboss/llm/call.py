@@ -65,7 +65,7 @@ def _buy(work: CallingStep, name: str, request: Request) -> Reply | None:
     """None if the output limit proved too short or too long, and another is worth a try."""
     limits = Limits(*work.recall(f"limits of {name}") or ())
     refusals: dict[str, str] = work.recall(REFUSALS) or {}
-    work.stop_replaying()
+    work.stop_replaying()  # those two were no replays: the events from here on are new
     with ExitStack() as in_flight:  # it keeps the permit until the reply has come
         with chosen_model(work, request) as choice:
             model = work.services.models.get(choice.model)
@@ -80,6 +80,7 @@ def _buy(work: CallingStep, name: str, request: Request) -> Reply | None:
         outcome = _send(work, request, model, fitted, hold)
         permit.outcome = outcome
 
+    # A plain reply passes the next three checks, and goes in the journal.
     if isinstance(outcome, Failure):
         work.note("provider_error", model=model.name, message=outcome.message)
         if not (outcome.limit_too_long and room_in(hold, request)):
@@ -91,13 +92,25 @@ def _buy(work: CallingStep, name: str, request: Request) -> Reply | None:
         reason = _refusal(outcome)
         work.remember(REFUSALS, refusals | {_digest(model, fitted): reason.message})
         raise StepFailed(reason)
-    lost = learn_room(work, request, model, hold, outcome)
-    if lost and _fit(work, request, model, limits).output_tokens > hold.output_limit:
+    if _deserves_more_room(work, request, model, limits, hold, outcome):
         work.remember(f"limits of {name}", limits._replace(too_short=hold.output_limit))
         work.note("reasoning_cut_off", model=model.name, tokens=hold.output_limit)
         return None
     work.remember(name, outcome.to_journal())
     return outcome
+
+
+def _deserves_more_room(
+    work: CallingStep,
+    request: Request,
+    model: HostedModel,
+    limits: Limits,
+    hold: HeldCall,
+    reply: Reply,
+) -> bool:
+    """The reply was lost to reasoning, and another request would have a higher limit."""
+    lost = learn_room(work, request, model, hold, reply)
+    return lost and _fit(work, request, model, limits).output_tokens > hold.output_limit
 
 
 def _fit(work: CallingStep, request: Request, model: HostedModel, limits: Limits) -> Fitted:

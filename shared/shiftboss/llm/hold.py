@@ -7,7 +7,16 @@ from functools import partial
 
 from shiftboss.budget.alerts import alert_exhausted
 from shiftboss.budget.caps import Cap, Exhausted, OwnCap, Quote, batch_caps, largest_fit, own_caps
-from shiftboss.budget.ledger import ALL_OTHERS, Held, Refused, SubtaskReserve, Unopened, hold_of
+from shiftboss.budget.ledger import (
+    ALL_OTHERS,
+    NOBODY,
+    Held,
+    NoLedger,
+    Refused,
+    SubtaskReserve,
+    Unopened,
+    hold_of,
+)
 from shiftboss.budget.rebuilding import open_batch_account
 from shiftboss.engine.outcomes import Park, StepFailed
 from shiftboss.llm.caller import CallingStep
@@ -41,9 +50,10 @@ def take_hold(
     input_tokens = most_tokens(fitted.messages, request.schema, request.tools)
     caps = _caps(work, request.agent, time)
     quote = partial(_quote, work, request, model, input_tokens)
-    limit, find_rivals = fitted.output_tokens, request.reserves and request.reserves.find_rivals
+    limit = fitted.output_tokens
+    find_rivals = request.reserves and request.reserves.find_rivals
     # It first leaves room for all other subtasks, so that the graph is read only after a refusal.
-    defer_to: Sequence[str] | None = ALL_OTHERS if find_rivals else ()
+    defer_to: Sequence[str] | None = ALL_OTHERS if find_rivals else NOBODY
     while True:
         needs = quote(limit)
         call = _new_call(work, request, model, input_tokens, needs.worst, time)
@@ -67,7 +77,7 @@ def take_hold(
                 patiently(
                     partial(open_batch_account, work.services.db, work.services.ledger, account)
                 )
-            case _:
+            case NoLedger():
                 raise Park  # a supervisor is about to rebuild the ledger
 
 

@@ -58,14 +58,14 @@ class Record(WriterRequest):
     call: Call
     epoch: int
     revision: int
-    in_doubt: bool = False  # its commit was sent, and not answered
+    in_doubt: bool = False  # its last try may have been committed
 
 
 @dataclass(eq=False)
 class Report(WriterRequest):
     step_report: StepReport
     call: Call | None
-    in_doubt: Changes | None = None  # their commit was sent, and not answered
+    in_doubt: Changes | None = None  # of its last try, read only if that commit is not answered
 
 
 class Writer:
