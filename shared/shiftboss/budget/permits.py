@@ -18,6 +18,10 @@ class Permits:
     def set_limit(self, provider: str, limit: int) -> None:
         self._run(provider, "set_limit", limit)
 
+    def estimate_limit(self, provider: str, in_flight: int) -> None:
+        """As `set_limit`, but it is soon outgrown if it is too low."""
+        self._run(provider, "estimate_limit", in_flight)
+
     def take(self, provider: str, lease: str) -> bool:
         return self._run(provider, "take", lease)
 

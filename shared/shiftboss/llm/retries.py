@@ -163,7 +163,7 @@ def _cut_back(work: CallingStep, model: str) -> bool:
         known = work.services.settings.models_in_use | {model}
         models = {name for name in known if provider_of(name) == provider_of(model)}
         limit = sum((in_flight() or crowded).values())
-        work.services.ledger.permits.set_limit(provider_of(model), limit)
+        work.services.ledger.permits.estimate_limit(provider_of(model), limit)
         change_controls(work, lambda controls: controls.throttle(models))
     return True
 

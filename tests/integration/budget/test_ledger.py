@@ -302,6 +302,15 @@ def test_it_grows_fast_once_refusals_have_stopped(calls):
     assert calls.fill() > 20
 
 
+def test_an_estimate_that_is_too_low_is_outgrown_within_a_few_answers(calls):
+    calls.permits.estimate_limit("p", 3)
+    calls.fill()
+
+    calls.answer(30)
+
+    assert calls.fill() >= 8
+
+
 def test_a_lone_refusal_far_below_the_limit_cuts_nothing(calls):
     calls.permits.set_limit("p", 8)
     assert calls.permits.take("p", "alone")

@@ -21,6 +21,16 @@ function operations.set_limit(to)
   return redis.call("EXPIRE", KEYS[1], KEEP_SECONDS)
 end
 
+-- A count of the calls in flight is too low if many have just been answered. So such a limit grows
+-- fast, until a refusal under a permit shows where the true one is.
+function operations.estimate_limit(to)
+  operations.set_limit(to)
+  local new = read("state")
+  new.last_cut = new.limit - 2
+  write("state", new)
+  return 1
+end
+
 function operations.take(lease)
   if not state then return 1 end
   if permits_out() + 1 > state.limit then return 0 end
