@@ -8,6 +8,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from typing import Self
 
 from shiftboss.budget.alerts import alert_exhausted
@@ -115,9 +116,11 @@ class Admission:
             same = [job for job in locked if job.row.round == rounds[job.row.id]]
             every = transitions.apply(conn, [(job, Admitted(teams[job.row.team])) for job in same])
         crash_point("after_admit_before_send")
-        for changes in sorted(every, key=lambda each: list(rounds).index(each.row.id)):
-            is_new = not changes.row.round
-            self._services.broker.send(changes.to_send, now=changes.job.now, as_roots=is_new)
+        place = {job.id: n for n, job in enumerate(chosen)}
+        every.sort(key=lambda changes: place[changes.row.id])
+        for is_new, alike in groupby(every, key=lambda changes: not changes.row.round):
+            steps = [step for changes in alike for step in changes.to_send]
+            self._services.broker.send(steps, now=every[0].job.now, as_roots=is_new)
         report_endings(self._services.db, every)
 
 

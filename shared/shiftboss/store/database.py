@@ -24,7 +24,7 @@ from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from shiftboss.errors import ConfigError, Unavailable
+from shiftboss.errors import ConfigError, Unavailable, how_to_install
 from shiftboss.util import network
 from shiftboss.util.quick_json import decode
 from shiftboss.util.text import clip
@@ -177,8 +177,6 @@ class Database:
                 json_deserializer=decode,
             )
         except ImportError:
-            from shiftboss.errors import how_to_install
-
             raise ConfigError(
                 "fleet.database_url names PostgreSQL, but its driver is not installed. "
                 + how_to_install("postgres")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Select, bindparam, cast, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Select, cast, func, select
 
 from shiftboss.states import CallState
 from shiftboss.store.database import in_parts
@@ -40,19 +40,12 @@ def _query(owner: ColumnElement[str], *which: ColumnElement[bool]) -> Select[*tu
     )
 
 
-OF_JOB = _query(calls.c.job_id, calls.c.job_id == bindparam("job"))
-
-
 def _sum(row: Any) -> Sum:
     return Sum(row[0], row[1], row[2], row[3], Cost(row[4], row[5]), row[6])
 
 
 def _sums(conn: Connection, owner: ColumnElement[str], *which: ColumnElement[bool]) -> list[Sum]:
     return [_sum(row) for row in conn.execute(_query(owner, *which))]
-
-
-def of_job(conn: Connection, id: str) -> list[Sum]:
-    return [_sum(row) for row in conn.execute(OF_JOB, {"job": id})]
 
 
 def by_job(conn: Connection, ids: Collection[str]) -> list[Sum]:
@@ -75,6 +68,6 @@ def charged(sums: Iterable[Sum]) -> Cost:
 def carried(conn: Connection, job_id: str) -> dict[str, list[int]]:
     """What a job has spent so far, by agent, in the form in which it starts a new round."""
     spent: defaultdict[str, Cost] = defaultdict(Cost)
-    for each in of_job(conn, job_id):
+    for each in by_job(conn, [job_id]):
         spent[each.agent] += each.cost
     return {agent: [cost.micro_usd, cost.tokens] for agent, cost in spent.items()}

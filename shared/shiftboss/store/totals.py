@@ -18,6 +18,7 @@ from sqlalchemy import (
     delete,
     func,
     select,
+    update,
 )
 
 from shiftboss.engine.series import Recovery, Series, Total, from_key, to_key
@@ -99,11 +100,9 @@ def _finds_any(db: Database, query: Select[Any]) -> bool:
 
 
 def _move_calls(conn: Connection, rows: Collection[Any]) -> None:
-    writes = Writes(conn)
-    for row in rows:
-        writes.update(calls, {"uncounted": None}, id=row.id)
-    writes.send()
-    _add(conn, totals_of(conn, calls.c.id.in_([row.id for row in rows]), now=now(conn)))
+    these = calls.c.id.in_([row.id for row in rows])
+    conn.execute(update(calls).where(these).values(uncounted=None))
+    _add(conn, totals_of(conn, these, now=now(conn)))
 
 
 def _move_events(conn: Connection, rows: Collection[Any]) -> None:

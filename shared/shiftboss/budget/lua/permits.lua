@@ -5,6 +5,7 @@
 -- ARGV[1]  what to do, which is one of the operations below
 -- ARGV[2]  its argument
 local SLOW_GROWTH, FAST_GROWTH, SMALL_CUT, KEEP_SECONDS = 1 / 30, 1 / 2, 0.7, 600
+local FAST_FROM = 2 -- calls past the last cut
 local state, operations = read("state"), {}
 
 local function give_back(lease)
@@ -15,21 +16,17 @@ end
 
 local function permits_out() return redis.call("HLEN", KEYS[1]) - 1 end
 
-function operations.set_limit(to)
+local function put_limit(to, past_last_cut)
   to = math.max(1, tonumber(to))
-  write("state", {limit = to, last_cut = to, taken = state and state.taken or 0})
+  write("state", {limit = to, last_cut = to - past_last_cut, taken = state and state.taken or 0})
   return redis.call("EXPIRE", KEYS[1], KEEP_SECONDS)
 end
 
+function operations.set_limit(to) return put_limit(to, 0) end
+
 -- A count of the calls in flight is too low if many have just been answered. So such a limit grows
 -- fast, until a refusal under a permit shows where the true one is.
-function operations.estimate_limit(to)
-  operations.set_limit(to)
-  local new = read("state")
-  new.last_cut = new.limit - 2
-  write("state", new)
-  return 1
-end
+function operations.estimate_limit(to) return put_limit(to, FAST_FROM) end
 
 function operations.take(lease)
   if not state then return 1 end
@@ -48,7 +45,7 @@ function operations.unused(lease) return give_back(lease) and 1 or 0 end
 function operations.answered(lease)
   local permit = give_back(lease)
   if not permit or permit.in_flight < math.floor(state.limit) then return 0 end
-  local growth = state.limit >= state.last_cut + 2 and FAST_GROWTH or SLOW_GROWTH
+  local growth = state.limit >= state.last_cut + FAST_FROM and FAST_GROWTH or SLOW_GROWTH
   state.limit = math.max(state.limit, permit.in_flight) + growth
   write("state", state)
   return 1
